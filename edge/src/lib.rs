@@ -1,0 +1,1 @@
+//! Seawall at the edge.

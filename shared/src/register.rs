@@ -1,0 +1,105 @@
+//! The merge rule. Every tier keeps one register per (subject, user) and merges by it, which is what makes
+//! retries, replays, reloads and repairs safe.
+
+use serde::{Deserialize, Serialize};
+
+use crate::wire::Outcome;
+
+/// Whether a user likes a subject, and since which version.
+///
+/// It is one integer, the *stamp*: `version × 2`, plus 1 for an unlike. So "the higher version wins, and on a
+/// tie the unlike" is a plain comparison here, in Lua and in SQL. With versions in microseconds a stamp stays
+/// exact in Lua's doubles until the year 2112.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Register(u64);
+
+impl Register {
+    pub fn new(liked: bool, version: u64) -> Self {
+        Self(version << 1 | u64::from(!liked))
+    }
+
+    pub fn from_stamp(stamp: u64) -> Self {
+        Self(stamp)
+    }
+
+    pub fn stamp(self) -> u64 {
+        self.0
+    }
+
+    pub fn liked(self) -> bool {
+        self.0 & 1 == 0
+    }
+
+    pub fn version(self) -> u64 {
+        self.0 >> 1
+    }
+
+    #[must_use]
+    pub fn merge(self, other: Self) -> Self {
+        self.max(other)
+    }
+
+    /// For a call that is still being waited on: the register that makes it win over `stored`, if `stored`
+    /// came from a clock that is ahead and says the opposite.
+    pub fn restamped_over(self, stored: Self) -> Option<Self> {
+        (stored > self && stored.liked() != self.liked()).then(|| Self::new(self.liked(), stored.version() + 1))
+    }
+}
+
+/// One user's clicks on one subject are folded into the last of them. From that one's outcome, this gives each
+/// click the outcome that it would have had alone.
+pub fn unfold(last: Outcome, clicks: impl IntoIterator<Item = bool>) -> impl Iterator<Item = Outcome> {
+    let mut before = last.changed.map(|changed| last.liked != changed);
+    let others = last.count.map(|count| count.saturating_sub(last.liked.into()));
+    clicks.into_iter().map(move |liked| Outcome {
+        liked,
+        changed: before.replace(liked).map(|before| before != liked),
+        count: others.map(|others| others + u64::from(liked)),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn registers() -> impl Strategy<Value = Register> {
+        (any::<bool>(), 0..6u64).prop_map(|(liked, version)| Register::new(liked, version))
+    }
+
+    #[test]
+    fn the_higher_version_wins_and_on_a_tie_the_unlike() {
+        assert!(Register::new(true, 8).merge(Register::new(false, 7)).liked());
+        assert!(!Register::new(true, 7).merge(Register::new(false, 7)).liked());
+    }
+
+    #[test]
+    fn stamps_are_pinned() {
+        assert_eq!(Register::new(true, 1_798_000_000_000_000).stamp(), 3_596_000_000_000_000);
+        assert_eq!(Register::new(false, 1_798_000_000_000_000).stamp(), 3_596_000_000_000_001);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn order_and_repeats_do_not_matter(a in registers(), b in registers(), c in registers()) {
+            prop_assert_eq!(a.merge(b).merge(c), c.merge(a).merge(b.merge(a)));
+        }
+
+        #[test]
+        fn a_waiting_call_always_gets_its_way(call in registers(), stored in registers()) {
+            prop_assert_eq!(stored.merge(call.restamped_over(stored).unwrap_or(call)).liked(), call.liked());
+        }
+
+        #[test]
+        fn unfolding_equals_applying_each_click(start: bool, others in 0..9u64, clicks in prop::collection::vec(any::<bool>(), 1..9)) {
+            let apply = |before: bool, liked: bool| Outcome { liked, changed: Some(before != liked), count: Some(others + u64::from(liked)) };
+            let befores = std::iter::once(start).chain(clicks.clone());
+            let each: Vec<_> = befores.zip(&clicks).map(|(before, liked)| apply(before, *liked)).collect();
+            let folded = apply(start, *clicks.last().unwrap());
+            prop_assert_eq!(unfold(folded, clicks).collect::<Vec<_>>(), each);
+        }
+    }
+}

@@ -1,0 +1,88 @@
+use proptest::prelude::*;
+
+use super::*;
+
+const NOW: u64 = 1_800_000_000;
+
+fn secret(letter: &str) -> Secret {
+    Secret::new(&letter.repeat(32)).unwrap()
+}
+
+fn rules() -> Rules {
+    Rules {
+        user_secrets: vec![secret("n"), secret("o")],
+        visitor_secrets: vec![secret("v")],
+        user_claim: "sub".into(),
+        has_key_set: false,
+        issuer: None,
+        audience: None,
+    }
+}
+
+fn user(rules: &Rules, token: &str) -> Result<User, String> {
+    match rules.check(token, NOW) {
+        Ok(Checked::Done(user)) => Ok(user),
+        Ok(Checked::NeedsKey(_)) => Err("needs a key".into()),
+        Err(problem) => Err(format!("{} {problem}", problem.status)),
+    }
+}
+
+#[test]
+fn any_listed_secret_signs_and_no_other() {
+    let claims = json!({ "sub": "u", "exp": NOW + 1 });
+    assert_eq!(user(&rules(), &secret("o").sign(&claims)), Ok(User::parse("u", false).unwrap()));
+    assert_eq!(user(&rules(), &secret("v").sign(&claims)), Ok(User::parse("u", true).unwrap()));
+    assert_eq!(user(&rules(), &secret("x").sign(&claims)).unwrap_err(), format!("401 {}", bad_signature()));
+}
+
+#[test]
+fn bad_claims_are_named() {
+    let strict = Rules { issuer: Some("us".into()), audience: Some("likes".into()), ..rules() };
+    for (claims, cause) in [
+        (json!({ "sub": "u" }), "no numeric \"exp\""),
+        (json!({ "sub": "u", "exp": NOW - 30 }), "expired"),
+        (json!({ "sub": "u", "exp": NOW + 99, "nbf": NOW + 31 }), "not valid yet"),
+        (json!({ "sub": "u", "exp": NOW, "aud": "likes" }), "issuer"),
+        (json!({ "sub": "u", "exp": NOW, "iss": "us", "aud": ["mail"] }), "audience"),
+        (json!({ "exp": NOW, "iss": "us", "aud": ["mail", "likes"] }), "no \"sub\""),
+        (json!({ "sub": "\u{1}u", "exp": NOW, "iss": "us", "aud": "likes" }), "control character"),
+    ] {
+        let refusal = user(&strict, &secret("n").sign(&claims)).unwrap_err();
+        assert!(refusal.starts_with("401") && refusal.contains(cause), "{refusal}");
+    }
+}
+
+#[test]
+fn another_claim_may_name_the_user_by_number() {
+    let rules = Rules { user_claim: "uid".into(), ..rules() };
+    assert_eq!(user(&rules, &secret("n").sign(&json!({ "uid": 42, "exp": NOW }))).unwrap().name(), "42");
+}
+
+#[test]
+fn an_unsigned_token_is_refused() {
+    let [header, claims] = [json!({ "alg": "none" }), json!({ "sub": "u", "exp": NOW })]
+        .map(|part| URL_SAFE_NO_PAD.encode(part.to_string()));
+    assert!(user(&rules(), &format!("{header}.{claims}.")).unwrap_err().contains("algorithm"));
+}
+
+#[test]
+fn a_renewed_visitor_stays_the_same_visitor() {
+    let rules = rules();
+    let first = rules.mint_visitor(None, [1; 16], NOW).unwrap();
+    let returning = rules.returning_visitor(Some(&format!("Bearer {first}")), NOW);
+    let second = rules.mint_visitor(returning, [2; 16], NOW + 5).unwrap();
+    assert_ne!(first, second);
+    assert_eq!(user(&rules, &first).unwrap(), user(&rules, &second).unwrap());
+}
+
+proptest! {
+    #![proptest_config(crate::seeded())]
+
+    #[test]
+    fn a_changed_token_is_refused(at in any::<prop::sample::Index>(), letter in "[A-Za-z0-9.=]") {
+        let good = secret("n").sign(&json!({ "sub": "u", "exp": NOW }));
+        let (mut changed, at) = (good.clone(), at.index(good.len()));
+        changed.replace_range(at..=at, &letter);
+        prop_assert_eq!(user(&rules(), &changed).is_ok(), changed == good);
+    }
+}

@@ -1,0 +1,100 @@
+//! Reading ids out of URLs, and writing them in.
+
+use std::borrow::Cow;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+
+use crate::ids::{Id, Namespace, Subject};
+use crate::limits;
+use crate::problem::Problem;
+
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+
+/// Refuses a path and query that are too long together.
+pub fn check_length(path_and_query: &str) -> Result<(), Problem> {
+    if path_and_query.len() > limits::URL_BYTES {
+        return Err(Problem::new(414, format!("the URL is longer than {} bytes", limits::URL_BYTES)));
+    }
+    Ok(())
+}
+
+/// Encodes text as one path segment or query value.
+pub fn encode(text: &str) -> Cow<'_, str> {
+    utf8_percent_encode(text, RESERVED).into()
+}
+
+/// Decodes one path segment, in which `+` is a plus.
+pub fn decode(segment: &str) -> Result<Cow<'_, str>, Problem> {
+    let text = percent_decode_str(segment).decode_utf8();
+    text.map_err(|_| Problem::bad_request("the URL holds percent-encoded bytes that are not UTF-8"))
+}
+
+/// The subject that the two encoded segments of `…/{ns}/{id}` name.
+pub fn subject(ns: &str, id: &str) -> Result<Subject, Problem> {
+    Ok(Subject { ns: Namespace::parse(ns)?, id: Id::parse(&decode(id)?)? })
+}
+
+/// The decoded values of one parameter of a query, in which `+` is a space.
+pub fn values<'a>(query: &'a str, name: &'a str) -> impl Iterator<Item = Result<Cow<'a, str>, Problem>> {
+    let pairs = query.split('&').map(|pair| pair.split_once('=').unwrap_or((pair, "")));
+    pairs.filter(move |(key, _)| *key == name).map(|(_, value)| match value.contains('+') {
+        true => decode(&value.replace('+', " ")).map(|text| text.into_owned().into()),
+        false => decode(value),
+    })
+}
+
+/// The distinct ids of `?id=a&id=b`, in order.
+pub fn ids(query: &str) -> Result<Vec<Id>, Problem> {
+    distinct_ids(values(query, "id"))
+}
+
+/// Checks the ids of one read, and drops repeats.
+pub fn distinct_ids<T: AsRef<str>>(given: impl Iterator<Item = Result<T, Problem>>) -> Result<Vec<Id>, Problem> {
+    let mut ids = Vec::new();
+    for (index, text) in given.enumerate() {
+        if index == limits::IDS_PER_READ {
+            return Err(Problem::bad_request(format!("a read takes at most {} ids", limits::IDS_PER_READ)));
+        }
+        let id = Id::parse(text?.as_ref())?;
+        if !ids.contains(&id) {
+            ids.push(id);
+        }
+    }
+    if ids.is_empty() {
+        return Err(Problem::bad_request("a read needs at least one id"));
+    }
+    Ok(ids)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn a_plus_is_a_space_only_in_a_query() {
+        assert_eq!(subject("posts", "a+b").unwrap().id.as_str(), "a+b");
+        assert_eq!(ids("id=a+b&other=1&id=a%2Bb&id=a%20b").unwrap(), ["a b", "a+b"].map(|id| Id::parse(id).unwrap()));
+    }
+
+    #[test]
+    fn bad_reads_are_refused() {
+        assert_eq!(ids("").unwrap_err().detail, "a read needs at least one id");
+        assert_eq!(ids("id").unwrap_err().detail, "the id is empty");
+        assert_eq!(ids("id=%ff").unwrap_err().status, 400);
+        assert!(ids(&"id=a&".repeat(100)).is_ok());
+        assert_eq!(ids(&"id=a&".repeat(101)).unwrap_err().detail, "a read takes at most 100 ids");
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn any_id_survives_a_url(text in "\\PC{3,40}") {
+            let id = Id::parse(&text).unwrap();
+            prop_assert_eq!(&subject("posts", &encode(&text)).unwrap().id, &id);
+            prop_assert_eq!(ids(&format!("id={}", encode(&text))).unwrap(), [id]);
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! Messages. The edge and the origin deploy separately, so within `/edge/v1` fields are only ever added, with
+//! defaults, and unknown ones are ignored.
+//!
+//! Every `/edge/v1` route takes a service token with the `edge` scope, and applies the namespace's rules for the
+//! *public*, since the edge acts for it. A batch holds at most [`OPERATIONS_PER_BATCH`](crate::limits) entries.
+
+use serde::{Deserialize, Serialize};
+
+use crate::ids::{Subject, User};
+use crate::problem::Problem;
+
+/// `POST`: [`LikeBatch`] → [`Results`] of [`Outcome`].
+pub const LIKES_PATH: &str = "/edge/v1/likes";
+/// `POST`: [`CountBatch`] → [`Results`] of [`CountReply`].
+pub const COUNTS_PATH: &str = "/edge/v1/counts";
+/// `POST`: [`LikedBatch`] → [`Results`] of `bool`.
+pub const LIKED_PATH: &str = "/edge/v1/liked";
+/// `GET …/{ns}/{id}`: the public item route with the headers below. A 404 that carries [`AGE_HEADER`] says that
+/// the item does not exist, and may be cached like an item.
+pub const ITEMS_PATH: &str = "/edge/v1/items";
+
+/// On every reply of [`LIKES_PATH`]: the origin's clock, in Unix milliseconds. Deadlines are set by it.
+pub const CLOCK_HEADER: &str = "seawall-clock-ms";
+/// On a refusal of [`LIKES_PATH`], when it is certain that none of the batch was applied.
+pub const UNAPPLIED_HEADER: &str = "seawall-unapplied";
+/// On an item's reply: its age in milliseconds.
+pub const AGE_HEADER: &str = "seawall-age-ms";
+/// On an item's reply: for how long past its bound it may be served in an outage.
+pub const MAX_STALE_HEADER: &str = "seawall-max-stale-ms";
+/// On a request for an item: how many reads the edge has answered itself since it last reported.
+pub const HITS_HEADER: &str = "seawall-hits";
+
+/// What a like or an unlike did. `None` means that an outage hides the value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Outcome {
+    pub liked: bool,
+    pub changed: Option<bool>,
+    pub count: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Click {
+    pub subject: Subject,
+    pub user: User,
+    pub liked: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct LikeBatch {
+    /// By the origin's clock, when the edge stops waiting. A late batch is dropped: applied after its callers
+    /// got 503, it could undo what they did next.
+    pub deadline_ms: u64,
+    pub clicks: Vec<Click>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct CountQuery {
+    pub subject: Subject,
+    /// How many reads the edge has answered itself since it last reported.
+    pub hits: u32,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct CountBatch {
+    pub queries: Vec<CountQuery>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CountReply {
+    pub count: u64,
+    /// At or past the bound, the count is stale.
+    pub age_ms: u64,
+    pub max_stale_ms: u64,
+    /// The origin's members of `Cache-Status`.
+    pub cache_status: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct LikedBatch {
+    pub pairs: Vec<(Subject, User)>,
+}
+
+/// One result per entry of a batch, in order: `{"Ok":…}` or `{"Err":{"status":…,"detail":…}}`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Results<T> {
+    pub results: Vec<Result<T, Problem>>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_messages_are_pinned() {
+        let subject = Subject::parse("posts", "a").unwrap();
+        let click = Click { subject, user: User::parse("v", true).unwrap(), liked: true };
+        assert_eq!(
+            serde_json::to_string(&LikeBatch { deadline_ms: 5, clicks: vec![click] }).unwrap(),
+            r#"{"deadline_ms":5,"clicks":[{"subject":{"ns":"posts","id":"a"},"user":"\u0001v","liked":true}]}"#
+        );
+        let results = vec![Ok(Outcome { liked: true, changed: None, count: Some(2) }), Err(Problem::forbidden("no"))];
+        assert_eq!(
+            serde_json::to_string(&Results { results }).unwrap(),
+            r#"{"results":[{"Ok":{"liked":true,"changed":null,"count":2}},{"Err":{"status":403,"detail":"no"}}]}"#
+        );
+    }
+
+    #[test]
+    fn a_later_release_may_add_fields() {
+        let reply = r#"{"count":1,"age_ms":2,"max_stale_ms":3,"cache_status":"","new":true}"#;
+        assert_eq!(serde_json::from_str::<CountReply>(reply).unwrap().count, 1);
+    }
+}
