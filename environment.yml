@@ -7,3 +7,8 @@ dependencies:
   - redis-server=8.8
   - mysql-server=9.6
   - mysql-client=9.6
+  # For the C code and the OpenSSL headers that some crates and the Worker's build tools need.
+  - gcc=16
+  - binutils
+  - make
+  - openssl=3

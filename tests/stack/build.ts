@@ -1,0 +1,60 @@
+import { createHash } from "node:crypto";
+import { existsSync, globSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { run } from "./child.ts";
+import { Failure } from "./failure.ts";
+import { tryLock } from "./lock.ts";
+import { ROOT } from "./paths.ts";
+import { eventually } from "./wait.ts";
+
+const OTHER_BUILD_MS = 30 * 60_000;
+const WORKER_INPUTS = ["shared/**", "Cargo.toml", "Cargo.lock", "environment.yml", "package-lock.json", "x"];
+
+/** The files of a built Worker, the entry point first. */
+export const WORKER_FILES = ["index.js", "index_bg.wasm"] as const;
+
+let origin: Promise<string> | undefined;
+
+/** The `seawall` binary: the one that SEAWALL_BIN names, or a release build of this checkout. */
+export function buildOrigin(): Promise<string> {
+  return (origin ??= findOrigin());
+}
+
+async function findOrigin(): Promise<string> {
+  const given = process.env.SEAWALL_BIN;
+  if (given) {
+    if (!existsSync(given)) throw new Failure(`SEAWALL_BIN names ${given}, which does not exist`);
+    return resolve(given);
+  }
+  await run(["cargo", "build", "--release", "-p", "seawall-origin"], { show: "stderr" });
+  const metadata = JSON.parse(await run(["cargo", "metadata", "--no-deps", "--format-version=1"]));
+  return join(metadata.target_directory, "release/seawall");
+}
+
+/** Builds the Worker in the folder `crate`, unless its sources are unchanged, and returns the output folder. */
+export async function buildWorker(crate = "edge"): Promise<string> {
+  const output = join(ROOT, crate, "build");
+  const stamp = join(output, ".sources");
+  // Two builds at once would write over each other's output.
+  const lock = await eventually(async () => (await tryLock(output)) ?? false, OTHER_BUILD_MS);
+  try {
+    const sources = hashSources(crate);
+    if (existsSync(stamp) && readFileSync(stamp, "utf8") === sources) return output;
+    rmSync(stamp, { force: true });
+    await run(["worker-build", "--profile", "edge"], { cwd: join(ROOT, crate), show: "stderr" });
+    writeFileSync(stamp, sources);
+    return output;
+  } finally {
+    if (lock) lock.close();
+  }
+}
+
+function hashSources(crate: string): string {
+  const hash = createHash("sha256");
+  const exclude = [`${crate}/build`, `${crate}/target`];
+  for (const name of globSync([`${crate}/**`, ...WORKER_INPUTS], { cwd: ROOT, exclude }).toSorted()) {
+    const path = join(ROOT, name);
+    if (statSync(path).isFile()) hash.update(`${name}\0`).update(readFileSync(path));
+  }
+  return hash.digest("hex");
+}

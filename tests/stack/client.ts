@@ -1,0 +1,124 @@
+import { call, type CallOptions, type Reply } from "./http.ts";
+import { type Secrets, userToken } from "./secrets.ts";
+import { eventuallyEqual } from "./wait.ts";
+
+const escape = encodeURIComponent;
+
+export interface Operation {
+  ns: string;
+  id: string;
+  user: string;
+  liked: boolean;
+}
+
+export interface LikeResult {
+  liked: boolean;
+  changed: boolean | null;
+  count: number | null;
+}
+
+export type BatchResult = LikeResult | { error: { status: number; detail: string } };
+
+interface LikersPage {
+  likers: { user: string }[];
+  next: string | null;
+}
+
+/** The public API, at the edge or at an origin. The namespace is `posts` unless one is given. */
+export class Client {
+  readonly url: string;
+  readonly secrets: Secrets;
+
+  constructor(url: string, secrets: Secrets) {
+    this.url = url;
+    this.secrets = secrets;
+  }
+
+  token(user: string): string {
+    return userToken(user, this.secrets.jwt);
+  }
+
+  call(method: string, path: string, options?: CallOptions): Promise<Reply> {
+    return call(method, this.url + path, options);
+  }
+
+  like(id: string, user: string, liked = true, ns = "posts"): Promise<Reply> {
+    return this.call(liked ? "PUT" : "DELETE", `/v1/likes/${ns}/${escape(id)}`, { token: this.token(user) });
+  }
+
+  async count(id: string, ns = "posts"): Promise<number> {
+    return (await this.call("GET", `/v1/counts/${ns}/${escape(id)}`)).json<{ count: number }>().count;
+  }
+
+  async liked(id: string, user: string, ns = "posts"): Promise<boolean> {
+    const reply = await this.call("GET", `/v1/me/liked/${ns}?id=${escape(id)}`, { token: this.token(user) });
+    return reply.json<{ liked: Record<string, boolean> }>().liked[id];
+  }
+
+  item(id: string, ns = "posts"): Promise<Reply> {
+    return this.call("GET", `/v1/items/${ns}/${escape(id)}`);
+  }
+}
+
+/** An origin's public, service and admin APIs. */
+export class OriginClient extends Client {
+  readonly adminUrl: string;
+
+  constructor(url: string, adminUrl: string, secrets: Secrets) {
+    super(url, secrets);
+    this.adminUrl = adminUrl;
+  }
+
+  /** POSTs to a service route, such as `/v1/batch/read`. */
+  service(path: string, body: unknown): Promise<Reply> {
+    return this.call("POST", path, { token: this.secrets.service, body });
+  }
+
+  async batch(ops: readonly Operation[]): Promise<BatchResult[]> {
+    return (await this.service("/v1/batch/likes", { ops })).json<{ results: BatchResult[] }>().results;
+  }
+
+  /** One batch in which each of `users` likes, or unlikes, one subject. */
+  likeAll(id: string, users: readonly string[], liked = true, ns = "posts"): Promise<BatchResult[]> {
+    return this.batch(users.map((user) => ({ ns, id, user, liked })));
+  }
+
+  /** Calls a path on the admin port, such as `/admin/status`. */
+  admin(method: string, path: string, body?: unknown): Promise<Reply> {
+    return call(method, this.adminUrl + path, { token: this.secrets.admin, body });
+  }
+
+  async putItem(id: string, body: unknown, ns = "posts"): Promise<void> {
+    (await this.admin("PUT", `/admin/items/${ns}/${escape(id)}`, body)).ok();
+  }
+
+  async backlog(): Promise<number | null> {
+    return (await this.admin("GET", "/admin/status")).json<{ backlog: number | null }>().backlog;
+  }
+
+  /** Waits until MySQL holds every accepted operation. */
+  drain(timeoutMs = 60_000): Promise<void> {
+    return eventuallyEqual(() => this.backlog(), 0, timeoutMs);
+  }
+
+  /** All who like a subject according to MySQL, sorted. */
+  async likers(id: string, ns = "posts"): Promise<string[]> {
+    const users: string[] = [];
+    for (let cursor = ""; ;) {
+      const reply = await this.admin("GET", `/admin/likers/${ns}/${escape(id)}?limit=1000${cursor}`);
+      const page = reply.json<LikersPage>();
+      users.push(...page.likers.map((liker) => liker.user));
+      if (page.next === null) return users.toSorted();
+      cursor = `&cursor=${escape(page.next)}`;
+    }
+  }
+
+  /** The sum of a Prometheus metric over its series that have all of `labels`; 0 if there are none. */
+  async metric(name: string, labels: Record<string, string> = {}): Promise<number> {
+    const wanted = Object.entries(labels).map(([label, value]) => `${label}="${value}"`);
+    const { text } = (await this.admin("GET", "/metrics")).ok();
+    return [...text.matchAll(/^(\w+)(\{.*\})? (\S+)$/gm)]
+      .filter(([, series, pairs = ""]) => series === name && wanted.every((pair) => pairs.includes(pair)))
+      .reduce((sum, match) => sum + Number(match[3]), 0);
+  }
+}

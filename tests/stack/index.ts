@@ -1,0 +1,22 @@
+// Starts real servers for `./x`, the tests and the benchmarks. See docs/development.md.
+
+export { buildOrigin, buildWorker } from "./build.ts";
+export { attempt, run } from "./child.ts";
+export { type BatchResult, Client, type LikeResult, type Operation, OriginClient } from "./client.ts";
+export type { Config } from "./config.ts";
+export { type Edge, type EdgeOptions, startEdge } from "./edge.ts";
+export { Failure } from "./failure.ts";
+export { call, type Reply } from "./http.ts";
+export { type MysqlServer, startMysql } from "./mysql.ts";
+export type { Origin } from "./origin.ts";
+export { ROOT } from "./paths.ts";
+export { type Place, scratchPlace } from "./place.ts";
+export { freePort, HOST } from "./ports.ts";
+export { Process, whileFrozen } from "./process.ts";
+export { type RedisNode, startRedisNode } from "./redis-node.ts";
+export { type Redis, type RedisMode, startRedis } from "./redis.ts";
+export { fresh, newSecrets, type Secrets, signJwt, userToken } from "./secrets.ts";
+export { type Servers, startServers } from "./servers.ts";
+export { type Site, type SiteOptions, startSite } from "./site.ts";
+export { type Stack, startStack } from "./stack.ts";
+export { eventually, eventuallyEqual, together } from "./wait.ts";

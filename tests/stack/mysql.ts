@@ -1,0 +1,86 @@
+import { existsSync, renameSync, rmSync } from "node:fs";
+import { userInfo } from "node:os";
+import { join } from "node:path";
+import { createConnection, type TypeCast } from "mysql2/promise";
+import { run } from "./child.ts";
+import { type Place, scratchPlace } from "./place.ts";
+import { HOST } from "./ports.ts";
+import { Process } from "./process.ts";
+
+const MYSQLD = ["mysqld", "--no-defaults", `--user=${userInfo().username}`] as const;
+const CONNECT_MS = 10_000;
+const QUERY_MS = 120_000;
+
+// Durability stays at MySQL's defaults: the redo log and the binary log are synced at each commit.
+const SETTINGS = [
+  `--bind-address=${HOST}`,
+  "--mysqlx=OFF",
+  // Relative to the data folder, since a socket's path may have only 107 bytes.
+  "--socket=mysql.sock",
+  "--innodb-buffer-pool-size=2G",
+  "--innodb-redo-log-capacity=512M",
+  "--binlog-expire-logs-seconds=3600",
+  "--max-connections=1000",
+  "--performance-schema=ON",
+];
+
+export type Row = Record<string, unknown>;
+
+const binaryAsText: TypeCast = (_field, next) => {
+  const value = next();
+  return Buffer.isBuffer(value) ? value.toString() : value;
+};
+
+/** MySQL, with a user `root` that has no password. */
+export class MysqlServer extends Process {
+  readonly port: number;
+  /** Without a database. */
+  readonly url: string;
+
+  constructor(folder: string, port: number, settings: readonly string[]) {
+    super({
+      name: "mysql",
+      folder,
+      command: [...MYSQLD, `--datadir=${join(folder, "mysql")}`, `--port=${port}`, ...SETTINGS, ...settings],
+      ready: () => this.sql("SELECT 1"),
+    });
+    this.port = port;
+    this.url = `mysql://root@${HOST}:${port}`;
+  }
+
+  /** Runs statements on a new connection, with `values` for each `?`. Binary columns come back as text. */
+  async sql<T = Row>(statements: string, values: unknown[] = [], database?: string): Promise<T[]> {
+    const connection = await createConnection({
+      uri: this.url,
+      database,
+      connectTimeout: CONNECT_MS,
+      multipleStatements: true,
+      decimalNumbers: true,
+      timezone: "Z",
+      typeCast: binaryAsText,
+    });
+    try {
+      const [rows] = await connection.query({ sql: statements, values, timeout: QUERY_MS });
+      return rows as T[];
+    } finally {
+      connection.destroy();
+    }
+  }
+}
+
+/** Starts MySQL on the data in `place`, or on new data. `settings` are more flags for mysqld. */
+export async function startMysql(
+  place: Place = scratchPlace(),
+  settings: readonly string[] = [],
+): Promise<MysqlServer> {
+  const port = await place.port("mysql", 3306);
+  const data = join(place.folder, "mysql");
+  if (!existsSync(data)) {
+    // Built aside, so that an interrupted first start leaves nothing half made.
+    const draft = `${data}.new`;
+    rmSync(draft, { recursive: true, force: true });
+    await run([...MYSQLD, "--initialize-insecure", `--datadir=${draft}`]);
+    renameSync(draft, data);
+  }
+  return new MysqlServer(place.folder, port, settings).start();
+}

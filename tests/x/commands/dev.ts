@@ -1,0 +1,102 @@
+import { rmSync } from "node:fs";
+import { join } from "node:path";
+import { parseArgs } from "node:util";
+import { ROOT, type Stack, startStack, userToken } from "../../stack/index.ts";
+import { TOOLCHAIN_BIN } from "../../stack/paths.ts";
+import { openDevFolder, writeJson } from "../dev-folder.ts";
+import { choiceFlag, integerFlag } from "../flags.ts";
+
+const MOST_ORIGINS = 16;
+const SAMPLE_TOKEN_SECONDS = 7 * 24 * 3600;
+const STOP_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
+
+export const help = `Runs MySQL, Redis, the origin and the Worker on this machine until Ctrl-C.
+
+  --dir DIR         where data, logs and stack.json live (.stack)
+  --port N          the edge's port (8787); 0 picks free ports for everything
+  --origins N       how many origins (1)
+  --ack database    answers a like only once MySQL has it (replica)
+  --redis single    one Redis in place of a cluster of six (cluster)`;
+
+export async function main(args: string[]): Promise<void> {
+  const { values } = parseArgs({
+    args,
+    options: {
+      dir: { type: "string", default: join(ROOT, ".stack") },
+      port: { type: "string", default: "8787" },
+      origins: { type: "string", default: "1" },
+      ack: { type: "string", default: "replica" },
+      redis: { type: "string", default: "cluster" },
+    },
+  });
+  const port = integerFlag("port", values.port, 0, 65_535);
+  const origins = integerFlag("origins", values.origins, 1, MOST_ORIGINS);
+  const ack = choiceFlag("ack", values.ack, ["replica", "database"]);
+  const redis = choiceFlag("redis", values.redis, ["cluster", "single"]);
+
+  const place = await openDevFolder(values.dir, port, redis);
+  const stackFile = join(place.folder, "stack.json");
+  rmSync(stackFile, { force: true });
+  // Until the handlers below are set, a signal ends this process, and its children with it.
+  const stack = await startStack({
+    place,
+    redis,
+    origins,
+    name: "seawall",
+    secrets: place.secrets,
+    config: { server: { demo: true }, log: { format: "text" }, likes: { ack } },
+    edge: { runtime: "wrangler", vars: { DEMO: "true" } },
+    progress: (step) => console.log(`[${process.uptime().toFixed(1).padStart(5)} s] ${step}`),
+  });
+  for (const child of stack.processes()) {
+    child.on("died", (cause) => console.log(`${child.name} ended (${cause}); the rest goes on. See ${child.logFile}`));
+  }
+
+  const stopAsked = stopSignal();
+  writeJson(stackFile, describe(stack));
+  console.log(welcome(stack, place.folder));
+  await stopAsked;
+  rmSync(stackFile, { force: true });
+  console.log("\nStopping");
+  await stack.stop();
+}
+
+/** Keeps this process alive until it is told to stop. A second signal of the same kind ends it at once. */
+async function stopSignal(): Promise<void> {
+  const keepAlive = setInterval(() => {}, 60_000);
+  await new Promise((resolve) => {
+    for (const signal of STOP_SIGNALS) process.once(signal, resolve);
+  });
+  clearInterval(keepAlive);
+}
+
+function describe({ edge, site, redis, mysql }: Stack): object {
+  return {
+    edge: edge.url,
+    origins: site.origins.map(({ url, adminUrl, pid }) => ({ url, admin_url: adminUrl, pid })),
+    redis: redis.nodes.map(({ port, pid }) => ({ port, pid })),
+    mysql: { port: mysql.port, pid: mysql.pid, user: "root", password: "" },
+    jwt_secret: site.secrets.jwt,
+    service_token: site.secrets.service,
+    admin_token: site.secrets.admin,
+    bin: TOOLCHAIN_BIN,
+    seawall: site.origins[0].seawall,
+  };
+}
+
+function welcome({ edge, site, redis, mysql }: Stack, folder: string): string {
+  const token = userToken("alice", site.secrets.jwt, SAMPLE_TOKEN_SECONDS);
+  return `
+Seawall is ready after ${process.uptime().toFixed(1)} s. Ctrl-C stops it.
+
+  Edge     ${edge.url}
+  Origin   ${site.origins.map((origin) => origin.url).join(" ")}
+  Admin    ${site.origins.map((origin) => origin.adminUrl).join(" ")}
+  Redis    ${redis.urls[0]} (${redis.mode})
+  MySQL    ${mysql.url}/${site.name}
+  Folder   ${folder} (logs, and the tokens in stack.json)
+
+Like a post as the user alice:
+
+  curl -X PUT -H 'Authorization: Bearer ${token}' ${edge.url}/v1/likes/posts/hello`;
+}

@@ -1,0 +1,51 @@
+import { globSync } from "node:fs";
+import { parseArgs } from "node:util";
+import type { Command } from "../../stack/child.ts";
+import { attempt, Failure, ROOT } from "../../stack/index.ts";
+import { choiceFlag } from "../flags.ts";
+
+const BROWSER_CODE = "{shared,origin}/assets/**/*.js";
+const DENY_WARNINGS = ["--", "-D", "warnings"];
+const WASM_CRATES = ["-p", "seawall-edge", "-p", "seawall-shared"];
+
+export const help = `Checks format, lints and types, in Rust and in JavaScript.
+
+  --only rust|js   one language
+  --fix            formats the files first`;
+
+function rustChecks(fix: boolean): Command[] {
+  return [
+    ["cargo", "fmt", "--all", ...(fix ? [] : ["--check"])],
+    ["cargo", "clippy", "--workspace", "--all-targets", "--all-features", ...DENY_WARNINGS],
+    ["cargo", "clippy", ...WASM_CRATES, "--target", "wasm32-unknown-unknown", ...DENY_WARNINGS],
+  ];
+}
+
+function scriptChecks(fix: boolean): Command[] {
+  // tsc refuses a project that has no files.
+  const browser = globSync(BROWSER_CODE, { cwd: ROOT }).length > 0 ? ["tsconfig.browser.json"] : [];
+  return [
+    ["prettier", fix ? "--write" : "--check", "--log-level=warn", "**/*.{ts,js,css,html}"],
+    ["oxlint", "--deny-warnings"],
+    ...["tsconfig.json", ...browser].map((project): Command => ["tsc", "--project", project]),
+  ];
+}
+
+export async function main(args: string[]): Promise<void> {
+  const { values } = parseArgs({
+    args,
+    options: { only: { type: "string" }, fix: { type: "boolean", default: false } },
+  });
+  const only = values.only === undefined ? undefined : choiceFlag("only", values.only, ["rust", "js"]);
+  const checks = [
+    ...(only === "rust" ? [] : scriptChecks(values.fix)),
+    ...(only === "js" ? [] : rustChecks(values.fix)),
+  ];
+  const failed: string[] = [];
+  for (const check of checks) {
+    console.log(`$ ${check.join(" ")}`);
+    const { status } = await attempt(check, { show: "all" });
+    if (status !== 0) failed.push(check.join(" "));
+  }
+  if (failed.length > 0) throw new Failure(`these checks failed:\n  ${failed.join("\n  ")}`);
+}

@@ -1,0 +1,61 @@
+import { existsSync, globSync, statSync } from "node:fs";
+import { join, relative, resolve } from "node:path";
+import { attempt, buildOrigin, Failure, ROOT, run, startServers } from "../../stack/index.ts";
+
+const QUICK_FOLDERS = ["stack", "x", "bench", "origin", "edge"];
+const SLOW_FOLDERS = ["faults", "browser", "kafka", "install"];
+const FILE_TIMEOUT_MS = 20 * 60_000;
+
+export const help = `Runs the tests, on real servers that it starts and stops.
+
+  ./x test                 the Rust tests, then tests/{${QUICK_FOLDERS}}
+  ./x test all             also tests/{${SLOW_FOLDERS}}
+  ./x test rust [ARGS]     only cargo test, with ARGS
+  ./x test PATH [FLAGS]    only these files or folders; FLAGS such as --test-name-pattern=TEXT go to node`;
+
+export async function main(args: string[]): Promise<void> {
+  const [first, ...rest] = args;
+  if (first === "rust") return testRust(rest);
+  if (first === undefined || (first === "all" && rest.length === 0)) {
+    const folders = first ? [...QUICK_FOLDERS, ...SLOW_FOLDERS] : QUICK_FOLDERS;
+    await testRust([]);
+    return testNode(
+      folders.flatMap((folder) => testsUnder(join(ROOT, "tests", folder))),
+      [],
+    );
+  }
+  const flags = args.filter((arg) => arg.startsWith("-"));
+  const paths = args.filter((arg) => !arg.startsWith("-"));
+  if (paths.length === 0) throw new Failure("name a test file or folder; see ./x test --help");
+  return testNode(paths.flatMap(testsAt), flags);
+}
+
+function testsUnder(folder: string): string[] {
+  return globSync("**/*.test.ts", { cwd: folder })
+    .toSorted()
+    .map((file) => resolve(folder, file));
+}
+
+function testsAt(path: string): string[] {
+  if (!existsSync(path)) throw new Failure(`${path} does not exist; see ./x test --help`);
+  const files = statSync(path).isFile() ? [resolve(path)] : testsUnder(path);
+  if (files.length === 0) throw new Failure(`${path} holds no *.test.ts file`);
+  return files;
+}
+
+async function testRust(args: string[]): Promise<void> {
+  // With --workspace, cargo would ignore a package that the caller chose.
+  const scope = args.some((arg) => /^(-p|--package)/.test(arg)) ? [] : ["--workspace"];
+  const servers = await startServers();
+  const env = { SEAWALL_TEST_MYSQL: servers.mysql.url, SEAWALL_TEST_REDIS: servers.redis.urls[0] };
+  await run(["cargo", "test", ...scope, ...args], { env, show: "all" }).finally(() => servers.stop());
+}
+
+async function testNode(files: string[], flags: string[]): Promise<void> {
+  // Built here, so that no test's time limit pays for it.
+  const env = { SEAWALL_BIN: await buildOrigin() };
+  const settings = ["--test-concurrency=1", "--test-reporter=spec", `--test-timeout=${FILE_TIMEOUT_MS}`];
+  const names = files.map((file) => relative(ROOT, file));
+  const { status } = await attempt(["node", "--test", ...settings, ...flags, ...names], { env, show: "all" });
+  if (status !== 0) throw new Failure("some tests failed");
+}
