@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { existsSync, globSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { copyFileSync, existsSync, globSync, mkdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { run } from "./child.ts";
 import { Failure } from "./failure.ts";
@@ -49,9 +49,15 @@ export async function buildWorker(crate = "edge"): Promise<string> {
   }
 }
 
+/** Copies a built Worker to the folder that it will run from, so that a later build does not change it. */
+export function copyWorker(build: string, folder: string): void {
+  mkdirSync(folder, { recursive: true });
+  for (const file of WORKER_FILES) copyFileSync(join(build, file), join(folder, file));
+}
+
 function hashSources(crate: string): string {
   const hash = createHash("sha256");
-  const exclude = [`${crate}/build`, `${crate}/target`];
+  const exclude = [`${crate}/build`, `${crate}/target`, `${crate}/Cargo.lock`];
   for (const name of globSync([`${crate}/**`, ...WORKER_INPUTS], { cwd: ROOT, exclude }).toSorted()) {
     const path = join(ROOT, name);
     if (statSync(path).isFile()) hash.update(`${name}\0`).update(readFileSync(path));

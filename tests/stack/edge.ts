@@ -1,6 +1,6 @@
-import { copyFileSync, mkdirSync, writeFileSync } from "node:fs";
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { buildWorker, WORKER_FILES } from "./build.ts";
+import { buildWorker, copyWorker, WORKER_FILES } from "./build.ts";
 import type { Command } from "./child.ts";
 import { Client } from "./client.ts";
 import { type Config, mergeConfigs, readConfig } from "./config.ts";
@@ -68,11 +68,7 @@ export async function startEdge(upstream: Upstream, options: EdgeOptions = {}): 
   const folder = join(place.folder, "edge");
   const configFile = join(folder, "wrangler.json");
   const { config, secrets } = edgeSettings(upstream, options);
-  const build = await buildWorker();
-
-  // A copy, so that a later build does not change a running Worker.
-  mkdirSync(folder, { recursive: true });
-  for (const file of WORKER_FILES) copyFileSync(join(build, file), join(folder, file));
+  copyWorker(await buildWorker(), folder);
   writeFileSync(configFile, JSON.stringify(config, null, 2));
   const lines = Object.entries(secrets).map(([name, value]) => `${name}='${value}'\n`);
   writeFileSync(join(folder, ".dev.vars"), lines.join(""), { mode: 0o600 });

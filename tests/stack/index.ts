@@ -13,6 +13,7 @@ export { ROOT } from "./paths.ts";
 export { type Place, scratchPlace } from "./place.ts";
 export { freePort, HOST } from "./ports.ts";
 export { Process, whileFrozen } from "./process.ts";
+export { seededRandom } from "./random.ts";
 export { type RedisNode, startRedisNode } from "./redis-node.ts";
 export { type Redis, type RedisMode, startRedis } from "./redis.ts";
 export { fresh, newSecrets, type Secrets, signJwt, userToken } from "./secrets.ts";

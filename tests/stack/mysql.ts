@@ -1,7 +1,7 @@
 import { existsSync, renameSync, rmSync } from "node:fs";
 import { userInfo } from "node:os";
 import { join } from "node:path";
-import { createConnection, type TypeCast } from "mysql2/promise";
+import { type Connection, createConnection, type TypeCast } from "mysql2/promise";
 import { run } from "./child.ts";
 import { type Place, scratchPlace } from "./place.ts";
 import { HOST } from "./ports.ts";
@@ -48,9 +48,9 @@ export class MysqlServer extends Process {
     this.url = `mysql://root@${HOST}:${port}`;
   }
 
-  /** Runs statements on a new connection, with `values` for each `?`. Binary columns come back as text. */
-  async sql<T = Row>(statements: string, values: unknown[] = [], database?: string): Promise<T[]> {
-    const connection = await createConnection({
+  /** A connection for the caller to close, as for holding a lock. Binary columns come back as text. */
+  connect(database?: string): Promise<Connection> {
+    return createConnection({
       uri: this.url,
       database,
       connectTimeout: CONNECT_MS,
@@ -59,6 +59,11 @@ export class MysqlServer extends Process {
       timezone: "Z",
       typeCast: binaryAsText,
     });
+  }
+
+  /** Runs statements on a new connection, with `values` for each `?`. */
+  async sql<T = Row>(statements: string, values: unknown[] = [], database?: string): Promise<T[]> {
+    const connection = await this.connect(database);
     try {
       const [rows] = await connection.query({ sql: statements, values, timeout: QUERY_MS });
       return rows as T[];

@@ -1,0 +1,27 @@
+import type { Benchmark } from "./method.ts";
+import { committedLikes } from "./workloads/committed-likes.ts";
+import { feed } from "./workloads/feed.ts";
+import { hotRead } from "./workloads/hot-read.ts";
+import { likeBurst } from "./workloads/like-burst.ts";
+import { loneLike } from "./workloads/lone-like.ts";
+import { promotion } from "./workloads/promotion.ts";
+import { scale } from "./workloads/scale.ts";
+import { signedLikes } from "./workloads/signed-likes.ts";
+import { skewedReads } from "./workloads/skewed-reads.ts";
+import { workerSize } from "./workloads/worker-size.ts";
+import { worker } from "./workloads/worker.ts";
+
+/** Every benchmark, by the name that `./x bench` takes. */
+export const BENCHMARKS = new Map<string, Benchmark>([
+  ["B1", hotRead],
+  ["B2", likeBurst],
+  ["B3", committedLikes],
+  ["B4", signedLikes],
+  ["B5", worker],
+  ["B6", skewedReads],
+  ["B7", promotion],
+  ["B8", feed],
+  ["lone", loneLike],
+  ["size", workerSize],
+  ["scale", scale],
+]);

@@ -1,0 +1,47 @@
+import { rmSync } from "node:fs";
+import {
+  type Origin,
+  type Place,
+  type Process,
+  scratchPlace,
+  type Servers,
+  type Site,
+  type SiteOptions,
+  startServers,
+  startSite,
+} from "../stack/index.ts";
+
+/** New servers and a site in the default configuration, for one benchmark. */
+export interface Rig extends Servers {
+  readonly place: Place;
+  readonly site: Site;
+  /** The first origin. */
+  readonly origin: Origin;
+  /** Waits for a peer to start, and ends it with the rig. */
+  own<T extends Process>(starting: Promise<T>): Promise<T>;
+}
+
+export async function withRig<T>(options: SiteOptions, work: (rig: Rig) => Promise<T>): Promise<T> {
+  const place = scratchPlace();
+  const servers = await startServers({ place });
+  const owned: Process[] = [servers.mysql, ...servers.redis.nodes];
+  try {
+    const site = await startSite(servers, { ...options, place });
+    owned.push(...site.origins);
+    return await work({
+      ...servers,
+      place,
+      site,
+      origin: site.origins[0],
+      async own(starting) {
+        const server = await starting;
+        owned.push(server);
+        return server;
+      },
+    });
+  } finally {
+    await Promise.all(owned.map((server) => server.kill()));
+    // A run leaves gigabytes, which must not pile up until the last benchmark ends.
+    if (!process.env.SEAWALL_KEEP) rmSync(place.folder, { recursive: true, force: true, maxRetries: 3 });
+  }
+}
