@@ -48,8 +48,11 @@ export async function openDevFolder(path: string, edgePort: number, redis: Redis
   if (edgePort !== 0) state.ports.edge = edgePort;
   for (const [name, port] of Object.entries(state.ports)) {
     if (await tryReservePort(port)) continue;
-    const remedy = name === "edge" ? "--port" : "--dir";
-    throw new Failure(`port ${port} (${name}) is in use; free it, or choose another ${remedy}`);
+    const taken = `port ${port} (${name}) is in use`;
+    if (name === "edge" && edgePort !== 0) throw new Failure(`${taken}; free it, or choose another --port`);
+    // A cluster's nodes remember each other's ports. Any other server can move.
+    if (name.startsWith("redis")) throw new Failure(`${taken}; free it, or choose another --dir`);
+    delete state.ports[name];
   }
 
   return {
