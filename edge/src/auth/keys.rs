@@ -1,0 +1,104 @@
+//! The keys published at `JWKS_URL`, and the check of a signature against them.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use js_sys::{Array, Uint8Array};
+use seawall_shared::ids::User;
+use seawall_shared::problem::Problem;
+use seawall_shared::token::{self, Algorithm, KeySet, PublicKey, Unverified};
+use wasm_bindgen::JsValue;
+
+use crate::isolate::Scope;
+use crate::platform::{Call, Signal, js, now_ms, object};
+
+/// From this age the set is fetched again in the background, which is how a withdrawn key goes.
+const REFRESH_MS: u64 = 5 * 60_000;
+/// The least time between fetches, since anyone can send a token with an unknown key id.
+const FETCH_GAP_MS: u64 = 5_000;
+const FETCH_MS: u64 = 3_000;
+const MOST_KEYS: usize = 32;
+
+struct Key {
+    public: PublicKey,
+    algorithm: JsValue,
+    imported: JsValue,
+}
+
+#[derive(Default)]
+pub struct KeyCache {
+    /// The last set that could be fetched. It outlives an outage of its server.
+    keys: RefCell<Option<Rc<[Key]>>>,
+    fetched_ms: Cell<u64>,
+    attempt: RefCell<Rc<Signal<()>>>,
+    attempted_ms: Cell<u64>,
+}
+
+impl KeyCache {
+    /// The end of the latest fetch, which starts now if the gap allows.
+    fn refresh(&self, scope: &Scope, now_ms: u64) -> Rc<Signal<()>> {
+        if now_ms >= self.attempted_ms.get() + FETCH_GAP_MS {
+            self.attempted_ms.set(now_ms);
+            let done = Rc::<Signal<()>>::default();
+            self.attempt.replace(Rc::clone(&done));
+            scope.spawn(|scope| async move {
+                match fetch_keys(scope.isolate.settings.jwks_url.as_deref().unwrap_or_default()).await {
+                    Some(keys) => {
+                        scope.isolate.keys.keys.replace(Some(keys));
+                        scope.isolate.keys.fetched_ms.set(now_ms);
+                    }
+                    None => worker::console_warn!("JWKS_URL did not give a key set"),
+                }
+                done.set(());
+            });
+        }
+        Rc::clone(&self.attempt.borrow())
+    }
+}
+
+pub async fn verify(scope: &Scope, token: Unverified<'_>) -> Result<User, Problem> {
+    let cache = &scope.isolate.keys;
+    let now_ms = now_ms();
+    let known = cache.keys.borrow().as_deref().is_some_and(|keys| keys.iter().any(|key| key.public.fits(&token)));
+    if !known {
+        let _pass = scope.isolate.waiting_reads.enter(1, now_ms)?;
+        cache.refresh(scope, now_ms).wait(now_ms + FETCH_MS).await;
+    } else if now_ms >= cache.fetched_ms.get() + REFRESH_MS {
+        cache.refresh(scope, now_ms);
+    }
+    let keys = cache.keys.borrow().clone();
+    let keys = keys.ok_or_else(|| Problem::unavailable("the keys at JWKS_URL could not be fetched"))?;
+    let [signature, text] = [&token.signature, token.signed_text.as_bytes()].map(Uint8Array::from);
+    for key in keys.iter().filter(|key| key.public.fits(&token)) {
+        if js::verify(&key.algorithm, &key.imported, &signature, &text).await.is_ok_and(|valid| valid.is_truthy()) {
+            return Ok(token.user);
+        }
+    }
+    Err(token::bad_signature())
+}
+
+async fn fetch_keys(url: &str) -> Option<Rc<[Key]>> {
+    let set: KeySet = Call::default().send(url, FETCH_MS).await.filter(|reply| reply.status == 200)?.json()?;
+    let mut keys = Vec::new();
+    for public in set.keys.into_iter().filter(|key| key.algorithm().is_some()).take(MOST_KEYS) {
+        keys.extend(import(public).await);
+    }
+    Some(keys.into())
+}
+
+/// `None` for a key that WebCrypto refuses, which must not cost the rest of the set.
+async fn import(public: PublicKey) -> Option<Key> {
+    let text = |members: &[(&str, &str)]| object(members.iter().map(|&(name, value)| (name, value.into())));
+    let (algorithm, key) = match public.algorithm()? {
+        Algorithm::Rs256 => (
+            text(&[("name", "RSASSA-PKCS1-v1_5"), ("hash", "SHA-256")]),
+            text(&[("kty", "RSA"), ("n", &public.n), ("e", &public.e)]),
+        ),
+        Algorithm::Es256 => (
+            text(&[("name", "ECDSA"), ("namedCurve", "P-256"), ("hash", "SHA-256")]),
+            text(&[("kty", "EC"), ("crv", "P-256"), ("x", &public.x), ("y", &public.y)]),
+        ),
+    };
+    let imported = js::import_key("jwk", &key, &algorithm, false, &Array::of1(&"verify".into())).await.ok()?;
+    Some(Key { public, algorithm, imported })
+}

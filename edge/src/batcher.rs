@@ -1,0 +1,105 @@
+//! Gathers the entries of concurrent requests into one call to the origin.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use seawall_shared::limits::OPERATIONS_PER_BATCH;
+use seawall_shared::problem::Problem;
+
+use crate::isolate::Scope;
+use crate::origins::no_answer;
+use crate::platform::{Signal, now_ms, sleep};
+
+/// A batch leaves once nothing has joined it for a pause: 1 ms, and 1 ms more for this many entries in the last one.
+const ENTRIES_PER_PAUSE_MS: usize = 8;
+const LONGEST_PAUSE_MS: u64 = 10;
+/// For how long the last batch's size says something about the load.
+const LOAD_MEMORY_MS: u64 = 250;
+/// A batch still open at this age has lost the request that was to send it.
+const ABANDONED_MS: u64 = 1_000;
+/// Lets the sender's own account of a failure arrive before the waiters give up.
+const GRACE_MS: u64 = 250;
+
+/// One answer per entry, in order, or why there are none.
+pub type Answers<T> = Result<Vec<Result<T, Problem>>, Problem>;
+
+/// One kind of batch.
+pub trait Job: 'static {
+    type Entry;
+    type Answer: Clone;
+    /// The longest that a batch stays open while entries keep coming.
+    const WINDOW_MS: u64;
+    /// The longest from a batch's opening to its answers.
+    const BUDGET_MS: u64;
+
+    async fn send(scope: &Scope, entries: Vec<Self::Entry>, until_ms: u64) -> Answers<Self::Answer>;
+}
+
+struct Batch<J: Job> {
+    opened_ms: u64,
+    entries: RefCell<Vec<J::Entry>>,
+    answers: Signal<Answers<J::Answer>>,
+}
+
+impl<J: Job> Batch<J> {
+    fn size(&self) -> usize {
+        self.entries.borrow().len()
+    }
+}
+
+pub struct Batcher<J: Job> {
+    open: RefCell<Option<Rc<Batch<J>>>>,
+    last_size: Cell<usize>,
+    last_sent_ms: Cell<u64>,
+}
+
+impl<J: Job> Default for Batcher<J> {
+    fn default() -> Self {
+        Self { open: RefCell::new(None), last_size: Cell::new(0), last_sent_ms: Cell::new(0) }
+    }
+}
+
+impl<J: Job> Batcher<J> {
+    /// The entries travel together, in a call that starts after this one does.
+    pub async fn submit(self: &Rc<Self>, scope: &Scope, entries: Vec<J::Entry>) -> Answers<J::Answer> {
+        let batch = self.batch_with_room(scope, entries.len());
+        let places = batch.size()..batch.size() + entries.len();
+        batch.entries.borrow_mut().extend(entries);
+        match batch.answers.wait(batch.opened_ms + J::BUDGET_MS + GRACE_MS).await {
+            Some(Ok(answers)) => answers.get(places).map(<[_]>::to_vec).ok_or_else(no_answer),
+            Some(Err(problem)) => Err(problem.clone()),
+            None => Err(no_answer()),
+        }
+    }
+
+    fn batch_with_room(self: &Rc<Self>, scope: &Scope, room: usize) -> Rc<Batch<J>> {
+        let now_ms = now_ms();
+        let mut open = self.open.borrow_mut();
+        if let Some(batch) = open.as_ref()
+            && batch.size() + room <= OPERATIONS_PER_BATCH
+            && now_ms < batch.opened_ms + ABANDONED_MS
+        {
+            return Rc::clone(batch);
+        }
+        let batch = Rc::new(Batch { opened_ms: now_ms, entries: RefCell::default(), answers: Signal::default() });
+        scope.spawn(|scope| Rc::clone(self).fill_and_send(scope, Rc::clone(&batch)));
+        Rc::clone(open.insert(batch))
+    }
+
+    async fn fill_and_send(self: Rc<Self>, scope: Scope, batch: Rc<Batch<J>>) {
+        let busy = batch.opened_ms < self.last_sent_ms.get() + LOAD_MEMORY_MS;
+        let load = if busy { self.last_size.get() } else { 0 };
+        let pause_ms = (1 + (load / ENTRIES_PER_PAUSE_MS) as u64).min(LONGEST_PAUSE_MS).min(J::WINDOW_MS);
+        loop {
+            let size = batch.size();
+            sleep(pause_ms).await;
+            if batch.size() == size || now_ms() + pause_ms > batch.opened_ms + J::WINDOW_MS {
+                break;
+            }
+        }
+        self.open.borrow_mut().take_if(|open| Rc::ptr_eq(open, &batch));
+        self.last_size.set(batch.size());
+        self.last_sent_ms.set(now_ms());
+        batch.answers.set(J::send(&scope, batch.entries.take(), batch.opened_ms + J::BUDGET_MS).await);
+    }
+}

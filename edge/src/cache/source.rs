@@ -1,0 +1,101 @@
+//! Asks the origin for values, and dates them. An age runs on from when the call left, so transit is counted.
+
+use std::rc::Rc;
+
+use seawall_shared::freshness::{COUNT, Freshness, ITEM};
+use seawall_shared::ids::Subject;
+use seawall_shared::problem::Problem;
+use seawall_shared::wire::{AGE_HEADER, CountQuery, HITS_HEADER, MAX_STALE_HEADER};
+use wasm_bindgen::JsValue;
+
+use super::snapshot::{Key, Snapshot, Value};
+use crate::isolate::Scope;
+use crate::origins::{self, READ_BUDGET_MS, no_answer, refusal};
+use crate::platform::{Call, Fetched, now_ms};
+
+/// What the origin said.
+pub struct Loaded {
+    pub snapshot: Snapshot,
+    /// The origin's members of `Cache-Status`.
+    pub members: String,
+    /// Whether it was past its bound when it left the origin.
+    pub stale: bool,
+}
+
+/// `held` is the value that the edge has, which the origin need not send again.
+pub async fn ask(scope: &Scope, key: &Key, hits: u32, held: Option<Rc<Snapshot>>) -> Result<Loaded, Problem> {
+    match key {
+        Key::Count(subject) => count(scope, subject.clone(), hits).await,
+        Key::Item(_) => item(scope, &key.path(), hits, held.as_deref()).await,
+        Key::Top { .. } => top(scope, &key.path()).await,
+    }
+}
+
+async fn count(scope: &Scope, subject: Subject, hits: u32) -> Result<Loaded, Problem> {
+    let mut answers = scope.isolate.counts.submit(scope, vec![CountQuery { subject, hits }]).await?;
+    let (reply, sent_ms) = answers.pop().ok_or_else(no_answer)??;
+    let snapshot = Snapshot {
+        value: Value::Count(reply.count),
+        body: JsValue::NULL,
+        born_ms: sent_ms.saturating_sub(reply.age_ms),
+        max_stale_ms: reply.max_stale_ms,
+        freshness: COUNT,
+    };
+    Ok(Loaded { snapshot, members: reply.cache_status, stale: !COUNT.is_fresh(reply.age_ms) })
+}
+
+async fn item(scope: &Scope, path: &str, hits: u32, held: Option<&Snapshot>) -> Result<Loaded, Problem> {
+    let hits = hits.to_string();
+    let mut headers = vec![("authorization", &*scope.isolate.settings.service_authorization), (HITS_HEADER, &hits)];
+    if let Some(Snapshot { value: Value::Document { etag: Some(etag), .. }, .. }) = held {
+        headers.push(("if-none-match", etag));
+    }
+    let fetched = get(scope, path, &headers).await?;
+    let age_ms = fetched.number(AGE_HEADER).ok_or_else(|| verdict(&fetched))?;
+    let (value, body) = match (fetched.status, held) {
+        (200, _) => document(&fetched),
+        (304, Some(held)) => (held.value.clone(), held.body.clone()),
+        (404, _) => (Value::Missing(verdict(&fetched)), JsValue::NULL),
+        _ => return Err(verdict(&fetched)),
+    };
+    let born_ms = fetched.sent_ms.saturating_sub(age_ms);
+    let max_stale_ms = fetched.number(MAX_STALE_HEADER).unwrap_or(0);
+    let snapshot = Snapshot { value, body, born_ms, max_stale_ms, freshness: ITEM };
+    Ok(Loaded { snapshot, members: members(&fetched), stale: !ITEM.is_fresh(age_ms) })
+}
+
+/// A public route, whose ordinary headers say for how long it may be kept.
+async fn top(scope: &Scope, path: &str) -> Result<Loaded, Problem> {
+    let fetched = get(scope, path, &[]).await?;
+    if fetched.status != 200 {
+        return Err(verdict(&fetched));
+    }
+    let directives = fetched.headers.get("cache-control").unwrap_or_default();
+    let max_age = directives.split(',').find_map(|directive| directive.trim().strip_prefix("max-age=")?.parse().ok());
+    let bound_ms = u64::saturating_mul(max_age.unwrap_or(0), 1_000);
+    let born_ms = fetched.sent_ms.saturating_sub(fetched.number("age").unwrap_or(0).saturating_mul(1_000));
+    let (value, body) = document(&fetched);
+    let freshness = Freshness { edge_refresh_ms: bound_ms, bound_ms, ..ITEM };
+    let snapshot = Snapshot { value, body, born_ms, max_stale_ms: 0, freshness };
+    Ok(Loaded { snapshot, members: members(&fetched), stale: false })
+}
+
+async fn get(scope: &Scope, path: &str, headers: &[(&str, &str)]) -> Result<Fetched, Problem> {
+    origins::read(scope, &Call { path, headers, json: None }, now_ms() + READ_BUDGET_MS).await
+}
+
+fn document(fetched: &Fetched) -> (Value, JsValue) {
+    // A proxy that compresses the reply weakens its tag.
+    let etag = fetched.headers.get("etag").map(|etag| etag.trim_start_matches("W/").to_owned());
+    (Value::Document { etag, bytes: fetched.body.byte_length() as usize }, fetched.body.clone().into())
+}
+
+fn members(fetched: &Fetched) -> String {
+    fetched.headers.get("cache-status").unwrap_or_default()
+}
+
+/// The origin's objection to the client's request, or else a 503.
+fn verdict(fetched: &Fetched) -> Problem {
+    let objection = fetched.json::<Problem>().filter(|problem| matches!(problem.status, 400 | 402..500));
+    objection.unwrap_or_else(|| refusal(fetched))
+}

@@ -1,0 +1,123 @@
+//! Sends a batch of likes, so that it is applied at most once and never after its callers were answered.
+
+use seawall_shared::problem::Problem;
+use seawall_shared::wire::{CLOCK_HEADER, Click, LIKES_PATH, LikeBatch, Outcome, UNAPPLIED_HEADER};
+
+use super::folding::Folding;
+use super::{Origin, answers, no_answer, refusal, to_json};
+use crate::batcher::{Answers, Job};
+use crate::isolate::Scope;
+use crate::platform::{Call, Fetched, now_ms, sleep};
+
+/// An origin answers likes in less, even while its own tiers are down.
+const LIKE_MS: u64 = 2_500;
+const PROBE_MS: u64 = 1_000;
+/// Cloudflare's statuses for an origin that it could not connect to: refused, no route, TLS twice, and DNS.
+const NEVER_CONNECTED: [u16; 5] = [521, 523, 525, 526, 530];
+
+/// How a call ended without answers.
+enum Failure {
+    /// The origin's clock was past the deadline, and the edge now knows that clock better.
+    Late(Problem),
+    Unapplied(Problem),
+    MaybeApplied(Problem),
+}
+
+pub struct Likes;
+
+impl Job for Likes {
+    type Entry = Click;
+    type Answer = Outcome;
+    const WINDOW_MS: u64 = 50;
+    const BUDGET_MS: u64 = 2 * PROBE_MS + LIKE_MS + 500;
+
+    async fn send(scope: &Scope, clicks: Vec<Click>, until_ms: u64) -> Answers<Outcome> {
+        let (folding, clicks) = Folding::new(clicks);
+        let mut batch = LikeBatch { deadline_ms: 0, clicks };
+        let mut problem = no_answer();
+        for origin in scope.isolate.origins.in_turn(scope) {
+            let mut result = attempt(scope, &origin, &mut batch, until_ms).await;
+            if let Err(Failure::Late(_)) = result {
+                result = attempt(scope, &origin, &mut batch, until_ms).await;
+            }
+            match result {
+                Ok(answers) => return Ok(folding.unfold(answers)),
+                Err(Failure::MaybeApplied(problem)) => return Err(problem),
+                Err(Failure::Late(cause) | Failure::Unapplied(cause)) => problem = cause,
+            }
+        }
+        Err(problem)
+    }
+}
+
+async fn attempt(
+    scope: &Scope,
+    origin: &Origin,
+    batch: &mut LikeBatch,
+    until_ms: u64,
+) -> Result<Vec<Result<Outcome, Problem>>, Failure> {
+    // A lost call cannot be told from a lost reply, so likes are not risked on an origin that may be away.
+    let in_doubt = origin.is_failing() || origin.clock.at(now_ms() + LIKE_MS).is_none();
+    if in_doubt {
+        if now_ms() + PROBE_MS + LIKE_MS > until_ms {
+            return Err(Failure::Unapplied(no_answer()));
+        }
+        probe(scope, origin).await.map_err(Failure::Unapplied)?;
+    }
+    let end_ms = now_ms() + LIKE_MS;
+    let deadline_ms = origin.clock.at(end_ms).filter(|_| end_ms <= until_ms);
+    batch.deadline_ms = deadline_ms.ok_or_else(|| Failure::Unapplied(no_answer()))?;
+    let json = to_json(batch).map_err(Failure::Unapplied)?;
+    let headers = [("authorization", scope.isolate.settings.service_authorization.as_str())];
+    let fetched = Call { path: LIKES_PATH, headers: &headers, json: Some(&json) }.send(&origin.url, LIKE_MS).await;
+    let origin_ms = fetched.as_ref().and_then(|fetched| learn_clock(origin, fetched));
+
+    let failure = match fetched.map(|fetched| (answers(&fetched, batch.clicks.len()), fetched)) {
+        Some((Ok(answers), _)) => {
+            // This origin may be cut off from tiers that another still reaches.
+            if answers.iter().all(|answer| matches!(answer, Err(Problem { status: 500.., .. }))) {
+                origin.mark_failing();
+            }
+            return Ok(answers);
+        }
+        Some((Err(problem), fetched)) if is_unapplied(&fetched) => match origin_ms {
+            Some(origin_ms) if origin_ms >= batch.deadline_ms => return Err(Failure::Late(problem)),
+            _ => Failure::Unapplied(problem),
+        },
+        Some((Err(problem), _)) => Failure::MaybeApplied(problem),
+        None => Failure::MaybeApplied(no_answer()),
+    };
+    origin.mark_failing();
+    if origin_ms.is_none() && matches!(failure, Failure::MaybeApplied(_)) {
+        // The batch may still be on its way. A caller told 503 now could click again, and see that click undone
+        // when the batch arrives. After the deadline the origin drops it.
+        sleep(end_ms.saturating_sub(now_ms())).await;
+    }
+    Err(failure)
+}
+
+fn is_unapplied(fetched: &Fetched) -> bool {
+    NEVER_CONNECTED.contains(&fetched.status) || fetched.headers.get(UNAPPLIED_HEADER).is_some()
+}
+
+fn learn_clock(origin: &Origin, fetched: &Fetched) -> Option<u64> {
+    fetched.number(CLOCK_HEADER).inspect(|&origin_ms| origin.clock.learn(origin_ms, fetched.sent_ms, now_ms()))
+}
+
+/// Sends an empty batch, which shows whether the origin is there and what its clock says.
+pub(super) async fn probe(scope: &Scope, origin: &Origin) -> Result<(), Problem> {
+    const DAY_MS: u64 = 24 * 60 * 60_000;
+    let json = to_json(&LikeBatch { deadline_ms: now_ms() + DAY_MS, clicks: Vec::new() })?;
+    let headers = [("authorization", scope.isolate.settings.service_authorization.as_str())];
+    let call = Call { path: LIKES_PATH, headers: &headers, json: Some(&json) };
+    match origin.send_repeatable(&call, PROBE_MS).await {
+        Some(fetched) if learn_clock(origin, &fetched).is_some() && fetched.status == 200 => {
+            origin.mark_working();
+            Ok(())
+        }
+        fetched => {
+            origin.mark_failing();
+            Err(fetched.as_ref().map_or_else(no_answer, refusal))
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! The routes that are passed on to the same public route of the origin, without the service token.
+
+use seawall_shared::ids::Namespace;
+use seawall_shared::limits::IDS_PER_READ;
+use seawall_shared::problem::Problem;
+
+use crate::auth;
+use crate::http::{Reply, Request};
+use crate::isolate::Scope;
+use crate::origins::{self, READ_BUDGET_MS};
+use crate::platform::{Call, now_ms};
+
+const RELAYED_HEADERS: [&str; 5] =
+    ["cache-control", "content-security-policy", "location", "retry-after", "www-authenticate"];
+
+pub async fn list_own_likes(scope: &Scope, request: &Request, ns: &str) -> Result<Reply, Problem> {
+    auth::user(scope, request).await?;
+    Namespace::parse(ns)?;
+    let authorization = request.header("authorization").unwrap_or_default();
+    relay(scope, request, &[("authorization", &authorization)]).await
+}
+
+pub async fn show_demo(scope: &Scope, request: &Request) -> Result<Reply, Problem> {
+    relay(scope, request, &[]).await
+}
+
+/// It has nothing that a URL parser could resolve to a path outside the demo.
+pub fn is_demo_path(path: &str) -> bool {
+    let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"/._-".contains(&byte);
+    path.starts_with("/demo") && path.bytes().all(plain) && !path.contains("..")
+}
+
+async fn relay(scope: &Scope, request: &Request, headers: &[(&str, &str)]) -> Result<Reply, Problem> {
+    // A call of its own, and a page of results, weigh as much as a full read of ids.
+    let _pass = scope.isolate.waiting_reads.enter(IDS_PER_READ, now_ms())?;
+    let call = Call { path: request.target(), headers, json: None };
+    let fetched = origins::read(scope, &call, now_ms() + READ_BUDGET_MS).await?;
+    let mut reply = Reply::new(fetched.status);
+    for name in RELAYED_HEADERS {
+        if let Some(value) = fetched.headers.get(name) {
+            reply = reply.header(name, value);
+        }
+    }
+    Ok(match fetched.headers.get("content-type") {
+        Some(content_type) if fetched.body.byte_length() > 0 => reply.body(content_type, fetched.body.into()),
+        _ => reply,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_demo_path_cannot_lead_elsewhere() {
+        assert!(["/demo", "/demo/", "/demo/feed.js"].into_iter().all(is_demo_path));
+        assert!(!["/", "/demo/../readyz", "/demo/%2e%2e/readyz", "/demo\\.\t./readyz"].into_iter().any(is_demo_path));
+    }
+}

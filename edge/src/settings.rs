@@ -1,0 +1,167 @@
+//! The Worker's variables and secrets, checked.
+
+use std::collections::BTreeMap;
+
+use seawall_shared::cors::Cors;
+use seawall_shared::limits::SECRET_MIN_BYTES;
+use seawall_shared::problem::Problem;
+use seawall_shared::token::{Rules, Secret};
+
+const NAMES: [&str; 10] = [
+    "ORIGIN_URLS",
+    "CORS_ORIGINS",
+    "JWKS_URL",
+    "JWT_ISSUER",
+    "JWT_AUDIENCE",
+    "JWT_USER_CLAIM",
+    "DEMO",
+    "SERVICE_TOKEN",
+    "JWT_SECRETS",
+    "VISITOR_SECRETS",
+];
+
+/// The settings as given: empty when unset, and `None` when they are not text.
+#[derive(PartialEq)]
+pub struct Variables(BTreeMap<&'static str, Option<String>>);
+
+impl Variables {
+    pub fn read(value_of: impl Fn(&str) -> Option<String>) -> Self {
+        Self(NAMES.into_iter().map(|name| (name, value_of(name))).collect())
+    }
+
+    fn text(&self, name: &str) -> Result<Option<String>, Problem> {
+        let text = self.0.get(name).and_then(Option::as_deref).ok_or_else(|| wrong(name, "it must be a string"))?;
+        Ok(Some(text.trim().to_owned()).filter(|text| !text.is_empty()))
+    }
+
+    fn list(&self, name: &str) -> Result<Vec<String>, Problem> {
+        let text = self.text(name)?.unwrap_or_default();
+        Ok(text.split(',').map(str::trim).filter(|entry| !entry.is_empty()).map(str::to_owned).collect())
+    }
+
+    fn secrets(&self, name: &str) -> Result<Vec<Secret>, Problem> {
+        self.list(name)?.iter().map(|secret| Secret::new(secret).map_err(|cause| wrong(name, &cause))).collect()
+    }
+}
+
+/// Anyone may read this, so the cause must not quote a secret or an origin's address.
+pub fn wrong(name: &str, cause: &str) -> Problem {
+    Problem::new(500, format!("the edge's setting {name} is wrong: {cause}"))
+}
+
+pub struct Settings {
+    /// Never empty, and without a final slash.
+    pub origin_urls: Vec<String>,
+    /// The `Authorization` header of the edge's own calls.
+    pub service_authorization: String,
+    pub cors: Cors,
+    pub tokens: Rules,
+    pub jwks_url: Option<String>,
+    pub demo: bool,
+}
+
+impl Settings {
+    pub fn parse(variables: &Variables) -> Result<Self, Problem> {
+        let jwks_url = variables.text("JWKS_URL")?;
+        if jwks_url.as_deref().is_some_and(|url| !is_web_url(url)) {
+            return Err(wrong("JWKS_URL", "it must be an http or https URL"));
+        }
+        Ok(Self {
+            origin_urls: origin_urls(variables)?,
+            service_authorization: service_authorization(variables)?,
+            cors: Cors::new(variables.list("CORS_ORIGINS")?).map_err(|cause| wrong("CORS_ORIGINS", &cause))?,
+            tokens: token_rules(variables, jwks_url.is_some())?,
+            jwks_url,
+            demo: match variables.text("DEMO")?.as_deref() {
+                None | Some("false") => false,
+                Some("true") => true,
+                Some(_) => return Err(wrong("DEMO", "it must be \"true\" or \"false\"")),
+            },
+        })
+    }
+}
+
+fn is_web_url(text: &str) -> bool {
+    let rest = text.strip_prefix("https://").or_else(|| text.strip_prefix("http://"));
+    rest.is_some_and(|rest| !rest.is_empty() && !rest.starts_with('/') && !rest.contains(char::is_whitespace))
+}
+
+fn origin_urls(variables: &Variables) -> Result<Vec<String>, Problem> {
+    let urls = variables.list("ORIGIN_URLS")?;
+    if urls.is_empty() || !urls.iter().all(|url| is_web_url(url) && !url.contains(['?', '#', '@'])) {
+        return Err(wrong("ORIGIN_URLS", "it must list URLs such as https://origin.example.com, with commas between"));
+    }
+    Ok(urls.iter().map(|url| url.trim_end_matches('/').to_owned()).collect())
+}
+
+fn service_authorization(variables: &Variables) -> Result<String, Problem> {
+    match variables.list("SERVICE_TOKEN")?.first() {
+        Some(token) if token.len() >= SECRET_MIN_BYTES && token.bytes().all(|byte| byte.is_ascii_graphic()) => {
+            Ok(format!("Bearer {token}"))
+        }
+        _ => Err(wrong("SERVICE_TOKEN", &format!("it must have at least {SECRET_MIN_BYTES} visible ASCII characters"))),
+    }
+}
+
+fn token_rules(variables: &Variables, has_key_set: bool) -> Result<Rules, Problem> {
+    let needed_by_key_set = |name| match variables.text(name)? {
+        None if has_key_set => Err(wrong(name, "it must be set together with JWKS_URL")),
+        value => Ok(value),
+    };
+    let user_secrets = variables.list("JWT_SECRETS")?;
+    // With one secret in both lists, anyone could get a token that passes for a signed-in user's.
+    if variables.list("VISITOR_SECRETS")?.iter().any(|secret| user_secrets.contains(secret)) {
+        return Err(wrong("VISITOR_SECRETS", "it shares a secret with JWT_SECRETS"));
+    }
+    Ok(Rules {
+        user_secrets: variables.secrets("JWT_SECRETS")?,
+        visitor_secrets: variables.secrets("VISITOR_SECRETS")?,
+        user_claim: variables.text("JWT_USER_CLAIM")?.unwrap_or_else(|| "sub".to_owned()),
+        has_key_set,
+        issuer: needed_by_key_set("JWT_ISSUER")?,
+        audience: needed_by_key_set("JWT_AUDIENCE")?,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SECRET: &str = "0123456789abcdef0123456789abcdef";
+
+    fn parse(name: &str, value: Option<&str>) -> Result<Settings, Problem> {
+        Settings::parse(&Variables::read(|asked| match asked {
+            _ if asked == name => value.map(str::to_owned),
+            "ORIGIN_URLS" => Some("https://a.example".to_owned()),
+            "SERVICE_TOKEN" | "JWT_SECRETS" => Some(SECRET.to_owned()),
+            _ => Some(String::new()),
+        }))
+    }
+
+    #[test]
+    fn lists_are_trimmed() {
+        let settings = parse("ORIGIN_URLS", Some(" https://a.example/ , http://b.example:81/likes,")).unwrap();
+        assert_eq!(settings.origin_urls, ["https://a.example", "http://b.example:81/likes"]);
+    }
+
+    #[test]
+    fn a_wrong_setting_is_named_and_no_secret_is_quoted() {
+        for (name, value, blamed) in [
+            ("ORIGIN_URLS", Some(""), "ORIGIN_URLS"),
+            ("ORIGIN_URLS", Some("a.example"), "ORIGIN_URLS"),
+            ("ORIGIN_URLS", Some("https://"), "ORIGIN_URLS"),
+            ("ORIGIN_URLS", Some("https://a.example https://b.example"), "ORIGIN_URLS"),
+            ("SERVICE_TOKEN", Some("0123"), "SERVICE_TOKEN"),
+            ("JWT_SECRETS", Some("0123"), "JWT_SECRETS"),
+            ("VISITOR_SECRETS", Some(SECRET), "VISITOR_SECRETS"),
+            ("CORS_ORIGINS", Some("example.com"), "CORS_ORIGINS"),
+            ("JWKS_URL", Some("keys.json"), "JWKS_URL"),
+            ("JWKS_URL", Some("https://a.example/keys"), "JWT_ISSUER"),
+            ("DEMO", Some("yes"), "DEMO"),
+            ("DEMO", None, "DEMO"),
+        ] {
+            let detail = parse(name, value).err().unwrap().detail;
+            assert!(detail.contains(&format!("setting {blamed} ")) && !detail.contains("0123"), "{detail}");
+        }
+    }
+}
