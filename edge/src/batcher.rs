@@ -8,7 +8,7 @@ use seawall_shared::problem::Problem;
 
 use crate::isolate::Scope;
 use crate::origins::no_answer;
-use crate::platform::{Signal, now_ms, sleep};
+use crate::platform::{Signal, now_ms};
 
 /// A batch leaves once nothing has joined it for a pause: 1 ms, and 1 ms more for this many entries in the last one.
 const ENTRIES_PER_PAUSE_MS: usize = 8;
@@ -27,6 +27,8 @@ pub type Answers<T> = Result<Vec<Result<T, Problem>>, Problem>;
 pub trait Job: 'static {
     type Entry;
     type Answer: Clone;
+    /// With this many entries a batch leaves at once, and the next one fills while the origin works.
+    const FULL: usize;
     /// The longest that a batch stays open while entries keep coming.
     const WINDOW_MS: u64;
     /// The longest from a batch's opening to its answers.
@@ -38,6 +40,7 @@ pub trait Job: 'static {
 struct Batch<J: Job> {
     opened_ms: u64,
     entries: RefCell<Vec<J::Entry>>,
+    full: Signal<()>,
     answers: Signal<Answers<J::Answer>>,
 }
 
@@ -65,6 +68,10 @@ impl<J: Job> Batcher<J> {
         let batch = self.batch_with_room(scope, entries.len());
         let places = batch.size()..batch.size() + entries.len();
         batch.entries.borrow_mut().extend(entries);
+        if batch.size() >= J::FULL {
+            self.close(&batch);
+            batch.full.set(());
+        }
         match batch.answers.wait(batch.opened_ms + J::BUDGET_MS + GRACE_MS).await {
             Some(Ok(answers)) => answers.get(places).map(<[_]>::to_vec).ok_or_else(no_answer),
             Some(Err(problem)) => Err(problem.clone()),
@@ -81,9 +88,14 @@ impl<J: Job> Batcher<J> {
         {
             return Rc::clone(batch);
         }
-        let batch = Rc::new(Batch { opened_ms: now_ms, entries: RefCell::default(), answers: Signal::default() });
+        let (entries, full, answers) = Default::default();
+        let batch = Rc::new(Batch { opened_ms: now_ms, entries, full, answers });
         scope.spawn(|scope| Rc::clone(self).fill_and_send(scope, Rc::clone(&batch)));
         Rc::clone(open.insert(batch))
+    }
+
+    fn close(&self, batch: &Rc<Batch<J>>) {
+        self.open.borrow_mut().take_if(|open| Rc::ptr_eq(open, batch));
     }
 
     async fn fill_and_send(self: Rc<Self>, scope: Scope, batch: Rc<Batch<J>>) {
@@ -92,12 +104,12 @@ impl<J: Job> Batcher<J> {
         let pause_ms = (1 + (load / ENTRIES_PER_PAUSE_MS) as u64).min(LONGEST_PAUSE_MS).min(J::WINDOW_MS);
         loop {
             let size = batch.size();
-            sleep(pause_ms).await;
-            if batch.size() == size || now_ms() + pause_ms > batch.opened_ms + J::WINDOW_MS {
+            let is_full = batch.full.wait(now_ms() + pause_ms).await.is_some();
+            if is_full || batch.size() == size || now_ms() + pause_ms > batch.opened_ms + J::WINDOW_MS {
                 break;
             }
         }
-        self.open.borrow_mut().take_if(|open| Rc::ptr_eq(open, &batch));
+        self.close(&batch);
         self.last_size.set(batch.size());
         self.last_sent_ms.set(now_ms());
         batch.answers.set(J::send(&scope, batch.entries.take(), batch.opened_ms + J::BUDGET_MS).await);

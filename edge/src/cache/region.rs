@@ -36,7 +36,7 @@ pub async fn get(scope: &Scope, key: &Key) -> Option<Snapshot> {
     let Label { value, born_ms, max_stale_ms } =
         serde_json::from_str(&url::decode(&stored.headers.get(LABEL_HEADER)?).ok()?).ok()?;
     let freshness = if matches!(key, Key::Count(_)) { COUNT } else { ITEM };
-    Some(Snapshot { value, body: stored.body.into(), born_ms, max_stale_ms, freshness })
+    Some(Snapshot { value, body: stored.blob(), born_ms, max_stale_ms, freshness })
 }
 
 pub async fn put(scope: &Scope, key: &Key, snapshot: &Snapshot) -> Option<()> {

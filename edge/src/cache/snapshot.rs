@@ -45,7 +45,7 @@ pub enum Value {
 /// A value as it was at some time.
 pub struct Snapshot {
     pub value: Value,
-    /// A buffer in JavaScript's memory, so that serving it copies nothing through wasm.
+    /// A blob in JavaScript's memory, so that serving it copies nothing through wasm.
     pub body: JsValue,
     /// When its age was 0, by the edge's clock.
     pub born_ms: u64,

@@ -87,7 +87,7 @@ async fn get(scope: &Scope, path: &str, headers: &[(&str, &str)]) -> Result<Fetc
 fn document(fetched: &Fetched) -> (Value, JsValue) {
     // A proxy that compresses the reply weakens its tag.
     let etag = fetched.headers.get("etag").map(|etag| etag.trim_start_matches("W/").to_owned());
-    (Value::Document { etag, bytes: fetched.body.byte_length() as usize }, fetched.body.clone().into())
+    (Value::Document { etag, bytes: fetched.body.byte_length() as usize }, fetched.blob())
 }
 
 fn members(fetched: &Fetched) -> String {

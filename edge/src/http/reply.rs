@@ -54,7 +54,7 @@ impl Reply {
         }
     }
 
-    /// `body` is a string or a buffer.
+    /// `body` is a string, a buffer or a blob.
     pub fn body(self, content_type: impl Into<Cow<'static, str>>, body: JsValue) -> Self {
         Self { body, ..self.header("content-type", content_type) }
     }

@@ -28,6 +28,7 @@ pub struct Likes;
 impl Job for Likes {
     type Entry = Click;
     type Answer = Outcome;
+    const FULL: usize = 128;
     const WINDOW_MS: u64 = 50;
     const BUDGET_MS: u64 = 2 * PROBE_MS + LIKE_MS + 500;
 

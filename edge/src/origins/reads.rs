@@ -1,6 +1,7 @@
 //! Calls that change nothing, and so go on to the next origin at any failure.
 
 use seawall_shared::ids::{Subject, User};
+use seawall_shared::limits::OPERATIONS_PER_BATCH;
 use seawall_shared::problem::Problem;
 use seawall_shared::wire::{self, CountBatch, CountQuery, CountReply, LikedBatch};
 
@@ -49,6 +50,7 @@ impl Job for Counts {
     type Entry = CountQuery;
     /// With the time at which the call left, from which the count's age runs on.
     type Answer = (CountReply, u64);
+    const FULL: usize = OPERATIONS_PER_BATCH;
     const WINDOW_MS: u64 = READ_WINDOW_MS;
     const BUDGET_MS: u64 = READ_BUDGET_MS;
 
@@ -65,6 +67,7 @@ pub struct OwnLikes;
 impl Job for OwnLikes {
     type Entry = (Subject, User);
     type Answer = bool;
+    const FULL: usize = OPERATIONS_PER_BATCH;
     const WINDOW_MS: u64 = READ_WINDOW_MS;
     const BUDGET_MS: u64 = READ_BUDGET_MS;
 

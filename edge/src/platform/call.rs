@@ -1,6 +1,6 @@
 //! HTTP calls with a time limit.
 
-use js_sys::{ArrayBuffer, Uint8Array};
+use js_sys::{Array, ArrayBuffer, Uint8Array};
 use serde::de::DeserializeOwned;
 use wasm_bindgen::JsValue;
 
@@ -52,6 +52,11 @@ impl Fetched {
 
     pub fn json<T: DeserializeOwned>(&self) -> Option<T> {
         serde_json::from_slice(&Uint8Array::new(&self.body).to_vec()).ok()
+    }
+
+    /// The body in a form that any number of replies can share. Each would make its own copy of a buffer.
+    pub fn blob(&self) -> JsValue {
+        js::Blob::new(&Array::of1(&self.body)).into()
     }
 
     pub fn number(&self, header: &str) -> Option<u64> {

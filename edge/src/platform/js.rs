@@ -1,7 +1,7 @@
 //! The runtime's own objects, bound directly. The `worker` crate's wrappers copy every part of a request and build
 //! headers one call at a time, which costs more than a cached read does.
 
-use js_sys::{ArrayBuffer, Function, Promise};
+use js_sys::{Array, ArrayBuffer, Function, Promise};
 use wasm_bindgen::prelude::*;
 
 #[wasm_bindgen]
@@ -23,6 +23,10 @@ extern "C" {
     pub fn headers(this: &Response) -> Headers;
     #[wasm_bindgen(method, catch, js_name = arrayBuffer)]
     pub async fn array_buffer(this: &Response) -> Result<ArrayBuffer, JsValue>;
+
+    pub type Blob;
+    #[wasm_bindgen(constructor)]
+    pub fn new(parts: &Array) -> Blob;
 
     pub type Headers;
     #[wasm_bindgen(constructor)]
