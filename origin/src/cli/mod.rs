@@ -1,0 +1,90 @@
+//! The `seawall` command.
+
+mod reconcile;
+mod serve;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Context;
+use clap::{Parser, Subcommand};
+use tracing::Level;
+
+use crate::config::{Config, LogConfig, LogFormat, LogLevel};
+use crate::stores::mysql::{Database, schema};
+
+/// Likes and hot reads that stay up, and exact, when one post goes viral.
+#[derive(Parser)]
+#[command(name = "seawall", version)]
+struct CommandLine {
+    /// The configuration file. A variable such as SEAWALL__SERVER__LISTEN overrides its key.
+    #[arg(long, global = true, env = "SEAWALL_CONFIG", default_value = "seawall.toml", value_name = "FILE")]
+    config: PathBuf,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the origin, until SIGTERM or Ctrl-C
+    Serve,
+    /// Create or upgrade the tables in MySQL
+    Migrate,
+    /// Compare Redis with MySQL and counts with rows, and mend what differs
+    Reconcile(reconcile::Options),
+}
+
+pub fn run_command_line() -> ExitCode {
+    let runtime = tokio::runtime::Runtime::new().context("cannot start the async runtime");
+    match runtime.and_then(|runtime| runtime.block_on(run(CommandLine::parse()))) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("seawall: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn run(line: CommandLine) -> anyhow::Result<()> {
+    // A server logs as it is configured to. A command that a person runs prints only warnings, as text.
+    let server_config = || Config::load(&line.config).inspect(|config| start_logging(&config.log));
+    let tool_config = || {
+        Config::load(&line.config)
+            .inspect(|_| start_logging(&LogConfig { level: LogLevel::Warn, format: LogFormat::Text }))
+    };
+    match line.command {
+        Command::Serve => serve::run(server_config()?).await,
+        Command::Migrate => migrate(&tool_config()?).await,
+        Command::Reconcile(options) => reconcile::run(&tool_config()?, options).await,
+    }
+}
+
+async fn migrate(config: &Config) -> anyhow::Result<()> {
+    let database = Database::new(&config.mysql.url, config.mysql.ca_file.as_deref()).context("mysql.url")?;
+    match schema::migrate(&database).await? {
+        found if found >= schema::VERSION => println!("The schema is up to date, at version {found}."),
+        found => println!("Migrated the schema from version {found} to {}.", schema::VERSION),
+    }
+    Ok(())
+}
+
+fn start_logging(config: &LogConfig) {
+    let level = match config.level {
+        LogLevel::Error => Level::ERROR,
+        LogLevel::Warn => Level::WARN,
+        LogLevel::Info => Level::INFO,
+        LogLevel::Debug => Level::DEBUG,
+    };
+    let logger = tracing_subscriber::fmt().with_max_level(level).with_target(false).with_writer(std::io::stderr);
+    match config.format {
+        LogFormat::Json => logger.json().flatten_event(true).init(),
+        LogFormat::Text => logger.init(),
+    }
+}
+
+/// A bar on standard error, which is drawn only on a terminal.
+fn progress_bar(template: &str) -> indicatif::ProgressBar {
+    let style =
+        indicatif::ProgressStyle::with_template(template).unwrap_or_else(|_| indicatif::ProgressStyle::default_bar());
+    indicatif::ProgressBar::no_length().with_style(style)
+}

@@ -1,0 +1,12 @@
+//! The origin's two ports.
+
+mod auth;
+mod connections;
+mod reply;
+mod request;
+mod router;
+mod routes;
+mod server;
+
+pub use auth::Gate;
+pub use server::Server;

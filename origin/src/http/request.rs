@@ -1,0 +1,127 @@
+//! Reading requests. Ids are taken from the raw URL by the same code as at the edge, so both refuse alike.
+
+use std::net::IpAddr;
+use std::ops::{Deref, RangeInclusive};
+use std::time::Duration;
+
+use axum::body::{Body, HttpBody};
+use axum::http::{HeaderMap, HeaderName, Uri};
+use http_body_util::BodyExt;
+use seawall_shared::ids::{Namespace, Subject};
+use seawall_shared::limits::OPERATIONS_PER_BATCH;
+use seawall_shared::problem::Problem;
+use seawall_shared::url;
+use serde::Deserialize;
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use crate::likes::lists::PageRequest;
+
+/// Room for the largest batch, even if most of its characters are escaped.
+pub const BATCH_BYTES: usize = 4 << 20;
+const BODY_TIMEOUT: Duration = Duration::from_secs(10);
+/// Bytes of request bodies in memory at once.
+static BODY_BUDGET: Semaphore = Semaphore::const_new(32 << 20);
+
+/// The address at the other end of the connection.
+#[derive(Clone, Copy)]
+pub struct Peer(pub IpAddr);
+
+pub fn header<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
+}
+
+pub fn last_segment(uri: &Uri) -> &str {
+    uri.path().rsplit('/').next().unwrap_or_default()
+}
+
+/// From a path that ends in `{ns}`.
+pub fn namespace(uri: &Uri) -> Result<Namespace, Problem> {
+    Namespace::parse(last_segment(uri))
+}
+
+/// From a path that ends in `{ns}/{id}`.
+pub fn subject(uri: &Uri) -> Result<Subject, Problem> {
+    url::subject(uri.path().rsplit('/').nth(1).unwrap_or_default(), last_segment(uri))
+}
+
+/// From a path that ends in `{ns}`, and `?id=a&id=b`.
+pub fn subjects(uri: &Uri) -> Result<Vec<Subject>, Problem> {
+    let ns = namespace(uri)?;
+    Ok(url::ids(uri.query().unwrap_or_default())?.into_iter().map(|id| Subject { ns: ns.clone(), id }).collect())
+}
+
+/// An empty value is the same as none.
+pub fn parameter(uri: &Uri, name: &str) -> Result<Option<String>, Problem> {
+    let value = url::values(uri.query().unwrap_or_default(), name).next().transpose()?;
+    Ok(value.filter(|value| !value.is_empty()).map(String::from))
+}
+
+pub fn number(uri: &Uri, name: &str, range: RangeInclusive<usize>) -> Result<Option<usize>, Problem> {
+    let out_of_range =
+        || Problem::bad_request(format!("{name} must be a whole number from {} to {}", range.start(), range.end()));
+    let read = |text: String| text.parse().ok().filter(|number| range.contains(number)).ok_or_else(out_of_range);
+    parameter(uri, name)?.map(read).transpose()
+}
+
+pub fn page(uri: &Uri, default_limit: usize, most: usize) -> Result<PageRequest, Problem> {
+    Ok(PageRequest {
+        limit: number(uri, "limit", 1..=most)?.unwrap_or(default_limit),
+        cursor: parameter(uri, "cursor")?,
+    })
+}
+
+pub fn check_batch_size(entries: usize) -> Result<(), Problem> {
+    match entries {
+        ..=OPERATIONS_PER_BATCH => Ok(()),
+        _ => Err(Problem::bad_request(format!(
+            "a batch takes at most {OPERATIONS_PER_BATCH} operations, and this one has {entries}"
+        ))),
+    }
+}
+
+/// A whole body, which counts against the budget for as long as it is held.
+pub struct Payload {
+    bytes: Vec<u8>,
+    _budget: SemaphorePermit<'static>,
+}
+
+impl Payload {
+    pub async fn read(mut body: Body, limit: usize) -> Result<Self, Problem> {
+        let announced = body.size_hint().exact().map(|bytes| bytes as usize);
+        let budget = BODY_BUDGET.try_acquire_many(announced.unwrap_or(limit).min(limit) as u32);
+        let budget = budget.map_err(|_| Problem::unavailable("the origin is receiving too much at once"))?;
+        let (mut bytes, mut received) = (Vec::with_capacity(announced.unwrap_or(0).min(limit)), 0);
+        // A client that is cut off while it sends never sees the reply, so somewhat more is read and thrown away.
+        let read = async {
+            while received <= 16 * limit
+                && let Some(frame) = body.frame().await
+            {
+                let chunk =
+                    frame.map_err(|_| Problem::bad_request("the body was cut short"))?.into_data().unwrap_or_default();
+                received += chunk.len();
+                bytes.extend_from_slice(if received <= limit { &chunk } else { &[] });
+            }
+            Ok(())
+        };
+        tokio::time::timeout(BODY_TIMEOUT, read)
+            .await
+            .unwrap_or(Err(Problem::new(408, "the body took more than 10 s to arrive")))?;
+        if received > limit {
+            return Err(Problem::new(413, format!("the body is larger than {limit} bytes")));
+        }
+        Ok(Self { bytes, _budget: budget })
+    }
+
+    pub fn json<'a, T: Deserialize<'a>>(&'a self) -> Result<T, Problem> {
+        serde_json::from_slice(&self.bytes)
+            .map_err(|error| Problem::bad_request(format!("the body is not the expected JSON: {error}")))
+    }
+}
+
+impl Deref for Payload {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.bytes
+    }
+}

@@ -1,0 +1,120 @@
+//! Every route, and what is done to every request and reply.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Instant;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::Request;
+use axum::http::header::{self, HeaderValue};
+use axum::http::{Method, StatusCode};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{delete, get, post, put};
+use hyper::body::Incoming;
+use seawall_shared::problem::Problem;
+use seawall_shared::{cors, freshness, url, wire};
+use tower_service::Service;
+
+use super::reply::Refusal;
+use super::request::Peer;
+use super::routes::{admin, edge, probes, public, service};
+use crate::app::App;
+
+fn public_routes() -> Router<Arc<App>> {
+    Router::new()
+        .route("/v1/likes/{ns}/{id}", put(public::set_like).delete(public::set_like))
+        .route("/v1/counts/{ns}/{id}", get(public::get_count))
+        .route("/v1/counts/{ns}", get(public::get_counts))
+        .route("/v1/me/liked/{ns}", get(public::get_liked))
+        .route("/v1/me/likes/{ns}", get(public::list_likes))
+        .route("/v1/top/{ns}", get(public::list_top))
+        .route("/v1/visitors", post(public::create_visitor))
+        .route("/v1/items/{ns}/{id}", get(public::get_item))
+        // For the site's own back end.
+        .route("/v1/batch/likes", post(service::set_likes))
+        .route("/v1/batch/read", post(service::read_page))
+        // For the edge.
+        .route(wire::LIKES_PATH, post(edge::set_likes))
+        .route(wire::COUNTS_PATH, post(edge::get_counts))
+        .route(wire::LIKED_PATH, post(edge::get_liked))
+        .route(&format!("{}/{{ns}}/{{id}}", wire::ITEMS_PATH), get(edge::get_item))
+}
+
+fn admin_routes() -> Router<Arc<App>> {
+    Router::new()
+        .route("/admin/items/{ns}/{id}", put(admin::put_item).delete(admin::delete_item))
+        .route("/admin/invalidate/{ns}/{id}", post(admin::invalidate_item))
+        .route("/admin/flush/{ns}", post(admin::flush_namespace))
+        .route("/admin/hot", get(admin::list_hot))
+        .route("/admin/hot/{ns}/{id}", put(admin::pin_key).delete(admin::unpin_key))
+        .route("/admin/likers/{ns}/{id}", get(admin::list_likers))
+        .route("/admin/users/{user}", delete(admin::remove_user))
+        .route("/admin/reconcile", post(admin::reconcile))
+        .route("/admin/status", get(admin::get_status))
+        .route("/metrics", get(admin::get_metrics))
+}
+
+/// One port's routes. The common steps are a plain function, since a stack of layers costs an allocation each.
+#[derive(Clone)]
+pub struct Port {
+    app: Arc<App>,
+    router: Router,
+    is_public: bool,
+}
+
+impl Port {
+    pub fn public(app: Arc<App>) -> Self {
+        Self::new(app, public_routes(), true)
+    }
+
+    pub fn admin(app: Arc<App>) -> Self {
+        Self::new(app, admin_routes(), false)
+    }
+
+    fn new(app: Arc<App>, routes: Router<Arc<App>>, is_public: bool) -> Self {
+        let router = routes
+            .route("/healthz", get(probes::check_health))
+            .route("/readyz", get(probes::check_readiness))
+            .fallback(async || Refusal(Problem::not_found("there is no such route")))
+            .method_not_allowed_fallback(async || Refusal(Problem::new(405, "this route does not take that method")));
+        Self { router: router.with_state(app.clone()), app, is_public }
+    }
+
+    pub async fn answer(&self, request: hyper::Request<Incoming>, peer: IpAddr) -> Response {
+        let (started_at, cors) = (Instant::now(), &self.app.gate.cors);
+        let allowed = cors.allow(super::request::header(request.headers(), &header::ORIGIN)).filter(|_| self.is_public);
+        let mut reply = self.route(request.map(Body::new), peer).await;
+
+        let (status, headers) = (reply.status(), reply.headers_mut());
+        headers.entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static(freshness::NEVER_CACHED));
+        headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+        if let Some(allowed) = allowed.and_then(|allowed| HeaderValue::from_str(allowed).ok()) {
+            headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, allowed);
+            headers.insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static(cors::EXPOSED_HEADERS));
+        }
+        if self.is_public {
+            if cors.varies() {
+                headers.insert(header::VARY, HeaderValue::from_static("Origin"));
+            }
+            self.app.metrics.count_reply(status.as_u16());
+            self.app.metrics.reply_seconds.observe(started_at.elapsed().as_secs_f64());
+        }
+        reply
+    }
+
+    async fn route(&self, mut request: Request, peer: IpAddr) -> Response {
+        if let Err(problem) = url::check_length(request.uri().path_and_query().map_or("", |target| target.as_str())) {
+            return Refusal(problem).into_response();
+        }
+        match *request.method() {
+            Method::OPTIONS if self.is_public => {
+                return (StatusCode::NO_CONTENT, cors::PREFLIGHT_HEADERS).into_response();
+            }
+            Method::POST => _ = request.extensions_mut().insert(Peer(peer)),
+            _ => {}
+        }
+        let Ok(reply) = self.router.clone().call(request).await;
+        reply
+    }
+}

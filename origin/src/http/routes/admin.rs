@@ -1,0 +1,142 @@
+//! The routes of the admin port.
+
+use axum::body::Body;
+use axum::http::{HeaderMap, Uri};
+use jiff::Timestamp;
+use seawall_shared::ids::{Subject, User};
+use seawall_shared::limits::ITEM_BYTES;
+use seawall_shared::problem::Problem;
+use seawall_shared::url;
+use serde::Serialize;
+use serde_json::json;
+
+use super::State;
+use crate::app::App;
+use crate::config::AdminScope::{self, Read, Write};
+use crate::hot::{Pin, Replicas, sample};
+use crate::http::reply::{self, Reply};
+use crate::http::request::{self, Payload};
+use crate::likes::lists;
+use crate::likes::reconciler::Scope;
+use crate::metrics;
+use crate::status::Status;
+use crate::support::clock;
+
+const MOST_RATE: usize = 1_000_000_000;
+
+pub async fn put_item(app: State, headers: HeaderMap, uri: Uri, body: Body) -> Reply {
+    let subject = subject(&app, &headers, &uri, Write)?;
+    app.items.write(&subject, Some(&Payload::read(body, ITEM_BYTES).await?)).await?;
+    Ok(reply::no_content())
+}
+
+pub async fn delete_item(app: State, headers: HeaderMap, uri: Uri) -> Reply {
+    app.items.write(&subject(&app, &headers, &uri, Write)?, None).await?;
+    Ok(reply::no_content())
+}
+
+pub async fn invalidate_item(app: State, headers: HeaderMap, uri: Uri) -> Reply {
+    app.items.invalidate(&subject(&app, &headers, &uri, Write)?).await?;
+    Ok(reply::no_content())
+}
+
+pub async fn flush_namespace(app: State, headers: HeaderMap, uri: Uri) -> Reply {
+    let (grant, ns) = (app.gate.admin.check(&headers, Write)?, request::namespace(&uri)?);
+    app.gate.namespace(&ns)?;
+    grant.covers(&ns)?;
+    app.items.flush(&ns).await?;
+    Ok(reply::no_content())
+}
+
+#[derive(Serialize)]
+struct HotKey<'a> {
+    #[serde(flatten)]
+    subject: &'a Subject,
+    rate: u64,
+    replicas: usize,
+    replicas_wanted: usize,
+    pinned: bool,
+    until: Option<Timestamp>,
+}
+
+pub async fn list_hot(app: State, headers: HeaderMap, uri: Uri) -> Reply {
+    let (grant, promoted) = (app.gate.admin.check(&headers, Read)?, app.hot.promoted());
+    let keys = promoted.iter().filter(|(subject, _)| grant.covers(&subject.ns).is_ok()).map(|(subject, hot)| HotKey {
+        subject,
+        rate: hot.rate,
+        replicas: Replicas::count(&app.stores.redis, hot),
+        replicas_wanted: hot.replicas_wanted(),
+        pinned: hot.pin.is_some(),
+        until: hot.pin.and_then(|pin| pin.until_ms).map(|ms| clock::timestamp(ms * 1_000)),
+    });
+    let mut keys: Vec<_> = keys.collect();
+    keys.sort_by_key(|key| (std::cmp::Reverse(key.rate), key.subject));
+    let mut body = json!({ "keys": keys });
+    if let Some(seconds) = request::number(&uri, "sample", 1..=5)? {
+        grant.covers_all()?;
+        body["redis"] = json!(sample::sample(&app.stores.redis, seconds as u64).await);
+    }
+    Ok(reply::json(&body))
+}
+
+pub async fn pin_key(app: State, headers: HeaderMap, uri: Uri) -> Reply {
+    let subject = subject(&app, &headers, &uri, Write)?;
+    let expected_rate = request::number(&uri, "rate", 0..=MOST_RATE)?.unwrap_or(0) as u64;
+    // An offset's plus sign that was not escaped has become a space.
+    let until = request::parameter(&uri, "until")?.map(|text| match text.replace(' ', "+").parse::<Timestamp>() {
+        Ok(until) if until > Timestamp::now() => Ok(until.as_millisecond() as u64),
+        Ok(_) => Err(Problem::bad_request("until is in the past")),
+        Err(_) => Err(Problem::bad_request("until must be an RFC 3339 time, such as 2030-01-01T02:00:00Z")),
+    });
+    app.hot.pin(&subject, Pin { expected_rate, until_ms: until.transpose()? }).await?;
+    // Every origin warms it within moments; this makes sure that Redis has it by the time of the reply.
+    _ = tokio::join!(app.items.cache.get(&subject), app.counts.read(std::slice::from_ref(&subject)));
+    Ok(reply::no_content())
+}
+
+pub async fn unpin_key(app: State, headers: HeaderMap, uri: Uri) -> Reply {
+    app.hot.unpin(&subject(&app, &headers, &uri, Write)?).await?;
+    Ok(reply::no_content())
+}
+
+pub async fn list_likers(app: State, headers: HeaderMap, uri: Uri) -> Reply {
+    let (subject, page) = (subject(&app, &headers, &uri, Read)?, request::page(&uri, 100, 1_000)?);
+    let (likers, next) = lists::likers_of(&app.stores.database, &subject, &page).await?;
+    Ok(reply::json(&json!({ "likers": likers, "next": next })))
+}
+
+pub async fn remove_user(app: State, headers: HeaderMap, uri: Uri) -> Reply {
+    app.gate.admin.check(&headers, Write)?.covers_all()?;
+    let visitor = match request::parameter(&uri, "visitor")? {
+        Some(text) => text.parse().map_err(|_| Problem::bad_request("visitor must be true or false"))?,
+        None => false,
+    };
+    let user = User::parse(&url::decode(request::last_segment(&uri))?, visitor)?;
+    Ok(reply::json(&json!({ "unliked": lists::remove_user(&app.stores, &app.writer, &user).await? })))
+}
+
+pub async fn reconcile(app: State, headers: HeaderMap) -> Reply {
+    app.gate.admin.check(&headers, Write)?.covers_all()?;
+    // As a task, so that a long run outlives a caller who gives up.
+    let reconciler = app.reconciler.clone();
+    let run = tokio::spawn(async move { reconciler.reconcile(Scope::default(), &|_, _| {}).await });
+    let report = run.await.map_err(|_| Problem::new(500, "the reconciler failed"))??;
+    Ok(reply::json(&report.ok_or(Problem::new(409, "a reconciliation is already running"))?))
+}
+
+pub async fn get_status(app: State, headers: HeaderMap) -> Reply {
+    app.gate.admin.check(&headers, Read)?;
+    Ok(reply::json(&Status::read(&app).await))
+}
+
+pub async fn get_metrics(app: State, headers: HeaderMap) -> Reply {
+    app.gate.admin.check(&headers, Read)?;
+    let text = metrics::render(&app, &Status::read(&app).await);
+    Ok(reply::with_type("application/openmetrics-text; version=1.0.0; charset=utf-8", text))
+}
+
+fn subject(app: &App, headers: &HeaderMap, uri: &Uri, scope: AdminScope) -> Result<Subject, Problem> {
+    let (grant, subject) = (app.gate.admin.check(headers, scope)?, request::subject(uri)?);
+    app.gate.declared(&subject)?;
+    grant.covers(&subject.ns).map(|()| subject)
+}

@@ -1,0 +1,103 @@
+//! The routes that the edge calls, for the public. `seawall_shared::wire` describes them.
+
+use std::time::Duration;
+
+use axum::extract::Request;
+use axum::http::{HeaderName, HeaderValue};
+use axum::response::{IntoResponse, Response};
+use seawall_shared::ids::Subject;
+use seawall_shared::problem::Problem;
+use seawall_shared::wire::{self, CountBatch, CountReply, LikeBatch, LikedBatch, Results};
+
+use super::{State, for_valid};
+use crate::app::App;
+use crate::config::{NamespaceConfig, ServiceScope};
+use crate::http::auth::{Feature, Grant};
+use crate::http::reply::{self, COUNT_CACHING, ITEM_CACHING, Refusal, Reply};
+use crate::http::request::{self, BATCH_BYTES, Payload, check_batch_size};
+use crate::support::clock;
+
+pub async fn set_likes(app: State, request: Request) -> Response {
+    let mut reply = apply_likes(&app, request)
+        .await
+        .unwrap_or_else(|refusal| ([(wire::UNAPPLIED_HEADER, HeaderValue::from_static("1"))], refusal).into_response());
+    reply.headers_mut().insert(wire::CLOCK_HEADER, clock::now_ms().into());
+    reply
+}
+
+/// After an error, nothing was applied.
+async fn apply_likes(app: &App, request: Request) -> Reply {
+    let (grant, body) = open(app, request).await?;
+    app.metrics.edge_like_calls.inc();
+    app.writer.admit()?;
+    let LikeBatch { deadline_ms, clicks } = body.json()?;
+    check_batch_size(clicks.len())?;
+    let patience = Duration::from_millis(deadline_ms.saturating_sub(clock::now_ms()));
+    if patience.is_zero() {
+        return Err(Refusal(Problem::unavailable("the batch reached the origin after its deadline")));
+    }
+    let clicks = clicks.into_iter().map(|click| {
+        app.gate.may_like(&click.subject, &click.user)?;
+        grant.covers(&click.subject.ns).map(|()| click)
+    });
+    Ok(reply::json(&Results { results: for_valid(clicks, |clicks| app.writer.write(clicks, Some(patience))).await? }))
+}
+
+pub async fn get_counts(app: State, request: Request) -> Reply {
+    let (grant, body) = open(&app, request).await?;
+    let CountBatch { queries } = body.json()?;
+    check_batch_size(queries.len())?;
+    let subjects = queries.into_iter().map(|query| {
+        admit(&app, grant, &query.subject, Feature::Counts)?;
+        app.hot.record_edge_hits(&query.subject, query.hits);
+        Ok(query.subject)
+    });
+    let results = for_valid(subjects, async |subjects: Vec<Subject>| {
+        let replies = subjects.iter().zip(app.counts.read(&subjects).await).map(|(subject, total)| {
+            let (total, max_stale_ms) = (total?, clock::millis(app.gate.namespace(&subject.ns)?.max_stale));
+            let cache_status = COUNT_CACHING.status(&total).to_str().unwrap_or_default().to_owned();
+            Ok(CountReply { count: total.value.count(), age_ms: total.age_ms, max_stale_ms, cache_status })
+        });
+        Ok(replies.collect())
+    });
+    Ok(reply::json(&Results { results: results.await? }))
+}
+
+pub async fn get_liked(app: State, request: Request) -> Reply {
+    let (grant, body) = open(&app, request).await?;
+    let LikedBatch { pairs } = body.json()?;
+    check_batch_size(pairs.len())?;
+    let pairs = pairs.into_iter().map(|pair| admit(&app, grant, &pair.0, Feature::Likes).map(|_| pair));
+    Ok(reply::json(&Results {
+        results: for_valid(pairs, async |pairs: Vec<_>| Ok(app.own_likes.read(&pairs).await)).await?,
+    }))
+}
+
+pub async fn get_item(app: State, request: Request) -> Reply {
+    let (head, _) = request.into_parts();
+    let (grant, subject) = (app.gate.service.check(&head.headers, ServiceScope::Edge)?, request::subject(&head.uri)?);
+    let max_stale_ms = clock::millis(admit(&app, grant, &subject, Feature::Items)?.max_stale);
+    let hits = request::header(&head.headers, &const { HeaderName::from_static(wire::HITS_HEADER) });
+    app.hot.record_edge_hits(&subject, hits.and_then(|hits| hits.parse().ok()).unwrap_or(0));
+
+    let item = app.items.cache.get(&subject).await?;
+    let mut reply = ITEM_CACHING.describe(reply::item(item.value.as_ref(), &head.headers), &item, false);
+    reply.headers_mut().insert(wire::AGE_HEADER, item.age_ms.into());
+    reply.headers_mut().insert(wire::MAX_STALE_HEADER, max_stale_ms.into());
+    Ok(reply)
+}
+
+async fn open(app: &App, request: Request) -> Result<(Grant<'_>, Payload), Problem> {
+    let grant = app.gate.service.check(request.headers(), ServiceScope::Edge)?;
+    Ok((grant, Payload::read(request.into_body(), BATCH_BYTES).await?))
+}
+
+fn admit<'a>(
+    app: &'a App,
+    grant: Grant<'_>,
+    subject: &Subject,
+    feature: Feature,
+) -> Result<&'a NamespaceConfig, Problem> {
+    let namespace = app.gate.public(subject, feature)?;
+    grant.covers(&subject.ns).map(|()| namespace)
+}

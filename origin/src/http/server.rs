@@ -1,0 +1,124 @@
+//! Accepting connections, and ending them gracefully.
+
+use std::convert::Infallible;
+use std::io::Write;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use seawall_shared::freshness::NEVER_CACHED;
+use seawall_shared::problem::{self, Problem};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::connections::{Connection, Connections};
+use super::router::Port;
+use crate::app::App;
+use crate::config::ServerConfig;
+
+/// Room for the longest URL and token, and some cookies.
+const HEAD_BYTES: usize = 40 * 1024;
+const ADMIN_CONNECTIONS: usize = 256;
+const LISTEN_BACKLOG: u32 = 4_096;
+const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(10);
+
+pub struct Server {
+    public: TcpListener,
+    admin: TcpListener,
+}
+
+impl Server {
+    pub fn bind(config: &ServerConfig) -> anyhow::Result<Self> {
+        let wanted = u64::from(config.max_connections.get()) + 2 * ADMIN_CONNECTIONS as u64;
+        if let Ok(allowed) = rlimit::increase_nofile_limit(wanted)
+            && allowed < wanted
+        {
+            tracing::warn!(allowed, wanted, "the limit on open files is too low for server.max_connections");
+        }
+        let listen =
+            |key: &str, address| listen(address).with_context(|| format!("server.{key}: cannot listen on {address}"));
+        Ok(Self { public: listen("listen", config.listen)?, admin: listen("admin_listen", config.admin_listen)? })
+    }
+
+    /// Serves until `stop`, and then until every request that was accepted has its answer.
+    pub async fn run(self, app: Arc<App>, stop: CancellationToken) {
+        let (tasks, most) = (TaskTracker::new(), app.config.server.max_connections.get() as usize);
+        tracing::info!(public = %app.config.server.listen, admin = %app.config.server.admin_listen, "listening");
+        tokio::join!(
+            accept(self.public, Port::public(app.clone()), most, &tasks, &stop),
+            accept(self.admin, Port::admin(app), ADMIN_CONNECTIONS, &tasks, &stop),
+        );
+        tasks.close();
+        _ = tokio::time::timeout(SHUTDOWN_PATIENCE, tasks.wait()).await;
+    }
+}
+
+fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.set_nodelay(true)?;
+    socket.bind(address)?;
+    socket.listen(LISTEN_BACKLOG)
+}
+
+async fn accept(listener: TcpListener, port: Port, most: usize, tasks: &TaskTracker, stop: &CancellationToken) {
+    let connections = Connections::new(most);
+    let accept = async {
+        loop {
+            match listener.accept().await {
+                Ok((stream, peer)) => match connections.admit() {
+                    Some(connection) => {
+                        _ = tasks.spawn(serve(stream, peer.ip(), port.clone(), connection, stop.child_token()))
+                    }
+                    None => turn_away(stream),
+                },
+                Err(error) => {
+                    tracing::warn!(%error, "failed at accepting a connection");
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                }
+            }
+        }
+    };
+    tokio::select! {
+        () = stop.cancelled() => {}
+        _ = connections.close_idle() => {}
+        () = accept => {}
+    }
+}
+
+async fn serve(stream: TcpStream, peer: IpAddr, port: Port, connection: Connection, stop: CancellationToken) {
+    let (port, connection) = (&port, &connection);
+    let service =
+        service_fn(
+            |request| async move { Ok::<_, Infallible>(connection.while_busy(port.answer(request, peer)).await) },
+        );
+    let mut http =
+        std::pin::pin!(http1::Builder::new().max_buf_size(HEAD_BYTES).serve_connection(TokioIo::new(stream), service));
+    tokio::select! {
+        biased;
+        _ = &mut http => {}
+        () = connection.must_close() => {}
+        () = stop.cancelled() => {
+            http.as_mut().graceful_shutdown();
+            _ = http.await;
+        }
+    }
+}
+
+/// A reply this short fits the socket's buffer, so refusing costs no task and no waiting.
+fn turn_away(stream: TcpStream) {
+    let body = Problem::unavailable("the origin has too many connections").to_json();
+    let head = format!(
+        "content-type: {}\r\ncache-control: {NEVER_CACHED}\r\ncontent-length: {}",
+        problem::CONTENT_TYPE,
+        body.len()
+    );
+    let reply =
+        format!("HTTP/1.1 503 Service Unavailable\r\nretry-after: 1\r\nconnection: close\r\n{head}\r\n\r\n{body}");
+    _ = stream.into_std().and_then(|mut stream| stream.write_all(reply.as_bytes()));
+}

@@ -1,0 +1,76 @@
+//! Items from the site's own tables, through a configured query with its own connections.
+
+use std::sync::Arc;
+
+use anyhow::ensure;
+use bytes::Bytes;
+use mysql_async::prelude::Queryable;
+use mysql_async::{Params, Value};
+use seawall_shared::ids::Id;
+
+use super::json;
+use crate::config::{MysqlConfig, SourceConfig};
+use crate::stores::mysql::{Database, Purpose, failure};
+use crate::stores::{StoreError, StoreResult};
+
+const PLACEHOLDER: &str = ":ids";
+
+pub struct Query {
+    pub database: Arc<Database>,
+    text: String,
+}
+
+impl Query {
+    pub async fn start(source: &SourceConfig, fallback: &MysqlConfig) -> anyhow::Result<Self> {
+        ensure!(
+            source.query.matches(PLACEHOLDER).count() == 1,
+            "the query must hold {PLACEHOLDER} once, as in \"WHERE id IN ({PLACEHOLDER})\""
+        );
+        let database = match &source.url {
+            Some(url) => Database::new(url, source.ca_file.as_deref())?,
+            None => Database::new(&fallback.url, fallback.ca_file.as_deref())?,
+        };
+        let query = Self { database, text: source.query.clone() };
+        match query.check().await {
+            Err(error) if error.is_outage() => {
+                tracing::warn!(%error, "starting without an item source, whose query is unchecked")
+            }
+            checked => checked?,
+        }
+        query.database.start_probing().await;
+        Ok(query)
+    }
+
+    /// Has MySQL prepare the query, without running it.
+    pub async fn check(&self) -> StoreResult<()> {
+        let mut connection = self.database.connect().await?;
+        let prepare = async { connection.prep(self.text_for(2)).await.map_err(failure) };
+        let statement = self.database.breaker.within(std::time::Duration::from_secs(5), prepare).await?;
+        let mut names: Vec<_> = statement.columns().iter().map(|column| column.name_str().into_owned()).collect();
+        names.sort();
+        let fault = if statement.num_params() != 2 {
+            format!("the query may have no parameter but {PLACEHOLDER}")
+        } else if !names.iter().any(|name| name.eq_ignore_ascii_case("id")) {
+            "the query must return a column named id".to_owned()
+        } else if let Some([twice, _]) = names.array_windows().find(|[a, b]| a == b) {
+            format!("the query returns two columns named {twice}")
+        } else {
+            return Ok(());
+        };
+        Err(StoreError::Refused("MySQL", fault))
+    }
+
+    /// A row counts under the id that it has. So when MySQL answers `sku1` with `SKU1`, `sku1` is not found, and
+    /// no copy arises that an invalidation of `SKU1` would miss.
+    pub async fn load(&self, ids: &[Id]) -> StoreResult<Vec<(Id, Bytes)>> {
+        // Rounding up keeps the number of prepared statements small.
+        let places = ids.len().next_power_of_two();
+        let params = Params::Positional(ids.iter().cycle().take(places).map(|id| Value::from(id.as_str())).collect());
+        let rows = self.database.query_prepared(Purpose::Items, &self.text_for(places), params).await?;
+        Ok(rows.iter().filter_map(json::from_row).collect())
+    }
+
+    fn text_for(&self, ids: usize) -> String {
+        self.text.replace(PLACEHOLDER, &vec!["?"; ids].join(","))
+    }
+}

@@ -1,0 +1,146 @@
+//! Lists of likes, from MySQL's indexes. A cursor names the last row that was given, so a page never repeats or
+//! skips a like because others came or went.
+
+use std::time::Duration;
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use jiff::Timestamp;
+use seawall_shared::ids::{Id, Namespace, Subject, User};
+use seawall_shared::keys::Lane;
+use seawall_shared::limits::OPERATIONS_PER_BATCH;
+use seawall_shared::problem::Problem;
+use seawall_shared::wire::Click;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{Writer, outbox};
+use crate::stores::mysql::{Database, Purpose, Row, Sql, sql};
+use crate::stores::{Reported, StoreResult, Stores, format};
+use crate::support::clock;
+
+const DRAIN_PATIENCE: Duration = Duration::from_secs(8);
+
+pub struct PageRequest {
+    pub limit: usize,
+    pub cursor: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct Like {
+    id: Id,
+    at: Timestamp,
+}
+
+#[derive(Serialize)]
+pub struct Liker {
+    user: String,
+    visitor: bool,
+    at: Timestamp,
+}
+
+/// Newest first.
+pub async fn likes_of(
+    database: &Database,
+    user: &User,
+    ns: &Namespace,
+    page: &PageRequest,
+) -> Result<(Vec<Like>, Option<String>), Problem> {
+    let mut sql =
+        sql!("SELECT liked_at,id FROM likes FORCE INDEX (by_user) WHERE ", &is_liked_by(user), " AND ns=", ns);
+    if let Some((at_us, id)) = page.after::<(u64, Id)>()? {
+        sql.push(&sql!(" AND (liked_at=", at_us, " AND id<", &id, " OR liked_at<", at_us, ")"));
+    }
+    sql.push(" ORDER BY liked_at DESC,id DESC");
+    let read = |mut row: Row| {
+        let (at_us, id) = (row.take::<u64>()?, row.id()?);
+        Ok(((at_us, id.clone()), Like { id, at: clock::timestamp(at_us) }))
+    };
+    page.fetch(database, sql, read).await
+}
+
+/// In the order of the table's key, which means nothing but is stable.
+pub async fn likers_of(
+    database: &Database,
+    subject: &Subject,
+    page: &PageRequest,
+) -> Result<(Vec<Liker>, Option<String>), Problem> {
+    let mut sql = sql!("SELECT lane,visitor,user,liked_at FROM likes FORCE INDEX (PRIMARY) WHERE liked=1 AND ");
+    sql.is_subject(subject);
+    if let Some((lane, user)) = page.after::<(Lane, User)>()? {
+        let (visitor, name) = (user.is_visitor(), user.name().as_bytes());
+        sql.push(&sql!(
+            " AND (lane=",
+            lane,
+            " AND (visitor=",
+            visitor,
+            " AND user>",
+            name,
+            " OR visitor>",
+            visitor,
+            ") OR lane>",
+            lane,
+            ")"
+        ));
+    }
+    sql.push(" ORDER BY lane,visitor,user");
+    let read = |mut row: Row| {
+        let (lane, user) = (row.take::<Lane>()?, row.user()?);
+        let liker =
+            Liker { user: user.name().to_owned(), visitor: user.is_visitor(), at: clock::timestamp(row.take()?) };
+        Ok(((lane, user), liker))
+    };
+    page.fetch(database, sql, read).await
+}
+
+/// Unlikes all that the user has liked, and returns how much that was. It can be repeated after a failure.
+pub async fn remove_user(stores: &Stores, writer: &Writer, user: &User) -> Result<usize, Problem> {
+    let (lane, mut removed) = ([stores.redis.keys.lane_of_user(user)], 0);
+    let liked = sql!(
+        "SELECT ns,id FROM likes FORCE INDEX (by_user) WHERE ",
+        &is_liked_by(user),
+        " LIMIT ",
+        OPERATIONS_PER_BATCH
+    );
+    loop {
+        // First for the likes that are still queued, and then for the unlikes of the round before.
+        outbox::drained(stores, &lane, DRAIN_PATIENCE).await?;
+        let unlike = |mut row: Row| Ok(Click { subject: row.subject()?, user: user.clone(), liked: false });
+        let clicks = stores.database.query(Purpose::Background, &liked, unlike).await?;
+        if clicks.is_empty() {
+            return Ok(removed);
+        }
+        removed += writer.write(clicks, None).await?.into_iter().collect::<Result<Vec<_>, _>>()?.len();
+    }
+}
+
+fn is_liked_by(user: &User) -> Sql {
+    sql!("user=", user.name().as_bytes(), " AND visitor=", user.is_visitor(), " AND liked=1")
+}
+
+impl PageRequest {
+    fn after<Key: DeserializeOwned>(&self) -> Result<Option<Key>, Problem> {
+        let read = |cursor: &String| format::decode(&URL_SAFE_NO_PAD.decode(cursor).ok()?).ok();
+        let key = self
+            .cursor
+            .as_ref()
+            .map(|cursor| read(cursor).ok_or(Problem::bad_request("the cursor is not one that this list gave")));
+        key.transpose()
+    }
+
+    async fn fetch<Key: Serialize, T>(
+        &self,
+        database: &Database,
+        mut sql: Sql,
+        read: impl FnMut(Row) -> StoreResult<(Key, T)>,
+    ) -> Result<(Vec<T>, Option<String>), Problem> {
+        let mut rows = database
+            .query(Purpose::Counts, sql.push(" LIMIT ").push(self.limit + 1), read)
+            .await
+            .reported("listing likes")?;
+        let has_more = rows.len() > self.limit;
+        rows.truncate(self.limit);
+        let next = rows.last().filter(|_| has_more).map(|(key, _)| URL_SAFE_NO_PAD.encode(format::encode(key)));
+        Ok((rows.into_iter().map(|(_, entry)| entry).collect(), next))
+    }
+}

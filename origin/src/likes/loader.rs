@@ -1,0 +1,143 @@
+//! Brings lanes of subjects from MySQL into Redis, which holds only those that were used lately.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashSet;
+use moka::sync::Cache;
+use parking_lot::Mutex;
+use seawall_shared::ids::User;
+use tokio::sync::Semaphore;
+
+use super::lanes::{self, Page};
+use super::{LaneChanges, SubjectLane, tables};
+use crate::stores::{Reported, StoreResult, Stores};
+use crate::support::batcher::{Batcher, Bounds};
+
+/// A lane with at most this many members is loaded while its first request waits.
+const SMALL_MEMBERS: u64 = 128;
+const LANES_PER_QUERY: usize = 256;
+/// One script call merges a page in about a millisecond, so Redis is never blocked.
+const PAGE_ROWS: usize = 500;
+/// A lane of more than one page is worth loading once it is used this often within `BUSY_WINDOW`.
+const BUSY_TOUCHES: u32 = 8;
+const BUSY_WINDOW: Duration = Duration::from_secs(10);
+const LARGE_LOADS_AT_ONCE: usize = 2;
+const LARGE_LOADS_WAITING: usize = 1_024;
+
+#[derive(Clone)]
+pub struct Loader {
+    inner: Arc<Inner>,
+    warming: Arc<Batcher<SubjectLane>>,
+}
+
+struct Inner {
+    stores: Stores,
+    touches: Cache<SubjectLane, u32>,
+    large: Mutex<HashSet<SubjectLane>>,
+    large_turns: Semaphore,
+}
+
+impl Loader {
+    pub fn new(stores: Stores) -> Self {
+        let inner = Arc::new(Inner {
+            stores,
+            touches: Cache::builder().max_capacity(4_096).time_to_live(BUSY_WINDOW).build(),
+            large: Mutex::default(),
+            large_turns: Semaphore::new(LARGE_LOADS_AT_ONCE),
+        });
+        let bounds = Bounds { batch_weight: LANES_PER_QUERY, queue_weight: 8_192, batches_at_once: 1 };
+        let warming = Batcher::new(bounds, {
+            let inner = inner.clone();
+            move |lanes| {
+                let inner = inner.clone();
+                async move { _ = inner.load(lanes).await }
+            }
+        });
+        Self { inner, warming }
+    }
+
+    /// Loads the small lanes now, and the busy large ones in the background. Fails only if MySQL does.
+    pub async fn load(&self, lanes: Vec<SubjectLane>) -> StoreResult<()> {
+        self.inner.load(lanes).await
+    }
+
+    /// The same, with nobody waiting. It is dropped under overload; the next reader asks again.
+    pub fn warm(&self, lane: SubjectLane) {
+        _ = self.warming.push(lane, 1);
+    }
+}
+
+impl Inner {
+    async fn load(self: &Arc<Self>, mut wanted: Vec<SubjectLane>) -> StoreResult<()> {
+        wanted.sort_unstable();
+        wanted.dedup();
+        for wanted in wanted.chunks(LANES_PER_QUERY) {
+            self.load_together(wanted).await.reported("loading likes")?;
+        }
+        Ok(())
+    }
+
+    async fn load_together(self: &Arc<Self>, wanted: &[SubjectLane]) -> StoreResult<()> {
+        let Stores { redis, database, .. } = &self.stores;
+        let fences = wanted.iter().zip(lanes::open(redis, wanted).await);
+        let (unloaded, fences): (Vec<_>, Vec<_>) =
+            fences.filter_map(|(lane, fence)| Some((lane, fence.ok()??))).unzip();
+        if unloaded.is_empty() {
+            return Ok(());
+        }
+        let mut sizes = tables::small_lanes(database, &unloaded, SMALL_MEMBERS).await?;
+        let mut pages = Vec::new();
+        for (key, fence) in unloaded.into_iter().zip(fences) {
+            let size = sizes.remove(key).unwrap_or_default();
+            if size.members <= SMALL_MEMBERS {
+                pages.push(Page {
+                    rows: LaneChanges { subject: key.0.clone(), lane: key.1, changes: size.rows },
+                    fence,
+                    next: None,
+                });
+            } else if size.members <= PAGE_ROWS as u64 || self.touch(key) >= BUSY_TOUCHES {
+                self.load_in_background(key);
+            }
+        }
+        lanes::load(redis, &pages).await;
+        Ok(())
+    }
+
+    fn touch(&self, key: &SubjectLane) -> u32 {
+        self.touches
+            .entry_by_ref(key)
+            .and_upsert_with(|seen| seen.map_or(0, |seen| *seen.value()).saturating_add(1))
+            .into_value()
+    }
+
+    fn load_in_background(self: &Arc<Self>, key: &SubjectLane) {
+        let mut large = self.large.lock();
+        if large.len() < LARGE_LOADS_WAITING && large.insert(key.clone()) {
+            let (this, key) = (self.clone(), key.clone());
+            tokio::spawn(async move {
+                let _turn = this.large_turns.acquire().await;
+                _ = this.load_in_pages(&key).await.reported("loading a large subject");
+                this.large.lock().remove(&key);
+            });
+        }
+    }
+
+    /// Goes on from wherever the head's cursor stands, and stops when another origin gets ahead.
+    async fn load_in_pages(&self, key: &SubjectLane) -> StoreResult<()> {
+        let Stores { redis, database, .. } = &self.stores;
+        let mut next_fence = lanes::open(redis, std::slice::from_ref(key)).await.pop().transpose()?.flatten();
+        while let Some(fence) = next_fence {
+            let (subject, lane) = key.clone();
+            let changes =
+                tables::page(database, &subject, lane, User::from_key(&fence.cursor).ok().as_ref(), PAGE_ROWS).await?;
+            let next = changes.get(PAGE_ROWS - 1).map(|last| last.user.key().to_owned());
+            next_fence = next.clone().map(|cursor| lanes::Fence { token: fence.token.clone(), cursor });
+            let page = Page { rows: LaneChanges { subject, lane, changes }, fence, next };
+            if lanes::load(redis, &[page]).await.pop().transpose()? != Some(true) {
+                break;
+            }
+        }
+        Ok(())
+    }
+}

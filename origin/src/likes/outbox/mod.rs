@@ -1,0 +1,95 @@
+//! Each lane's stream of accepted operations that MySQL may lack.
+
+mod relay;
+
+use std::time::Duration;
+
+use seawall_shared::keys::{Lane, LaneKey};
+
+pub use self::relay::Relay;
+use super::LaneChanges;
+use crate::stores::redis::{Call, Copies, Redis, Script, script};
+use crate::stores::{Reported, StoreError, StoreResult, Stores, format};
+use crate::support::{clock, unique_token};
+
+script!(TAKE, "allow-oom", "../../stores/redis/time.lua", "take.lua");
+script!(RELEASE, "allow-oom", "release.lua");
+script!(MEASURE, "no-writes", "../../stores/redis/time.lua", "oldest.lua", "measure.lua");
+
+/// A frozen or dead origin holds a lane back for this long.
+const LEASE: Duration = Duration::from_secs(4);
+
+/// Entries that one relay has the right to move on. A lease is for one batch, which is how origins share lanes.
+pub struct Lease {
+    pub lane: Lane,
+    token: String,
+    last_id: String,
+    pub operations: usize,
+    /// Whether a replica is known to hold these entries too.
+    pub copies: Copies,
+}
+
+/// Times are by the lane's own node.
+#[derive(Clone, Copy, Debug)]
+pub struct Backlog {
+    pub operations: u64,
+    pub oldest_ms: u64,
+    pub now_ms: u64,
+}
+
+pub async fn measure(redis: &Redis, lanes: &[Lane]) -> Vec<StoreResult<Backlog>> {
+    let replies = redis.run::<[u64; 3]>(lanes.iter().map(|lane| call(&MEASURE, redis, *lane)).collect()).await;
+    replies
+        .into_iter()
+        .map(|reply| reply.map(|[operations, oldest_ms, now_ms]| Backlog { operations, oldest_ms, now_ms }))
+        .collect()
+}
+
+/// Waits until all that these lanes have accepted so far is in MySQL.
+pub async fn drained(stores: &Stores, lanes: &[Lane], patience: Duration) -> StoreResult<()> {
+    let look = || async { measure(&stores.redis, lanes).await.into_iter().collect::<StoreResult<Vec<_>>>() };
+    let wait = async {
+        let start = look().await?;
+        while look().await?.iter().zip(&start).any(|(now, start)| now.operations > 0 && now.oldest_ms <= start.now_ms) {
+            tokio::time::sleep(Duration::from_millis(25)).await;
+        }
+        Ok(())
+    };
+    tokio::time::timeout(patience, wait).await.unwrap_or(Err(StoreError::TimedOut("the relay")))
+}
+
+async fn nonempty_lanes(redis: &Redis) -> Vec<Lane> {
+    let calls = redis.keys.lanes().map(|lane| Call::new(lane, "XLEN").arg(redis.keys.of_lane(LaneKey::Outbox, lane)));
+    let lengths = redis.run::<u64>(calls.collect()).await;
+    redis.keys.lanes().zip(lengths).filter(|(_, length)| matches!(length, Ok(1..))).map(|(lane, _)| lane).collect()
+}
+
+/// An entry that cannot be read stays where it is, and holds its lane back, until a release that can read it runs.
+async fn take(redis: &Redis, lanes: &[Lane], operations_each: usize) -> (Vec<Lease>, Vec<LaneChanges>) {
+    let token = unique_token();
+    let calls =
+        lanes.iter().map(|lane| call(&TAKE, redis, *lane).arg(&token).arg(clock::millis(LEASE)).arg(operations_each));
+    let replies = redis.run_replicated::<Option<(String, usize, Vec<u8>)>>(calls.collect()).await;
+    let (mut leases, mut groups) = (Vec::new(), Vec::new());
+    for (lane, reply) in lanes.iter().zip(replies) {
+        if let Ok((Some((last_id, operations, body)), copies)) = reply.reported("reading an outbox")
+            && let Ok(changes) = format::decode_all(&body).reported("reading an outbox")
+        {
+            leases.push(Lease { lane: *lane, token: token.clone(), last_id, operations, copies });
+            groups.extend(changes);
+        }
+    }
+    (leases, groups)
+}
+
+/// Whether each lease was still held.
+async fn release(redis: &Redis, leases: &[Lease], trim: bool) -> Vec<bool> {
+    let calls = leases.iter().map(|lease| {
+        call(&RELEASE, redis, lease.lane).arg(&lease.token).arg(trim.then_some((&lease.last_id, lease.operations)))
+    });
+    redis.run(calls.collect()).await.into_iter().map(|held| held.unwrap_or(false)).collect()
+}
+
+fn call(script: &'static Script, redis: &Redis, lane: Lane) -> Call {
+    script.call(lane, &[LaneKey::Outbox, LaneKey::OutboxState].map(|kind| redis.keys.of_lane(kind, lane)))
+}

@@ -1,0 +1,85 @@
+//! Drains the outboxes into MySQL.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use prometheus_client::metrics::counter::Counter;
+
+use super::{Lease, nonempty_lanes, release, take};
+use crate::counts::Totals;
+use crate::likes::tables::{self, Merging};
+use crate::likes::{LaneChanges, fold};
+use crate::repairs;
+use crate::stores::mysql::{Purpose, Sql};
+use crate::stores::redis::Copies;
+use crate::stores::{Reported, StoreResult, Stores};
+
+const LANES_PER_BATCH: usize = 16;
+const OPERATIONS_PER_BATCH: usize = 8_192;
+/// Until there is a backlog, this pause lets likes gather into one transaction.
+const PAUSE: Duration = Duration::from_millis(100);
+
+#[derive(Clone)]
+pub struct Relay {
+    pub stores: Stores,
+    pub totals: Arc<Totals>,
+    pub relayed: Counter,
+}
+
+impl Relay {
+    pub async fn run(self) {
+        loop {
+            if !self.relay_batch().await {
+                tokio::time::sleep(PAUSE).await;
+            }
+        }
+    }
+
+    /// Returns whether more is waiting.
+    async fn relay_batch(&self) -> bool {
+        let Stores { redis, database, .. } = &self.stores;
+        if !database.breaker.is_up() {
+            return false;
+        }
+        let waiting = nonempty_lanes(redis).await;
+        let lanes = fastrand::choose_multiple(waiting.iter().copied(), LANES_PER_BATCH);
+        let operations_each = OPERATIONS_PER_BATCH / lanes.len().max(1);
+        let (leases, groups) = take(redis, &lanes, operations_each).await;
+        if leases.is_empty() {
+            return false;
+        }
+        let groups = fold(groups);
+        let stored = self.store(&leases, &groups).await.reported("relaying likes").is_ok();
+        let held = release(redis, &leases, stored).await;
+        if !stored {
+            return false;
+        }
+        self.relayed.inc_by(leases.iter().map(|lease| lease.operations as u64).sum());
+
+        // Redis may have been wiped, and a subject loaded from MySQL just before this batch got there.
+        let lost: Vec<_> = leases.iter().zip(held).filter(|(_, held)| !held).map(|(lease, _)| lease.lane).collect();
+        if !lost.is_empty() {
+            let mut sql = Sql::default();
+            repairs::record_likes(&mut sql, groups.iter().filter(|group| lost.contains(&group.lane)));
+            _ = database.execute(Purpose::Background, &sql).await.reported("recording repairs");
+        }
+        waiting.len() > lanes.len() || leases.iter().any(|lease| lease.operations >= operations_each)
+    }
+
+    /// Does all that must be done before the entries may be trimmed.
+    async fn store(&self, leases: &[Lease], groups: &[LaneChanges]) -> StoreResult<()> {
+        let database = &self.stores.database;
+        // What no replica has, a failover could take from Redis after MySQL has committed it.
+        let repair = leases.iter().any(|lease| lease.copies != Copies::Replicated);
+        tables::merge(database, groups, Merging::in_background(repair)).await?;
+
+        // The origin that took these likes may have died before it recomputed their totals.
+        let failed = self.totals.refresh_or_repair(groups.iter().map(|group| group.subject.clone()).collect()).await;
+        if !failed.is_empty() {
+            let mut sql = Sql::default();
+            repairs::record(&mut sql, Duration::ZERO, failed);
+            database.execute(Purpose::Background, &sql).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,20 @@
+-- Leases the oldest entries of an outbox. KEYS: outbox, its state. ARGV: a token, the lease's length, how many
+-- operations are wanted. Returns {last id, operations, changes}, or nil if it is empty or leased.
+
+local now = now_ms()
+if tonumber(redis.call('HGET', KEYS[2], 'leased_until') or 0) > now then return nil end
+
+local last, size, bodies, step = nil, 0, {}, 1
+while size < tonumber(ARGV[3]) do
+  local entries = redis.call('XRANGE', KEYS[1], last and '(' .. last or '-', '+', 'COUNT', step)
+  if #entries == 0 then break end
+  for _, entry in ipairs(entries) do
+    last, size, bodies[#bodies + 1] = entry[1], size + entry[2][2], entry[2][4]
+  end
+  -- Entries of the size seen so far would just fill the batch.
+  step = math.min(math.ceil((ARGV[3] - size) * #bodies / size), 2 * #bodies)
+end
+if not last then return nil end
+
+redis.call('HSET', KEYS[2], 'lease', ARGV[1], 'leased_until', now + ARGV[2])
+return { last, size, table.concat(bodies) }

@@ -1,0 +1,93 @@
+//! The state of the whole system as one origin sees it: the body of `/admin/status`.
+
+use std::collections::BTreeMap;
+
+use seawall_shared::ids::Namespace;
+use serde::Serialize;
+
+use crate::app::App;
+use crate::likes::outbox;
+use crate::likes::reconciler::Report;
+use crate::repairs;
+use crate::stores::StoreResult;
+use crate::stores::breaker::Breaker;
+
+/// `None` means that an outage hides the value.
+#[derive(Serialize)]
+pub struct Status {
+    pub version: &'static str,
+    /// 0 only when no operation or repair is waiting anywhere.
+    pub backlog: Option<u64>,
+    pub oldest_ms: Option<u64>,
+    pub outbox: Option<u64>,
+    pub outbox_limit: u64,
+    pub repairs: Option<u64>,
+    pub lanes_down: u32,
+    pub redis: Vec<Primary>,
+    pub mysql: Server,
+    pub sources: BTreeMap<Namespace, Server>,
+    pub last_reconcile: Option<Report>,
+}
+
+#[derive(Serialize)]
+pub struct Primary {
+    pub address: String,
+    pub up: bool,
+    pub lanes: usize,
+    pub replicas: usize,
+    pub used_bytes: u64,
+    pub commands: u64,
+}
+
+#[derive(Serialize)]
+pub struct Server {
+    pub address: String,
+    pub up: bool,
+}
+
+impl From<&Breaker> for Server {
+    fn from(breaker: &Breaker) -> Self {
+        Self { address: breaker.address.clone(), up: breaker.is_up() }
+    }
+}
+
+impl Status {
+    pub async fn read(app: &App) -> Self {
+        let (redis, database) = (&app.stores.redis, &app.stores.database);
+        // In the order in which work moves, so that nothing slips between the two looks.
+        let lanes = outbox::measure(redis, &redis.keys.lanes().collect::<Vec<_>>()).await;
+        let outbox = lanes.into_iter().collect::<StoreResult<Vec<_>>>().ok().map(|lanes| {
+            let oldest_ms = lanes.iter().map(|lane| lane.now_ms.saturating_sub(lane.oldest_ms)).max().unwrap_or(0);
+            (lanes.iter().map(|lane| lane.operations).sum::<u64>(), oldest_ms)
+        });
+        let (repairs, last_reconcile) = tokio::join!(repairs::pending(database), app.reconciler.last_report());
+        let repairs = repairs.ok();
+
+        let topology = redis.topology();
+        let primaries = topology.primaries.iter().enumerate().map(|(index, node)| {
+            let (Server { address, up }, vitals) = ((&node.breaker).into(), node.vitals());
+            let lanes = topology.lanes_of(index).count();
+            Primary {
+                address,
+                up,
+                lanes,
+                replicas: vitals.replicas,
+                used_bytes: vitals.used_bytes,
+                commands: vitals.commands,
+            }
+        });
+        Self {
+            version: env!("CARGO_PKG_VERSION"),
+            backlog: outbox.zip(repairs).map(|(outbox, repairs)| outbox.0 + repairs.0),
+            oldest_ms: outbox.zip(repairs).map(|(outbox, repairs)| outbox.1.max(repairs.1)),
+            outbox: outbox.map(|(operations, _)| operations),
+            outbox_limit: app.config.likes.outbox_limit.get(),
+            repairs: repairs.map(|(rows, _)| rows),
+            lanes_down: redis.keys.lanes().map(|lane| u32::from(!redis.is_up(lane))).sum(),
+            redis: primaries.collect(),
+            mysql: (&database.breaker).into(),
+            sources: app.items.queries().map(|(ns, query)| (ns.clone(), (&query.database.breaker).into())).collect(),
+            last_reconcile: last_reconcile.ok().flatten(),
+        }
+    }
+}

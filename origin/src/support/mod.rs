@@ -1,0 +1,39 @@
+//! Small mechanisms that know nothing of likes or items.
+
+pub mod batcher;
+pub mod clock;
+pub mod tasks;
+
+use seawall_shared::problem::Problem;
+
+/// A value that no other call, on any origin, will produce: 16 hex digits.
+pub fn unique_token() -> String {
+    format!("{:016x}", fastrand::u64(..))
+}
+
+/// Adds up to half again at random, so that keys written together do not expire together.
+pub fn jittered_ms(ttl: std::time::Duration) -> u64 {
+    let ms = clock::millis(ttl).max(1);
+    ms + fastrand::u64(..=ms / 2)
+}
+
+/// Collects values by key, in the order of the keys.
+pub fn grouped<K: Ord, V>(pairs: impl IntoIterator<Item = (K, V)>) -> std::collections::BTreeMap<K, Vec<V>> {
+    let mut groups = std::collections::BTreeMap::<K, Vec<V>>::new();
+    for (key, value) in pairs {
+        groups.entry(key).or_default().push(value);
+    }
+    groups
+}
+
+/// The result of a batch of one.
+pub fn only<T>(mut results: Vec<Result<T, Problem>>) -> Result<T, Problem> {
+    results.pop().unwrap_or_else(|| Err(Problem::unavailable("the request got no result")))
+}
+
+/// Property tests run from a fixed seed, so that a failure repeats.
+#[cfg(test)]
+pub fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
+}
