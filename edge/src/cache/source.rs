@@ -13,6 +13,9 @@ use crate::isolate::Scope;
 use crate::origins::{self, READ_BUDGET_MS, no_answer, refusal};
 use crate::platform::{Call, Fetched, now_ms};
 
+/// `Age` is rounded up to seconds, so it can make a fresh list look spent. Such a list is given this much life.
+const LEAST_LIFE_MS: u64 = 500;
+
 /// What the origin said.
 pub struct Loaded {
     pub snapshot: Snapshot,
@@ -73,11 +76,14 @@ async fn top(scope: &Scope, path: &str) -> Result<Loaded, Problem> {
     let directives = fetched.headers.get("cache-control").unwrap_or_default();
     let max_age = directives.split(',').find_map(|directive| directive.trim().strip_prefix("max-age=")?.parse().ok());
     let bound_ms = u64::saturating_mul(max_age.unwrap_or(0), 1_000);
-    let born_ms = fetched.sent_ms.saturating_sub(fetched.number("age").unwrap_or(0).saturating_mul(1_000));
+    let (members, stated_ms) = (members(&fetched), fetched.number("age").unwrap_or(0).saturating_mul(1_000));
+    let stale = members.contains("ttl=-");
+    let age_ms = if stale { stated_ms } else { stated_ms.min(bound_ms.saturating_sub(LEAST_LIFE_MS)) };
+    let born_ms = fetched.sent_ms.saturating_sub(age_ms);
     let (value, body) = document(&fetched);
     let freshness = Freshness { edge_refresh_ms: bound_ms, bound_ms, ..ITEM };
     let snapshot = Snapshot { value, body, born_ms, max_stale_ms: 0, freshness };
-    Ok(Loaded { snapshot, members: members(&fetched), stale: false })
+    Ok(Loaded { snapshot, members, stale })
 }
 
 async fn get(scope: &Scope, path: &str, headers: &[(&str, &str)]) -> Result<Fetched, Problem> {

@@ -30,6 +30,7 @@ impl<'a> Route<'a> {
     fn find(path: &'a str, demo: bool) -> Option<Self> {
         let segments: Vec<_> = path.splitn(6, '/').skip(1).collect();
         Some(match segments[..] {
+            ["v1", .., ""] => return None,
             ["v1", "likes", ns, id] => Self::Like { ns, id },
             ["v1", "counts", ns, id] => Self::Count { ns, id },
             ["v1", "counts", ns] => Self::Counts { ns },
@@ -63,13 +64,14 @@ pub async fn answer(scope: &Scope, request: &Request) -> Reply {
 async fn dispatch(scope: &Scope, request: &Request) -> Result<Reply, Problem> {
     url::check_length(request.target())?;
     let (path, query) = request.path_and_query();
-    let route = Route::find(path, scope.isolate.settings.demo).ok_or_else(|| Problem::not_found("no such route"))?;
     if request.method == "OPTIONS" {
         return Ok(PREFLIGHT_HEADERS.iter().fold(Reply::new(204), |reply, (name, value)| reply.header(name, *value)));
     }
+    let route = Route::find(path, scope.isolate.settings.demo);
+    let route = route.ok_or_else(|| Problem::not_found("there is no such route"))?;
     if !route.methods().contains(&request.method.as_str()) {
-        let allowed = route.methods().join(", ");
-        return Ok(Reply::problem(&Problem::new(405, format!("this route takes {allowed}"))).header("allow", allowed));
+        let refusal = Reply::problem(&Problem::new(405, "this route does not take that method"));
+        return Ok(refusal.header("allow", route.methods().join(",")));
     }
     match route {
         Route::Like { ns, id } => likes::set_like(scope, request, ns, id).await,
