@@ -34,12 +34,10 @@ impl Top {
     }
 
     pub async fn read(&self, ns: &Namespace) -> Result<Aged<Arc<[Ranked]>>, Problem> {
-        let sql = sql!(
-            "SELECT id,total FROM subjects FORCE INDEX (by_total) WHERE ns=",
-            ns,
-            " AND total>0 ORDER BY total DESC,id LIMIT ",
-            MOST_TOP
-        );
+        let sql = sql! {
+            "SELECT id,total FROM subjects FORCE INDEX (by_total) WHERE ns=", ns,
+            " AND total>0 ORDER BY total DESC,id LIMIT ", MOST_TOP,
+        };
         let (key, database) = ([Subject { ns: ns.clone(), id: Id::parse("top")? }], self.database.clone());
         let read = self.front.read(&key, None, |tickets| async move {
             let asked_at = Instant::now();

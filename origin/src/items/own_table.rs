@@ -20,13 +20,10 @@ pub async fn load(database: &Database, ns: &Namespace, ids: &[Id]) -> StoreResul
 
 pub fn write(subject: &Subject, body: Option<&[u8]>) -> Sql {
     match body {
-        Some(body) => sql!(
-            "INSERT INTO items (ns,id,body) VALUES (",
-            subject,
-            ",",
-            body,
-            ") AS new ON DUPLICATE KEY UPDATE body=new.body;"
-        ),
+        Some(body) => sql! {
+            "INSERT INTO items (ns,id,body) VALUES (", subject, ",", body,
+            ") AS new ON DUPLICATE KEY UPDATE body=new.body;",
+        },
         None => sql!("DELETE FROM items WHERE ns=", &subject.ns, " AND id=", &subject.id, ";"),
     }
 }
@@ -54,14 +51,9 @@ async fn build_filter(stores: &Stores, ns: &Namespace) -> StoreResult<()> {
     build.begin(count.into_iter().sum()).await?;
     let mut after = String::new();
     loop {
-        let page = sql!(
-            "SELECT id FROM items WHERE ns=",
-            ns,
-            " AND id>",
-            after.as_bytes(),
-            " ORDER BY id LIMIT ",
-            IDS_PER_PAGE
-        );
+        let page = sql! {
+            "SELECT id FROM items WHERE ns=", ns, " AND id>", after.as_bytes(), " ORDER BY id LIMIT ", IDS_PER_PAGE,
+        };
         let ids = database.query(Purpose::Background, &page, |mut row| row.id()).await?;
         let Some(last) = ids.last() else { return build.finish().await };
         after = last.to_string();

@@ -69,19 +69,10 @@ pub async fn likers_of(
     sql.is_subject(subject);
     if let Some((lane, user)) = page.after::<(Lane, User)>()? {
         let (visitor, name) = (user.is_visitor(), user.name().as_bytes());
-        sql.push(&sql!(
-            " AND (lane=",
-            lane,
-            " AND (visitor=",
-            visitor,
-            " AND user>",
-            name,
-            " OR visitor>",
-            visitor,
-            ") OR lane>",
-            lane,
-            ")"
-        ));
+        sql.push(&sql! {
+            " AND (lane=", lane, " AND (visitor=", visitor, " AND user>", name, " OR visitor>", visitor, ") OR lane>",
+            lane, ")",
+        });
     }
     sql.push(" ORDER BY lane,visitor,user");
     let read = |mut row: Row| {
@@ -96,12 +87,9 @@ pub async fn likers_of(
 /// Unlikes all that the user has liked, and returns how much that was. It can be repeated after a failure.
 pub async fn remove_user(stores: &Stores, writer: &Writer, user: &User) -> Result<usize, Problem> {
     let (lane, mut removed) = ([stores.redis.keys.lane_of_user(user)], 0);
-    let liked = sql!(
-        "SELECT ns,id FROM likes FORCE INDEX (by_user) WHERE ",
-        &is_liked_by(user),
-        " LIMIT ",
-        OPERATIONS_PER_BATCH
-    );
+    let liked = sql! {
+        "SELECT ns,id FROM likes FORCE INDEX (by_user) WHERE ", &is_liked_by(user), " LIMIT ", OPERATIONS_PER_BATCH,
+    };
     loop {
         // First for the likes that are still queued, and then for the unlikes of the round before.
         outbox::drained(stores, &lane, DRAIN_PATIENCE).await?;

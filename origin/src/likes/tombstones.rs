@@ -23,13 +23,11 @@ pub async fn expire_tombstones(stores: Stores, ttl: Duration) {
 
 async fn expire_some(stores: &Stores, ttl: Duration) -> StoreResult<usize> {
     let Stores { redis, database, .. } = stores;
-    let select = sql!(
+    let select = sql! {
         "SELECT version,ns,id,visitor,user FROM tombstones",
-        " WHERE version < FLOOR(UNIX_TIMESTAMP(NOW(6)) * 1000000) - ",
-        clock::millis(ttl) * 1_000,
-        " ORDER BY version LIMIT ",
-        PER_ROUND,
-    );
+        " WHERE version < FLOOR(UNIX_TIMESTAMP(NOW(6)) * 1000000) - ", clock::millis(ttl) * 1_000,
+        " ORDER BY version LIMIT ", PER_ROUND,
+    };
     let old = database.query(Purpose::Background, &select, |mut row| {
         let register = Register::new(false, row.take()?);
         Ok((row.subject()?, Change { user: row.user()?, register, at_us: 0 }))
@@ -49,16 +47,10 @@ async fn expire_some(stores: &Stores, ttl: Duration) -> StoreResult<usize> {
         let stored = lanes.get(&(group.subject.clone(), group.lane));
         group.changes.retain(|change| stored.and_then(|lane| lane.rows.get(&change.user)) == Some(&change.register));
         if !group.changes.is_empty() {
-            sql.push(&sql!(
-                "DELETE FROM likes WHERE ",
-                &is_member([&group]),
-                ";",
-                "UPDATE like_counts SET members=members-",
-                group.changes.len(),
-                " WHERE ",
-                &is_lane(&group.subject, group.lane),
-                ";",
-            ));
+            sql.for_any("DELETE FROM likes WHERE ", &is_member([&group]), "").push(&sql! {
+                "UPDATE like_counts SET members=members-", group.changes.len(), " WHERE ",
+                &is_lane(&group.subject, group.lane), ";",
+            });
         }
     }
     sql.push("DELETE FROM tombstones WHERE (version,ns,id,visitor,user) IN (");

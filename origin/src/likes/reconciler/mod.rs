@@ -74,12 +74,10 @@ impl Reconciler {
 
     async fn run_once(&self, scope: Scope, progress: Progress<'_>) -> StoreResult<Report> {
         let database = &self.stores.database;
-        let times = sql!(
-            "SELECT CAST(NOW(6) AS CHAR), CAST(last_start - INTERVAL ",
-            OVERLAP_SECONDS,
-            " SECOND AS CHAR) FROM jobs WHERE name=",
-            JOB.as_bytes(),
-        );
+        let times = sql! {
+            "SELECT CAST(NOW(6) AS CHAR), CAST(last_start - INTERVAL ", OVERLAP_SECONDS,
+            " SECOND AS CHAR) FROM jobs WHERE name=", JOB.as_bytes(),
+        };
         let times = database
             .query(Purpose::Background, &times, |mut row| Ok((row.take::<String>()?, row.take::<Option<String>>()?)));
         let (now, since) = times.await?.pop().unwrap_or_default();
@@ -104,14 +102,10 @@ impl Reconciler {
         tracing::info!(report.checked, report.repaired, report.busy, scope.dry_run, "reconciled");
         if !scope.dry_run {
             let text = serde_json::to_string(&report).unwrap_or_default();
-            let record = sql!(
-                "UPDATE jobs SET last_start=CAST(",
-                now.as_bytes(),
-                " AS DATETIME(6)), report=",
-                text.as_bytes(),
-                " WHERE name=",
-                JOB.as_bytes(),
-            );
+            let record = sql! {
+                "UPDATE jobs SET last_start=CAST(", now.as_bytes(), " AS DATETIME(6)), report=", text.as_bytes(),
+                " WHERE name=", JOB.as_bytes(),
+            };
             database.execute(Purpose::Background, &record).await?;
         }
         Ok(report)

@@ -107,16 +107,11 @@ impl<'a> Locked<'a> {
         keys.sort_unstable();
         let mut sql = sql!("INSERT INTO like_counts (ns,id,lane) VALUES ");
         sql.list(",", &keys, |sql, (subject, lane)| sql.push(&sql!("(", *subject, ",", *lane, ")")));
-        sql.push(
-            " ON DUPLICATE KEY UPDATE lane=lane; SELECT ns,id,lane,likes FROM like_counts FORCE INDEX (PRIMARY) WHERE ",
-        );
-        sql.list(" OR ", &keys, |sql, (subject, lane)| sql.push(&is_lane(subject, *lane)));
-        if groups.iter().any(|group| !group.changes.is_empty()) {
-            sql.push(
-                "; SELECT ns,id,lane,NULL,visitor,user,version,liked,liked_at FROM likes FORCE INDEX (PRIMARY) WHERE ",
-            );
-            sql.push(&is_member(groups));
-        }
+        sql.push(" ON DUPLICATE KEY UPDATE lane=lane;");
+        let locked: Vec<_> = keys.iter().map(|(subject, lane)| is_lane(subject, *lane)).collect();
+        sql.for_any("SELECT ns,id,lane,likes FROM like_counts FORCE INDEX (PRIMARY) WHERE ", &locked, "");
+        let rows = "SELECT ns,id,lane,NULL,visitor,user,version,liked,liked_at FROM likes FORCE INDEX (PRIMARY) WHERE ";
+        sql.for_any(rows, &is_member(groups), "");
         let (transaction, rows) = database.begin(purpose, &sql).await?;
 
         let mut lanes = HashMap::<SubjectLane, LockedLane>::default();

@@ -21,19 +21,19 @@ pub fn is_lane(subject: &Subject, lane: Lane) -> Sql {
     sql
 }
 
-/// A condition that matches the rows of `likes` for these changes' users. There must be at least one.
-pub fn is_member<'a>(groups: impl IntoIterator<Item = &'a LaneChanges>) -> Sql {
+/// Conditions that between them match the rows of `likes` for these changes' users.
+pub fn is_member<'a>(groups: impl IntoIterator<Item = &'a LaneChanges>) -> Vec<Sql> {
     let users_of = |group: &'a LaneChanges, visitor: bool| {
         let users = group.changes.iter().map(|change| &change.user).filter(move |user| user.is_visitor() == visitor);
         users.clone().next().map(|_| (group, visitor, users))
     };
     let parts = groups.into_iter().flat_map(|group| [false, true].map(|visitor| users_of(group, visitor))).flatten();
-    let mut sql = Sql::default();
-    sql.list(" OR ", parts, |sql, (group, visitor, users)| {
-        sql.push(&sql!(&is_lane(&group.subject, group.lane), " AND visitor=", visitor, " AND user IN "));
-        sql.tuple(users.map(|user: &User| user.name().as_bytes()))
+    let conditions = parts.map(|(group, visitor, users)| {
+        let mut sql = sql!(&is_lane(&group.subject, group.lane), " AND visitor=", visitor, " AND user IN ");
+        sql.tuple(users.map(|user: &User| user.name().as_bytes()));
+        sql
     });
-    sql
+    conditions.collect()
 }
 
 /// The columns `visitor,user,version,liked,liked_at`.

@@ -21,9 +21,11 @@ pub async fn registers(
     let sought = |user: &User| Change { user: user.clone(), register: Register::from_stamp(0), at_us: 0 };
     let (groups, _) =
         group_by_lane(pairs.iter().map(|(subject, user)| (subject, keys.lane_of_user(user), sought(user))));
-    let sql = sql!(
+    let mut sql = Sql::default();
+    sql.for_any(
         "SELECT ns,id,visitor,user,version,liked,liked_at FROM likes FORCE INDEX (PRIMARY) WHERE ",
-        &is_member(&groups)
+        &is_member(&groups),
+        "",
     );
     let rows = database.query(purpose, &sql, |mut row| {
         let (subject, change) = (row.subject()?, read_change(&mut row)?);
@@ -40,20 +42,21 @@ pub struct LaneSize {
     pub rows: Vec<Change>,
 }
 
-/// In one query: how large each lane is, and all the rows of those with at most `most` members.
+/// In one round trip: how large each lane is, and all the rows of those with at most `most` members.
 pub async fn small_lanes(
     database: &Database,
     lanes: &[&SubjectLane],
     most: u64,
 ) -> StoreResult<HashMap<SubjectLane, LaneSize>> {
-    let mut sql = sql!(
-        "SELECT c.ns,c.id,c.lane,c.members,visitor,user,version,liked,liked_at FROM (",
-        "SELECT * FROM like_counts FORCE INDEX (PRIMARY) WHERE "
-    );
-    sql.list(" OR ", lanes, |sql, (subject, lane)| sql.push(&is_lane(subject, *lane)));
+    let counts = "SELECT c.ns,c.id,c.lane,c.members,visitor,user,version,liked,liked_at \
+        FROM (SELECT * FROM like_counts FORCE INDEX (PRIMARY) WHERE ";
     // A NULL in the key keeps MySQL from reading a large lane's rows at all.
-    sql.push(") c LEFT JOIN likes l FORCE INDEX (PRIMARY) ON l.ns=c.ns AND l.id=c.id AND l.lane=IF(c.members<=");
-    sql.push(most).push(",c.lane,NULL)");
+    let rows = sql! {
+        ") c LEFT JOIN likes l FORCE INDEX (PRIMARY) ON l.ns=c.ns AND l.id=c.id",
+        " AND l.lane=IF(c.members<=", most, ",c.lane,NULL)",
+    };
+    let mut sql = Sql::default();
+    sql.for_any(counts, &lanes.iter().map(|(subject, lane)| is_lane(subject, *lane)).collect::<Vec<_>>(), &rows);
     let mut sizes = HashMap::<SubjectLane, LaneSize>::default();
     let read = database.query(Purpose::Likes, &sql, |mut row| {
         let size = sizes.entry((row.subject()?, row.take()?)).or_default();
@@ -75,10 +78,9 @@ pub async fn page(
     after: Option<&User>,
     limit: usize,
 ) -> StoreResult<Vec<Change>> {
-    let mut sql = sql!(
-        "SELECT visitor,user,version,liked,liked_at FROM likes FORCE INDEX (PRIMARY) WHERE ",
-        &is_lane(subject, lane)
-    );
+    let mut sql = sql! {
+        "SELECT visitor,user,version,liked,liked_at FROM likes FORCE INDEX (PRIMARY) WHERE ", &is_lane(subject, lane),
+    };
     if let Some(user) = after {
         let (visitor, name) = (user.is_visitor(), user.name().as_bytes());
         sql.push(&sql!(" AND (visitor=", visitor, " AND user>", name, " OR visitor>", visitor, ")"));
@@ -96,14 +98,10 @@ pub struct StoredCounts {
 
 /// A subject that nobody has liked is left out.
 pub async fn counts(database: &Database, subjects: &[&Subject]) -> StoreResult<HashMap<Subject, StoredCounts>> {
-    let mut wanted = Sql::default();
-    wanted.list(" OR ", subjects, |sql, subject| sql.is_subject(subject));
-    let sql = sql!(
-        "SELECT ns,id,lane,likes FROM like_counts FORCE INDEX (PRIMARY) WHERE ",
-        &wanted,
-        " UNION ALL SELECT ns,id,NULL,base FROM subjects FORCE INDEX (PRIMARY) WHERE ",
-        &wanted,
-    );
+    let wanted: Vec<_> = subjects.iter().map(|subject| sql!("ns=", &subject.ns, " AND id=", &subject.id)).collect();
+    let mut sql = Sql::default();
+    sql.for_any("SELECT ns,id,lane,likes FROM like_counts FORCE INDEX (PRIMARY) WHERE ", &wanted, "");
+    sql.for_any("SELECT ns,id,NULL,base FROM subjects FORCE INDEX (PRIMARY) WHERE ", &wanted, "");
     let mut counts = HashMap::<Subject, StoredCounts>::default();
     let read = database.query(Purpose::Counts, &sql, |mut row| {
         let stored = counts.entry(row.subject()?).or_default();

@@ -17,25 +17,12 @@ pub async fn exclusively<T>(
 ) -> StoreResult<Option<T>> {
     let holder = unique_token();
     let (name, holder) = (name.as_bytes(), holder.as_bytes());
-    let claim = sql!(
-        "INSERT IGNORE INTO jobs (name) VALUES (",
-        name,
-        ");",
-        "UPDATE jobs SET holder=",
-        holder,
-        ", held_until=NOW(6) + INTERVAL ",
-        LEASE_SECONDS,
-        " SECOND",
-        " WHERE name=",
-        name,
-        " AND (holder IS NULL OR holder=",
-        holder,
-        " OR held_until < NOW(6));",
-        "SELECT 1 FROM jobs WHERE name=",
-        name,
-        " AND holder=",
-        holder,
-    );
+    let claim = sql! {
+        "INSERT IGNORE INTO jobs (name) VALUES (", name, ");",
+        "UPDATE jobs SET holder=", holder, ", held_until=NOW(6) + INTERVAL ", LEASE_SECONDS, " SECOND", " WHERE name=",
+        name, " AND (holder IS NULL OR holder=", holder, " OR held_until < NOW(6));",
+        "SELECT 1 FROM jobs WHERE name=", name, " AND holder=", holder,
+    };
     let holds = || async { Ok(!database.query(Purpose::Background, &claim, |_| Ok(())).await?.is_empty()) };
     if !holds().await? {
         return Ok(None);

@@ -15,6 +15,8 @@ macro_rules! sql {
 }
 pub(crate) use sql;
 
+const CONDITIONS_PER_STATEMENT: usize = 32;
+
 #[derive(Clone, Debug, Default)]
 pub struct Sql(pub(super) String);
 
@@ -40,6 +42,17 @@ impl Sql {
     /// `(a,b,c)`. There must be at least one value.
     pub fn tuple(&mut self, values: impl IntoIterator<Item: Part>) -> &mut Self {
         self.push("(").list(",", values, |sql, value| sql.push(value)).push(")")
+    }
+
+    /// Statements that between them reach the rows which meet any of the conditions, each ended by `;`.
+    ///
+    /// MySQL tests every row that it finds against all of a statement's `OR`s, so one long statement would take
+    /// quadratic time.
+    pub fn for_any(&mut self, before: impl Part + Copy, conditions: &[Self], after: impl Part + Copy) -> &mut Self {
+        for conditions in conditions.chunks(CONDITIONS_PER_STATEMENT) {
+            self.push(before).list(" OR ", conditions, |sql, condition| sql.push(condition)).push(after).push(";");
+        }
+        self
     }
 
     /// `ns=… AND id=…`
