@@ -28,7 +28,7 @@ async function promotedAtMs(origin: Origin, id: string): Promise<number> {
   throw new Failure(`${origin.name} did not promote the hot key within ${GIVE_UP_MS} ms`);
 }
 
-/** Makes a new key hot amid distinct ones. Timing starts when the first origin has had its share of the threshold. */
+/** Makes a new key hot amid distinct ones. Its rate is above the threshold from its first read, so timing starts there. */
 async function timePromotion(origins: Origin[], seconds: number): Promise<LoadSample & { delayMs: number }> {
   const id = fresh();
   await origins[0].client.putItem(id, sampleItem(0));
@@ -41,7 +41,7 @@ async function timePromotion(origins: Origin[], seconds: number): Promise<LoadSa
   if (loads.some(({ startedMs, markedMs }) => markedMs === 0 || markedMs - startedMs > 1000)) {
     throw new Failure(`the hot key did not get ${THRESHOLD} reads in its first second`);
   }
-  const delayMs = Math.max(0, Math.max(...promotions) - Math.min(...loads.map((load) => load.markedMs)));
+  const delayMs = Math.max(...promotions) - Math.min(...loads.map((load) => load.startedMs));
   return { ...medians(loads), rate: sum([...noise, ...loads].map((load) => load.rate)), delayMs };
 }
 
