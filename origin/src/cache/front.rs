@@ -79,6 +79,12 @@ struct Entry<V> {
     epoch: u64,
 }
 
+impl<V> Entry<V> {
+    fn serves(&self, epoch: u64, at: Instant) -> bool {
+        self.epoch == epoch && at < self.serve_until
+    }
+}
+
 type Outcome<V> = Result<Fetched<V>, Problem>;
 type Waiters<V> = Vec<oneshot::Sender<Outcome<V>>>;
 
@@ -116,6 +122,13 @@ impl<V: Clone + Send + Sync + 'static> Front<V> {
         })
     }
 
+    /// A hit in memory, without the allocations of a batch.
+    pub fn hit(&self, subject: &Subject) -> Option<Aged<V>> {
+        let (epoch, now) = (self.epoch(subject), Instant::now());
+        let aged = self.memory.get(subject).filter(|entry| entry.serves(epoch, now))?.fetched.aged(now, Source::Memory);
+        self.rule.is_fresh(aged.age_ms).then_some(aged)
+    }
+
     /// One result for each subject. `fetch` gets those that nobody is fetching yet, and runs as a task of its own,
     /// so a reader who hangs up takes nobody with them.
     pub async fn read<F>(
@@ -132,9 +145,7 @@ impl<V: Clone + Send + Sync + 'static> Front<V> {
         for subject in subjects {
             let epoch = self.epoch(subject);
             match self.memory.get(subject) {
-                Some(entry) if entry.epoch == epoch && now < entry.serve_until => {
-                    results.push(Ok(entry.fetched.aged(now, Source::Memory)))
-                }
+                Some(entry) if entry.serves(epoch, now) => results.push(Ok(entry.fetched.aged(now, Source::Memory))),
                 last => {
                     let (waiter, outcome) = oneshot::channel();
                     tickets.extend(self.join(subject, epoch, Some(waiter)));
@@ -178,7 +189,7 @@ impl<V: Clone + Send + Sync + 'static> Front<V> {
         let soon = Instant::now() + REFRESH_AHEAD;
         let tickets = subjects.iter().filter_map(|subject| {
             let epoch = self.epoch(subject);
-            let lasts = self.memory.get(subject).is_some_and(|entry| entry.epoch == epoch && entry.serve_until > soon);
+            let lasts = self.memory.get(subject).is_some_and(|entry| entry.serves(epoch, soon));
             let is_off = self.policies.of(&subject.ns).memory_ttl.is_zero();
             if lasts || is_off { None } else { self.join(subject, epoch, None) }
         });
@@ -196,8 +207,8 @@ impl<V: Clone + Send + Sync + 'static> Front<V> {
         self.flushes.fetch_add(1, SeqCst);
     }
 
-    pub fn tally(&self, results: &[Result<Aged<V>, Problem>]) {
-        for aged in results.iter().flatten() {
+    pub fn tally<'a>(&self, reads: impl IntoIterator<Item = &'a Aged<V>>) {
+        for aged in reads {
             self.reads[if self.rule.is_fresh(aged.age_ms) { aged.source as usize } else { 3 }].inc();
         }
     }

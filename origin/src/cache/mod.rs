@@ -27,6 +27,7 @@ use crate::hot::{HotKeys, Replicas};
 use crate::repairs::Behind;
 use crate::stores::redis::{Copies, Redis};
 use crate::stores::{StoreResult, format};
+use crate::support::only;
 use crate::support::tasks::Tasks;
 
 /// What a loader returns: the bodies of those ids that exist. An error is never cached.
@@ -133,7 +134,11 @@ impl TieredCache {
 
     /// The item, or `None` if the loader does not have it.
     pub async fn get(&self, subject: &Subject) -> Result<Aged<Option<Item>>, Problem> {
-        crate::support::only(self.get_many(std::slice::from_ref(subject)).await)
+        let (Tiers { front, hot, .. }, subjects) = (&*self.tiers, std::slice::from_ref(subject));
+        let Some(item) = front.hit(subject) else { return only(Box::pin(self.get_many(subjects)).await) };
+        hot.record(subjects);
+        front.tally([&item]);
+        Ok(item)
     }
 
     /// One result for each subject, in order. Only the misses are loaded, together.
@@ -141,7 +146,7 @@ impl TieredCache {
         let tiers = &self.tiers;
         tiers.hot.record(subjects);
         let items = tiers.front.read(subjects, None, |tickets| tiers.clone().fetch(tickets)).await;
-        tiers.front.tally(&items);
+        tiers.front.tally(items.iter().flatten());
         items
     }
 

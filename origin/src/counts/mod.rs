@@ -20,7 +20,7 @@ use crate::cache::{Aged, Fetched, Front, Policies, Source, Ticket};
 use crate::hot::{HotKeys, Replicas};
 use crate::stores::Stores;
 use crate::stores::redis::{Call, Scatter};
-use crate::support::clock;
+use crate::support::{clock, only};
 
 /// A like's reply waits no longer than this for its count.
 const REPLY_WAIT: Duration = Duration::from_millis(1_000);
@@ -47,8 +47,16 @@ impl Counts {
     pub async fn read(self: &Arc<Self>, subjects: &[Subject]) -> Vec<Result<Aged<Total>, Problem>> {
         self.hot.record(subjects);
         let counts = self.front.read(subjects, None, |tickets| self.clone().fetch(tickets)).await;
-        self.front.tally(&counts);
+        self.front.tally(counts.iter().flatten());
         counts
+    }
+
+    pub async fn read_one(self: &Arc<Self>, subject: &Subject) -> Result<Aged<Total>, Problem> {
+        let subjects = std::slice::from_ref(subject);
+        let Some(total) = self.front.hit(subject) else { return only(Box::pin(self.read(subjects)).await) };
+        self.hot.record(subjects);
+        self.front.tally([&total]);
+        Ok(total)
     }
 
     /// The totals for the replies to likes. One that may be wrong is left out.

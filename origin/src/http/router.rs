@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use axum::Router;
 use axum::body::Body;
-use axum::extract::Request;
+use axum::extract::{Request, State};
 use axum::http::header::{self, HeaderValue};
 use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Response};
@@ -107,14 +107,26 @@ impl Port {
         if let Err(problem) = url::check_length(request.uri().path_and_query().map_or("", |target| target.as_str())) {
             return Refusal(problem).into_response();
         }
-        match *request.method() {
-            Method::OPTIONS if self.is_public => {
+        // The routes that take nearly all requests skip the router, whose boxing costs more than a cache hit does.
+        let app = || State(self.app.clone());
+        match (request.method(), subject_route(request.uri().path()).filter(|_| self.is_public)) {
+            (&Method::GET, Some("items")) => return public::get_item(app(), request).await.into_response(),
+            (&Method::GET, Some("counts")) => return public::get_count(app(), request).await.into_response(),
+            (&Method::PUT, Some("likes")) => return Box::pin(public::set_like(app(), request)).await.into_response(),
+            (&Method::OPTIONS, _) if self.is_public => {
                 return (StatusCode::NO_CONTENT, cors::PREFLIGHT_HEADERS).into_response();
             }
-            Method::POST => _ = request.extensions_mut().insert(Peer(peer)),
+            (&Method::POST, _) => _ = request.extensions_mut().insert(Peer(peer)),
             _ => {}
         }
         let Ok(reply) = self.router.clone().call(request).await;
         reply
     }
+}
+
+/// The `kind` of a path that is `/v1/{kind}/{ns}/{id}`.
+fn subject_route(path: &str) -> Option<&str> {
+    let (kind, subject) = path.strip_prefix("/v1/")?.split_once('/')?;
+    let (ns, id) = subject.split_once('/')?;
+    (!ns.is_empty() && !id.is_empty() && !id.contains('/')).then_some(kind)
 }

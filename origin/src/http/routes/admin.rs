@@ -90,7 +90,7 @@ pub async fn pin_key(app: State, headers: HeaderMap, uri: Uri) -> Reply {
     });
     app.hot.pin(&subject, Pin { expected_rate, until_ms: until.transpose()? }).await?;
     // Every origin warms it within moments; this makes sure that Redis has it by the time of the reply.
-    _ = tokio::join!(app.items.cache.get(&subject), app.counts.read(std::slice::from_ref(&subject)));
+    _ = tokio::join!(app.items.cache.get(&subject), app.counts.read_one(&subject));
     Ok(reply::no_content())
 }
 

@@ -1,7 +1,5 @@
 //! The routes that the edge serves too.
 
-use std::slice;
-
 use axum::Extension;
 use axum::extract::Request;
 use axum::http::{HeaderMap, Method};
@@ -39,7 +37,7 @@ pub async fn get_count(app: State, request: Request) -> Reply {
     let subject = request::subject(request.uri())?;
     app.gate.declared(&subject)?;
     let is_shared = app.gate.reader(request.headers(), &subject.ns, Feature::Counts)?;
-    let total = only(app.counts.read(slice::from_ref(&subject)).await)?;
+    let total = app.counts.read_one(&subject).await?;
     Ok(COUNT_CACHING.describe(reply::json(&Count { count: total.value.count() }), &total, is_shared))
 }
 
