@@ -34,6 +34,7 @@ const ENTRY_OVERHEAD_BYTES: usize = 400;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Source {
+    /// Also for a read that waited for another reader's fetch.
     Memory,
     Redis,
     Loader,
@@ -148,8 +149,9 @@ impl<V: Clone + Send + Sync + 'static> Front<V> {
                 Some(entry) if entry.serves(epoch, now) => results.push(Ok(entry.fetched.aged(now, Source::Memory))),
                 last => {
                     let (waiter, outcome) = oneshot::channel();
-                    tickets.extend(self.join(subject, epoch, Some(waiter)));
-                    waits.push((results.len(), outcome, last));
+                    let ticket = self.join(subject, epoch, Some(waiter));
+                    waits.push((results.len(), outcome, last, ticket.is_some()));
+                    tickets.extend(ticket);
                     results.push(Err(Problem::unavailable("no tier could answer in time")));
                 }
             }
@@ -158,11 +160,12 @@ impl<V: Clone + Send + Sync + 'static> Front<V> {
             tokio::spawn(fetch(tickets));
         }
 
-        for (index, outcome, last) in waits {
+        for (index, outcome, last, is_own_fetch) in waits {
             let outcome = tokio::time::timeout_at(deadline.unwrap_or(now + READER_PATIENCE), outcome).await;
             let aged = match (outcome, last) {
                 (Ok(Ok(Ok(fetched))), _) => {
-                    let source = fetched.source;
+                    // A reader who joined another's fetch cost the tiers behind this one nothing.
+                    let source = if is_own_fetch { fetched.source } else { Source::Memory };
                     Ok(fetched.aged(Instant::now(), source))
                 }
                 (_, Some(last)) => Ok(last.fetched.aged(Instant::now(), Source::Memory)),
@@ -172,9 +175,7 @@ impl<V: Clone + Send + Sync + 'static> Front<V> {
             results[index] = aged;
         }
         for (subject, result) in subjects.iter().zip(&mut results) {
-            if result.as_ref().is_ok_and(|aged| {
-                !self.rule.is_fresh(aged.age_ms) && !self.rule.is_usable(aged.age_ms, self.max_stale_ms(subject))
-            }) {
+            if result.as_ref().is_ok_and(|aged| self.is_too_stale(subject, aged.age_ms)) {
                 *result = Err(Problem::unavailable("a tier is unavailable, and the last good value is past max_stale"));
             }
         }
@@ -213,8 +214,9 @@ impl<V: Clone + Send + Sync + 'static> Front<V> {
         }
     }
 
-    fn max_stale_ms(&self, subject: &Subject) -> u64 {
-        clock::millis(self.policies.of(&subject.ns).max_stale)
+    fn is_too_stale(&self, subject: &Subject, age_ms: u64) -> bool {
+        !self.rule.is_fresh(age_ms)
+            && !self.rule.is_usable(age_ms, clock::millis(self.policies.of(&subject.ns).max_stale))
     }
 
     fn stripe(&self, subject: &Subject) -> &AtomicU64 {

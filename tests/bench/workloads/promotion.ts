@@ -12,11 +12,8 @@ const THRESHOLD = 1000;
 const POLL_MS = 10;
 const GIVE_UP_MS = 10_000;
 
-/** With no memory tier, what an origin's memory grows by under distinct keys bounds what its detector takes. */
-const config = { namespaces: { uncached: { items: "public", memory_ttl: "0s" } } };
-
-function distinctKeys(ns: string): Load {
-  return { path: `/v1/items/${ns}/${fresh()}${SLOT}`, status: 404, connections: 8 };
+function distinctKeys(): Load {
+  return { path: `/v1/items/posts/${fresh()}${SLOT}`, status: 404, connections: 8 };
 }
 
 /** When the origin first lists `id` as hot, by the wall clock. */
@@ -34,7 +31,7 @@ async function timePromotion(origins: Origin[], seconds: number): Promise<LoadSa
   await origins[0].client.putItem(id, sampleItem(0));
   const hot: Load = { path: `/v1/items/posts/${id}`, mark: THRESHOLD / origins.length, connections: 2, seconds };
   const [noise, loads, promotions] = await Promise.all([
-    Promise.all(origins.map((origin) => wrk(origin, { ...distinctKeys("posts"), seconds }))),
+    Promise.all(origins.map((origin) => wrk(origin, { ...distinctKeys(), seconds }))),
     Promise.all(origins.map((origin) => wrk(origin, hot))),
     Promise.all(origins.map((origin) => promotedAtMs(origin, id))),
   ]);
@@ -45,25 +42,28 @@ async function timePromotion(origins: Origin[], seconds: number): Promise<LoadSa
   return { ...medians(loads), rate: sum([...noise, ...loads].map((load) => load.rate)), delayMs };
 }
 
+/** With no room for cached items, what an origin's memory grows by under distinct keys bounds what its detector takes. */
+function detectorBytes(keys: number): Promise<number> {
+  return withRig({ config: { cache: { items_mb: 0 } } }, async ({ origin }) => {
+    const before = peakMemoryBytes(origin);
+    return (await wrk(origin, { ...distinctKeys(), limit: keys })).memoryBytes - before;
+  });
+}
+
 export const promotion: Benchmark = {
   title: "Promotion of a key on two origins, amid a million distinct keys",
   needs: ["wrk"],
-  run: (plan) =>
-    withRig({ origins: 2, config }, async ({ site: { origins } }) => {
-      const growths = await Promise.all(
-        origins.map(async (origin) => {
-          const before = peakMemoryBytes(origin);
-          const flood = await wrk(origin, { ...distinctKeys("uncached"), limit: plan.quick ? 50_000 : 1_000_000 });
-          return flood.memoryBytes - before;
-        }),
-      );
-      const [ours] = await alternate(plan, SECONDS, (seconds) => timePromotion(origins, Math.max(seconds, 2)));
-      return {
-        rates: [{ name: "Seawall, the hot key and distinct ones", unit: "reads", ...ours }],
-        figures: [
-          { name: "From the threshold to promotion", value: ours.delayMs, unit: "ms", atMost: 300 },
-          { name: "Memory growth under distinct keys", value: Math.max(...growths) / MEGABYTE, unit: "MB", atMost: 16 },
-        ],
-      };
-    }),
+  async run(plan) {
+    const growthBytes = await detectorBytes(plan.quick ? 50_000 : 1_000_000);
+    const [ours] = await withRig({ origins: 2 }, ({ site: { origins } }) =>
+      alternate(plan, SECONDS, (seconds) => timePromotion(origins, Math.max(seconds, 2))),
+    );
+    return {
+      rates: [{ name: "Seawall, the hot key and distinct ones", unit: "reads", ...ours }],
+      figures: [
+        { name: "From the threshold to promotion", value: ours.delayMs, unit: "ms", atMost: 300 },
+        { name: "Memory growth under distinct keys", value: growthBytes / MEGABYTE, unit: "MB", atMost: 16 },
+      ],
+    };
+  },
 };

@@ -34,6 +34,15 @@ async function updateItems({ site }: Rig, seconds: number, draw: () => string): 
   await together(count, update, count);
 }
 
+/** By MySQL's own count, which takes in the rows that the updates read too. */
+async function itemRowsRead({ site }: Rig): Promise<number> {
+  const [{ fetched }] = await site.sql<{ fetched: number }>(
+    `SELECT count_fetch AS fetched FROM performance_schema.table_io_waits_summary_by_table
+     WHERE object_schema = DATABASE() AND object_name = 'items'`,
+  );
+  return Number(fetched);
+}
+
 export const skewedReads: Benchmark = {
   title: "68% of reads on one item and the rest by Zipf, with 10 updates a second",
   needs: ["wrk"],
@@ -52,19 +61,19 @@ export const skewedReads: Benchmark = {
       const primaries = await redis.primaries();
       const counters = (): Promise<number[]> =>
         Promise.all([
-          origin.client.metric("seawall_reads_total", { kind: "item", tier: "mysql" }),
+          itemRowsRead(rig),
           origin.client.metric("seawall_mysql_queries_total", { purpose: "items" }),
           ...primaries.map(async (node) => Number((await node.info("stats")).total_commands_processed)),
         ]);
 
       const [ours] = await alternate(plan, SECONDS, async (seconds) => {
-        const [[sample], [reads, queries, ...commands]] = await withGrowth(counters, () =>
+        const [[sample], [rows, queries, ...commands]] = await withGrowth(counters, () =>
           Promise.all([wrk(origin, { path: PATH, values, seconds }), updateItems(rig, seconds, draw)]),
         );
         return {
           ...sample,
-          // One query may answer many reads, and a refresh is a query for none: the worse count is taken.
-          mysqlPercent: (100 * Math.max(reads, queries)) / sample.requests,
+          // A query may read several rows, or none: the worse count is taken.
+          mysqlPercent: (100 * Math.max(rows, queries)) / sample.requests,
           imbalance: (Math.max(...commands) * commands.length) / sum(commands),
         };
       });
