@@ -23,6 +23,7 @@ pub struct LikeMetrics {
 pub struct Metrics {
     pub likes: LikeMetrics,
     pub edge_like_calls: Counter,
+    pub edge_hits: Counter,
     pub relayed: Counter,
     pub repairs_retired: Counter,
     pub swept: Counter,
@@ -39,6 +40,7 @@ impl Default for Metrics {
         Self {
             likes: LikeMetrics { operations: Counter::default(), committed_directly: Counter::default(), batch_sizes },
             edge_like_calls: Counter::default(),
+            edge_hits: Counter::default(),
             relayed: Counter::default(),
             repairs_retired: Counter::default(),
             swept: Counter::default(),
@@ -76,6 +78,7 @@ pub fn render(app: &App, status: &Status) -> String {
         ),
         ("likes_relayed", "Operations moved out of the outboxes", &metrics.relayed),
         ("edge_like_calls", "Batches of likes received from edges", &metrics.edge_like_calls),
+        ("edge_hits", "Reads that edges answered themselves, as they report them", &metrics.edge_hits),
         ("repairs_retired", "Rows of repairs replayed into Redis", &metrics.repairs_retired),
         ("lanes_swept", "Lanes of subjects removed from Redis", &metrics.swept),
     ] {

@@ -91,6 +91,9 @@ impl Freshness {
 /// The `Cache-Control` of whatever depends on the viewer, of writes and of errors.
 pub const NEVER_CACHED: &str = "private, no-store";
 
+/// The `Cache-Control` of the like button's script.
+pub const BUTTON_CACHED: &str = "public, max-age=3600";
+
 /// Whether an `If-None-Match` header names `etag`. The comparison is weak, as RFC 9110 asks.
 pub fn etag_matches(if_none_match: &str, etag: &str) -> bool {
     if_none_match.split(',').map(str::trim).any(|tag| tag == "*" || tag.strip_prefix("W/").unwrap_or(tag) == etag)

@@ -11,6 +11,12 @@ pub mod token;
 pub mod url;
 pub mod wire;
 
+/// The `<seawall-like>` element, which both tiers serve at `/v1/button.js`.
+pub const BUTTON_JS: &str = include_str!("../assets/button.js");
+
+/// The `Content-Type` of [`BUTTON_JS`], and of any other script.
+pub const SCRIPT_TYPE: &str = "text/javascript; charset=utf-8";
+
 /// Property tests run from a fixed seed, so that a failure repeats.
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {

@@ -42,6 +42,9 @@ test("the stack serves, outlives a child, stops whole, and returns with its data
     () => /curl -X PUT .*Bearer (\S+)' (\S+)/.exec(dev.log()) ?? assert.fail("no curl line"),
   );
   assert.deepEqual((await call("PUT", url, { token })).json(), { liked: true, changed: true, count: 1 });
+  assert.ok(dev.log().includes(`${first.edge}/demo`));
+  assert.ok(dev.log().includes(`${first.origins[0].admin_url}/#token=${first.admin_token}`));
+  assert.equal((await call("GET", `${first.edge}/v1/items/posts/demo-feed`)).status, 200);
   assert.match(await refusal(...flags), /another \.\/x dev is using/);
 
   process.kill(first.redis[5].pid, "SIGKILL");

@@ -6,8 +6,9 @@ mod relay;
 mod visitors;
 
 use seawall_shared::cors::PREFLIGHT_HEADERS;
+use seawall_shared::freshness::BUTTON_CACHED;
 use seawall_shared::problem::Problem;
-use seawall_shared::url;
+use seawall_shared::{BUTTON_JS, SCRIPT_TYPE, url};
 
 use crate::http::{Reply, Request};
 use crate::isolate::Scope;
@@ -22,6 +23,7 @@ enum Route<'a> {
     Top { ns: &'a str },
     Item { ns: &'a str, id: &'a str },
     Visitors,
+    Button,
     Home,
     Demo,
 }
@@ -39,6 +41,7 @@ impl<'a> Route<'a> {
             ["v1", "top", ns] => Self::Top { ns },
             ["v1", "items", ns, id] => Self::Item { ns, id },
             ["v1", "visitors"] => Self::Visitors,
+            ["v1", "button.js"] => Self::Button,
             [""] if demo => Self::Home,
             _ if demo && relay::is_demo_path(path) => Self::Demo,
             _ => return None,
@@ -82,6 +85,7 @@ async fn dispatch(scope: &Scope, request: &Request) -> Result<Reply, Problem> {
         Route::Top { ns } => reads::list_top(scope, ns, query).await,
         Route::Item { ns, id } => reads::read_item(scope, request, ns, id).await,
         Route::Visitors => visitors::mint_visitor(scope, request).await,
+        Route::Button => Ok(Reply::new(200).body(SCRIPT_TYPE, BUTTON_JS.into()).header("cache-control", BUTTON_CACHED)),
         Route::Home => Ok(Reply::new(302).header("location", "/demo")),
         Route::Demo => relay::show_demo(scope, request).await,
     }

@@ -18,7 +18,7 @@ use tower_service::Service;
 
 use super::reply::Refusal;
 use super::request::Peer;
-use super::routes::{admin, edge, probes, public, service};
+use super::routes::{admin, edge, pages, probes, public, service};
 use crate::app::App;
 
 fn public_routes() -> Router<Arc<App>> {
@@ -31,6 +31,7 @@ fn public_routes() -> Router<Arc<App>> {
         .route("/v1/top/{ns}", get(public::list_top))
         .route("/v1/visitors", post(public::create_visitor))
         .route("/v1/items/{ns}/{id}", get(public::get_item))
+        .route("/v1/button.js", get(pages::get_button))
         // For the site's own back end.
         .route("/v1/batch/likes", post(service::set_likes))
         .route("/v1/batch/read", post(service::read_page))
@@ -53,6 +54,7 @@ fn admin_routes() -> Router<Arc<App>> {
         .route("/admin/reconcile", post(admin::reconcile))
         .route("/admin/status", get(admin::get_status))
         .route("/metrics", get(admin::get_metrics))
+        .merge(pages::dashboard())
 }
 
 /// One port's routes. The common steps are a plain function, since a stack of layers costs an allocation each.
@@ -65,7 +67,8 @@ pub struct Port {
 
 impl Port {
     pub fn public(app: Arc<App>) -> Self {
-        Self::new(app, public_routes(), true)
+        let demo = if app.config.server.demo { pages::demo() } else { Router::new() };
+        Self::new(app, public_routes().merge(demo), true)
     }
 
     pub fn admin(app: Arc<App>) -> Self {

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { parseArgs } from "node:util";
 import { ROOT, type Stack, startStack, userToken } from "../../stack/index.ts";
 import { TOOLCHAIN_BIN } from "../../stack/paths.ts";
+import { seedDemo } from "../demo/seed.ts";
 import { openDevFolder, writeJson } from "../dev-folder.ts";
 import { choiceFlag, integerFlag } from "../flags.ts";
 
@@ -51,6 +52,7 @@ export async function main(args: string[]): Promise<void> {
   for (const child of stack.processes()) {
     child.on("died", (cause) => console.log(`${child.name} ended (${cause}); the rest goes on. See ${child.logFile}`));
   }
+  await seedDemo(stack.site.client);
 
   const stopAsked = stopSignal();
   writeJson(stackFile, describe(stack));
@@ -70,7 +72,8 @@ async function stopSignal(): Promise<void> {
   clearInterval(keepAlive);
 }
 
-function describe({ edge, site, redis, mysql }: Stack): object {
+/** The contents of stack.json. */
+export function describe({ edge, site, redis, mysql }: Stack): object {
   return {
     edge: edge.url,
     origins: site.origins.map(({ url, adminUrl, pid }) => ({ url, admin_url: adminUrl, pid })),
@@ -95,6 +98,11 @@ Seawall is ready after ${process.uptime().toFixed(1)} s. Ctrl-C stops it.
   Redis    ${redis.urls[0]} (${redis.mode})
   MySQL    ${mysql.url}/${site.name}
   Folder   ${folder} (logs, and the tokens in stack.json)
+
+Open these, then run ./x surge to see a post go viral:
+
+  Demo       ${edge.url}/demo
+  Dashboard  ${site.origins[0].adminUrl}/#token=${site.secrets.admin}
 
 Like a post as the user alice:
 

@@ -49,7 +49,7 @@ pub async fn get_counts(app: State, request: Request) -> Reply {
     check_batch_size(queries.len())?;
     let subjects = queries.into_iter().map(|query| {
         admit(&app, grant, &query.subject, Feature::Counts)?;
-        app.hot.record_edge_hits(&query.subject, query.hits);
+        record_hits(&app, &query.subject, query.hits);
         Ok(query.subject)
     });
     let results = for_valid(subjects, async |subjects: Vec<Subject>| {
@@ -78,13 +78,18 @@ pub async fn get_item(app: State, request: Request) -> Reply {
     let (grant, subject) = (app.gate.service.check(&head.headers, ServiceScope::Edge)?, request::subject(&head.uri)?);
     let max_stale_ms = clock::millis(admit(&app, grant, &subject, Feature::Items)?.max_stale);
     let hits = request::header(&head.headers, &const { HeaderName::from_static(wire::HITS_HEADER) });
-    app.hot.record_edge_hits(&subject, hits.and_then(|hits| hits.parse().ok()).unwrap_or(0));
+    record_hits(&app, &subject, hits.and_then(|hits| hits.parse().ok()).unwrap_or(0));
 
     let item = app.items.cache.get(&subject).await?;
     let mut reply = ITEM_CACHING.describe(reply::item(item.value.as_ref(), &head.headers), &item, false);
     reply.headers_mut().insert(wire::AGE_HEADER, item.age_ms.into());
     reply.headers_mut().insert(wire::MAX_STALE_HEADER, max_stale_ms.into());
     Ok(reply)
+}
+
+fn record_hits(app: &App, subject: &Subject, hits: u32) {
+    app.hot.record_edge_hits(subject, hits);
+    app.metrics.edge_hits.inc_by(hits.into());
 }
 
 async fn open(app: &App, request: Request) -> Result<(Grant<'_>, Payload), Problem> {

@@ -2,6 +2,7 @@
 
 pub mod admin;
 pub mod edge;
+pub mod pages;
 pub mod probes;
 pub mod public;
 pub mod service;

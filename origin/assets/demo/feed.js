@@ -1,0 +1,53 @@
+// Shows the posts that the item `posts/demo-feed` lists.
+
+/** @typedef {{ title: string, text: string, hue: number }} Post */
+
+/** @type {Record<string, string>} */
+const TIERS = { isolate: "the edge", region: "the regional cache", origin: "the origin", redis: "Redis" };
+
+/** @type {(selector: string, root?: ParentNode) => HTMLElement} */
+const find = (selector, root = document) => /** @type {HTMLElement} */ (root.querySelector(selector));
+
+/** @param {string} text */
+function notify(text) {
+  Object.assign(find("#notice"), { textContent: text, hidden: !text });
+}
+
+/** @type {(id: string) => Promise<{ item: any, tier: string }>} */
+async function readItem(id) {
+  const reply = await fetch(`/v1/items/posts/${encodeURIComponent(id)}`, { cache: "no-store" });
+  const item = await reply.json();
+  if (!reply.ok) throw new Error(`posts/${id}: ${item.detail}`);
+  // Caches are listed from Redis outwards, so the last hit is the one that answered.
+  const hit = [...(reply.headers.get("cache-status") ?? "").matchAll(/seawall-(\w+); hit/g)].at(-1);
+  return { item, tier: hit ? TIERS[hit[1]] : "MySQL" };
+}
+
+/** @type {(id: string, index: number) => Promise<HTMLElement>} */
+async function loadPost(id, index) {
+  /** @type {{ item: Post, tier: string }} */
+  const { item, tier } = await readItem(id);
+  const card = find("article", document.importNode(/** @type {HTMLTemplateElement} */ (find("#post")).content, true));
+  card.style.setProperty("--hue", `${item.hue}`);
+  card.style.setProperty("--shift", `${(0.8 + index * 0.37) % 1}`);
+  find("h2", card).textContent = item.title;
+  for (const [at, text] of item.text.split("`").entries()) {
+    find("p", card).append(at % 2 ? Object.assign(document.createElement("code"), { textContent: text }) : text);
+  }
+  find("small", card).textContent = `Read from ${tier}`;
+  find("seawall-like", card).setAttribute("subject", id);
+  find("seawall-like", card).setAttribute("label", `Like: ${item.title}`);
+  return card;
+}
+
+document.addEventListener("seawall-change", () => notify(""));
+document.addEventListener("seawall-error", (event) => {
+  notify(`That click was not saved: ${/** @type {CustomEvent} */ (event).detail.message}`);
+});
+
+try {
+  const { item } = await readItem("demo-feed");
+  find("#feed").append(...(await Promise.all(item.posts.map(loadPost))));
+} catch (error) {
+  notify(`The sample posts, which ./x dev adds, could not be read (${/** @type {Error} */ (error).message}).`);
+}

@@ -1,0 +1,60 @@
+//! What browsers load: the like button, the demo feed and the dashboard. All of it is built into the binary.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY};
+use axum::response::IntoResponse;
+use axum::routing::{MethodRouter, get};
+use seawall_shared::freshness::BUTTON_CACHED;
+use seawall_shared::{BUTTON_JS, SCRIPT_TYPE};
+
+use crate::app::App;
+use crate::http::reply;
+
+const HTML: &str = "text/html; charset=utf-8";
+const CSS: &str = "text/css; charset=utf-8";
+const SVG: &str = "image/svg+xml";
+
+/// Ids and items come from users, and the dashboard holds an admin token. So nothing inline or foreign may load,
+/// and no script may turn text into markup.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+    base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
+
+macro_rules! asset {
+    ($content_type:expr, $path:literal) => {
+        file($content_type, include_str!(concat!("../../../assets/", $path)))
+    };
+}
+
+pub async fn get_button() -> impl IntoResponse {
+    ([(CACHE_CONTROL, BUTTON_CACHED)], reply::with_type(SCRIPT_TYPE, BUTTON_JS))
+}
+
+pub fn demo() -> Router<Arc<App>> {
+    Router::new()
+        .route("/demo", asset!(HTML, "demo/index.html"))
+        .route("/demo/feed.css", asset!(CSS, "demo/feed.css"))
+        .route("/demo/feed.js", asset!(SCRIPT_TYPE, "demo/feed.js"))
+        .nest("/demo", theme())
+}
+
+pub fn dashboard() -> Router<Arc<App>> {
+    Router::new()
+        .route("/", asset!(HTML, "dashboard/index.html"))
+        .route("/dashboard/dashboard.css", asset!(CSS, "dashboard/dashboard.css"))
+        .route("/dashboard/chart.js", asset!(SCRIPT_TYPE, "dashboard/chart.js"))
+        .route("/dashboard/main.js", asset!(SCRIPT_TYPE, "dashboard/main.js"))
+        .route("/dashboard/panels.js", asset!(SCRIPT_TYPE, "dashboard/panels.js"))
+        .route("/dashboard/sample.js", asset!(SCRIPT_TYPE, "dashboard/sample.js"))
+        .route("/dashboard/view.js", asset!(SCRIPT_TYPE, "dashboard/view.js"))
+        .nest("/dashboard", theme())
+}
+
+fn theme() -> Router<Arc<App>> {
+    Router::new().route("/theme.css", asset!(CSS, "theme.css")).route("/icon.svg", asset!(SVG, "icon.svg"))
+}
+
+fn file(content_type: &'static str, text: &'static str) -> MethodRouter<Arc<App>> {
+    get(async move || ([(CONTENT_SECURITY_POLICY, POLICY)], reply::with_type(content_type, text)))
+}

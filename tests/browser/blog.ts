@@ -1,0 +1,69 @@
+import { once } from "node:events";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
+import { after } from "node:test";
+import type { Page } from "playwright-core";
+import { eventuallyEqual, HOST } from "../stack/index.ts";
+
+/** A site on another web origin than the edge, which loads the button under a strict CSP. */
+export async function blogForFile(edgeUrl: string) {
+  let html = "";
+  const policy = `default-src 'none'; script-src ${edgeUrl}; connect-src ${edgeUrl}; style-src-attr 'unsafe-inline'; require-trusted-types-for 'script'`;
+  const server = createServer((_, reply) => {
+    reply.writeHead(200, { "content-type": "text/html; charset=utf-8", "content-security-policy": policy }).end(html);
+  }).listen(0, HOST);
+  await once(server, "listening");
+  after(() => server.close().closeAllConnections());
+
+  /** Shows `body` at `path`, and returns the API calls that the page makes from now on. */
+  return async (page: Page, body: string, { path = "/", script = "async" } = {}): Promise<Call[]> => {
+    const calls: Call[] = [];
+    page.on("request", (request) => {
+      const { pathname, searchParams } = new URL(request.url());
+      if (request.resourceType() !== "fetch" || request.method() === "OPTIONS") return;
+      calls.push({ route: `${request.method()} ${pathname}`, ids: searchParams.getAll("id") });
+    });
+    html = `<!doctype html><script src="${edgeUrl}/v1/button.js" ${script}></script>${body}`;
+    await page.goto(`http://${HOST}:${(server.address() as AddressInfo).port}${path}`);
+    return calls;
+  };
+}
+
+export interface Call {
+  route: string;
+  ids: string[];
+}
+
+export function likeButton(subject: string, attributes = ""): string {
+  return `<seawall-like ns="posts" subject="${subject}" ${attributes}></seawall-like>`;
+}
+
+/** What each button shows: its count, after a heart if it is pressed. */
+export function faces(page: Page): Promise<string[]> {
+  return page
+    .locator("seawall-like button")
+    .evaluateAll((buttons) => buttons.map((button) => (button.ariaPressed === "true" ? "♥" : "") + button.textContent));
+}
+
+export function untilFaces(page: Page, ...wanted: string[]): Promise<void> {
+  return eventuallyEqual(() => faces(page), wanted);
+}
+
+/** Collects the details of the events of one type. */
+export async function listen(page: Page, type: string): Promise<unknown[]> {
+  const details: unknown[] = [];
+  const name = `on_${type.replace("-", "_")}`;
+  await page.exposeFunction(name, (detail: unknown) => details.push(detail));
+  await page.evaluate(
+    (names) => addEventListener(names.type, (event) => Reflect.get(window, names.name)((event as CustomEvent).detail)),
+    { type, name },
+  );
+  return details;
+}
+
+/** Keeps the page's likes from leaving until the returned function is called. */
+export async function holdLikes(page: Page): Promise<() => void> {
+  const { promise, resolve } = Promise.withResolvers<void>();
+  await page.route("**/v1/likes/**", (route) => promise.then(() => route.continue()));
+  return resolve;
+}
