@@ -3,6 +3,7 @@
 
 use std::collections::hash_map::Entry as Slot;
 use std::hash::BuildHasher;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
@@ -26,6 +27,9 @@ const READER_PATIENCE: Duration = Duration::from_millis(1_500);
 const STALE_REST: Duration = Duration::from_millis(250);
 const REFRESH_AHEAD: Duration = Duration::from_millis(120);
 const MOST_FETCHES: usize = 16_384;
+/// A full cache turns down nearly every key that is read only now and then, and offering it one costs more than
+/// fetching it did. So only a sample of new keys is offered; one that is read often soon gets in.
+const OFFER_ONE_IN: u8 = 8;
 const EPOCH_STRIPES: usize = 4_096;
 /// What moka and the allocator add to an entry.
 const ENTRY_OVERHEAD_BYTES: usize = 400;
@@ -93,6 +97,7 @@ pub struct Front<V> {
     rule: Freshness,
     policies: Policies,
     memory: moka::sync::Cache<Subject, Entry<V>, RandomState>,
+    nearly_full_bytes: u64,
     /// An entry or a fetch counts only in the epoch in which the fetch began. Removing the entry would not do:
     /// a fetch that is under way would put the old value back. Keys share stripes, which keeps this bounded.
     epochs: Box<[AtomicU64]>,
@@ -115,6 +120,7 @@ impl<V: Clone + Send + Sync + 'static> Front<V> {
                 .max_capacity(memory_bytes)
                 .weigher(weigh)
                 .build_with_hasher(RandomState::default()),
+            nearly_full_bytes: memory_bytes - memory_bytes / 32,
             epochs: (0..EPOCH_STRIPES).map(|_| AtomicU64::new(0)).collect(),
             flushes: AtomicU64::new(0),
             hasher: RandomState::default(),
@@ -130,17 +136,14 @@ impl<V: Clone + Send + Sync + 'static> Front<V> {
         self.rule.is_fresh(aged.age_ms).then_some(aged)
     }
 
-    /// One result for each subject. `fetch` gets those that nobody is fetching yet, and runs as a task of its own,
-    /// so a reader who hangs up takes nobody with them.
-    pub async fn read<F>(
+    /// One result for each subject. `start_fetch` gets those that nobody is fetching yet. It must fetch them in
+    /// another task, so that a reader who hangs up takes nobody with them.
+    pub async fn read(
         self: &Arc<Self>,
         subjects: &[Subject],
         deadline: Option<Instant>,
-        fetch: impl FnOnce(Vec<Ticket<V>>) -> F,
-    ) -> Vec<Result<Aged<V>, Problem>>
-    where
-        F: Future<Output = ()> + Send + 'static,
-    {
+        start_fetch: impl FnOnce(Vec<Ticket<V>>),
+    ) -> Vec<Result<Aged<V>, Problem>> {
         let now = Instant::now();
         let (mut results, mut waits, mut tickets) = (Vec::with_capacity(subjects.len()), Vec::new(), Vec::new());
         for subject in subjects {
@@ -157,22 +160,26 @@ impl<V: Clone + Send + Sync + 'static> Front<V> {
             }
         }
         if !tickets.is_empty() {
-            tokio::spawn(fetch(tickets));
+            start_fetch(tickets);
         }
 
+        let mut patience = pin!(tokio::time::sleep_until(deadline.unwrap_or(now + READER_PATIENCE)));
         for (index, outcome, last, is_own_fetch) in waits {
-            let outcome = tokio::time::timeout_at(deadline.unwrap_or(now + READER_PATIENCE), outcome).await;
-            let aged = match (outcome, last) {
-                (Ok(Ok(Ok(fetched))), _) => {
+            let outcome = tokio::select! {
+                biased;
+                outcome = outcome => outcome.ok(),
+                () = &mut patience => None,
+            };
+            results[index] = match (outcome, last) {
+                (Some(Ok(fetched)), _) => {
                     // A reader who joined another's fetch cost the tiers behind this one nothing.
                     let source = if is_own_fetch { fetched.source } else { Source::Memory };
                     Ok(fetched.aged(Instant::now(), source))
                 }
                 (_, Some(last)) => Ok(last.fetched.aged(Instant::now(), Source::Memory)),
-                (Ok(Ok(Err(problem))), None) => Err(problem),
-                _ => continue,
+                (Some(Err(problem)), None) => Err(problem),
+                (None, None) => continue,
             };
-            results[index] = aged;
         }
         for (subject, result) in subjects.iter().zip(&mut results) {
             if result.as_ref().is_ok_and(|aged| self.is_too_stale(subject, aged.age_ms)) {
@@ -183,10 +190,7 @@ impl<V: Clone + Send + Sync + 'static> Front<V> {
     }
 
     /// Fetches those that are missing or about to run out, with nobody waiting.
-    pub fn refresh_ahead<F>(self: &Arc<Self>, subjects: &[Subject], fetch: impl FnOnce(Vec<Ticket<V>>) -> F)
-    where
-        F: Future<Output = ()> + Send + 'static,
-    {
+    pub fn refresh_ahead(self: &Arc<Self>, subjects: &[Subject], start_fetch: impl FnOnce(Vec<Ticket<V>>)) {
         let soon = Instant::now() + REFRESH_AHEAD;
         let tickets = subjects.iter().filter_map(|subject| {
             let epoch = self.epoch(subject);
@@ -196,7 +200,7 @@ impl<V: Clone + Send + Sync + 'static> Front<V> {
         });
         let tickets: Vec<_> = tickets.collect();
         if !tickets.is_empty() {
-            tokio::spawn(fetch(tickets));
+            start_fetch(tickets);
         }
     }
 
@@ -257,6 +261,10 @@ impl<V: Clone + Send + Sync + 'static> Front<V> {
     }
 
     fn remember(&self, subject: &Subject, epoch: u64, fetched: &Fetched<V>) {
+        let is_offered = self.memory.weighted_size() < self.nearly_full_bytes || fastrand::u8(..OFFER_ONE_IN) == 0;
+        if !is_offered && !self.memory.contains_key(subject) {
+            return;
+        }
         let memory_ttl = self.policies.of(&subject.ns).memory_ttl;
         let life = match self.rule.is_fresh(fetched.age_then_ms) {
             true => Duration::from_millis(self.rule.origin_limit_ms.saturating_sub(fetched.age_then_ms)),

@@ -145,7 +145,7 @@ impl TieredCache {
     pub async fn get_many(&self, subjects: &[Subject]) -> Vec<Result<Aged<Option<Item>>, Problem>> {
         let tiers = &self.tiers;
         tiers.hot.record(subjects);
-        let items = tiers.front.read(subjects, None, |tickets| tiers.clone().fetch(tickets)).await;
+        let items = tiers.front.read(subjects, None, |tickets| _ = tokio::spawn(tiers.clone().fetch(tickets))).await;
         tiers.front.tally(items.iter().flatten());
         items
     }
@@ -185,7 +185,7 @@ impl TieredCache {
         tasks.spawn(gossip::listen(tiers.redis.clone(), tiers.front.clone()));
         let warmed = tiers.clone();
         tasks.spawn(tiers.hot.clone().keep_warm(move |subjects| {
-            warmed.front.refresh_ahead(subjects, |tickets| warmed.clone().fetch(tickets));
+            warmed.front.refresh_ahead(subjects, |tickets| _ = tokio::spawn(warmed.clone().fetch(tickets)));
         }));
         Self { tiers, _tasks: Arc::new(tasks) }
     }

@@ -8,9 +8,10 @@ use seawall_shared::problem::Problem;
 use serde::Serialize;
 use tokio::time::Instant;
 
-use crate::cache::{Aged, Fetched, Front, Policies, Source};
+use crate::cache::{Aged, Fetched, Front, Policies, Source, Ticket};
 use crate::stores::Reported;
 use crate::stores::mysql::{Database, Purpose, sql};
+use crate::support::only;
 
 pub const MOST_TOP: usize = 100;
 const MEMORY_BYTES: u64 = 4 << 20;
@@ -39,7 +40,7 @@ impl Top {
             " AND total>0 ORDER BY total DESC,id LIMIT ", MOST_TOP,
         };
         let (key, database) = ([Subject { ns: ns.clone(), id: Id::parse("top")? }], self.database.clone());
-        let read = self.front.read(&key, None, |tickets| async move {
+        let fetch = |tickets: Vec<Ticket<_>>| async move {
             let asked_at = Instant::now();
             let rows = database
                 .query(Purpose::Counts, &sql, |mut row| Ok(Ranked { id: row.id()?, count: row.count()? }))
@@ -48,7 +49,7 @@ impl Top {
                 .reported("reading the top list")
                 .map(|rows| Fetched::new(rows.into(), Source::Loader, asked_at, 0));
             tickets.into_iter().for_each(|ticket| ticket.complete(list.clone().map_err(Problem::from)));
-        });
-        crate::support::only(read.await)
+        };
+        only(self.front.read(&key, None, |tickets| _ = tokio::spawn(fetch(tickets))).await)
     }
 }
