@@ -20,6 +20,8 @@ const OFTEN = { script: 'async data-refresh="2"' };
 async function postLikedBy(...users: string[]) {
   const id = fresh();
   await origin.likeAll(id, users);
+  // A page that read an older count would keep it until its next refresh.
+  await eventuallyEqual(() => origin.count(id), users.length);
   return id;
 }
 

@@ -92,7 +92,9 @@ test("./x surge promotes the demo post, and the dashboard shows it", async (cont
     ...["#likes", "#batches", "#redis"].map((card) => untilText(page, `${card} .headline`, /^[1-9]/)),
   ]);
   assert.match((await page.locator("#likes .line").last().getAttribute("d")) ?? "", /^M[\d.]+,[\d.]+ /);
-  const [, likes] = /(\d+) likes +0 failures +promoted.*\n\nThe surge is over/.exec(output) ?? assert.fail(output);
+  const [, reads, likes] =
+    /(\d+) reads +(\d+) likes +0 failures +promoted.*\n\nThe surge is over/.exec(output) ?? assert.fail(output);
+  assert.ok(Number(reads) > 600, "the crowd stopped once it had used its allowance of calls in flight");
   await eventuallyEqual(() => origin.count(VIRAL_POST), posts[0].likes + Number(likes));
 });
 

@@ -32,12 +32,17 @@ export class Crowd {
     const start = performance.now();
     const pace = async (share: number, send: (count: number) => Promise<unknown>): Promise<void> => {
       const calls = new Set<Promise<unknown>>();
-      for (let [last, owed, inFlight] = [start, 0, 0]; last - start < durationMs;) {
+      let last = start;
+      let owed = 0;
+      let inFlight = 0;
+      while (last - start < durationMs) {
         await sleep(TICK_MS);
         const now = performance.now();
         owed += (share * rate * Math.min(1, (now - start) / rampMs) * (now - last)) / 1_000;
+        last = now;
         const count = Math.min(Math.floor(owed), MOST_IN_FLIGHT - inFlight);
-        [last, owed, inFlight] = [now, owed % 1, inFlight + count];
+        owed %= 1;
+        inFlight += count;
         if (count === 0) continue;
         const call = send(count).then(() => {
           inFlight -= count;
