@@ -139,12 +139,14 @@ impl Redis {
             let (mut replies, mut repeats) = (Vec::with_capacity(sent.len()), Vec::new());
             for (index, position, lane, script) in sent {
                 match values.get_mut(position).map(std::mem::take).unwrap_or_default() {
-                    Value::ServerError(error) => match (Detour::of(&error), pipeline.cmd_iter().nth(position)) {
-                        (Some(detour), Some(command)) if manner.repeats_left > 0 => {
-                            repeats.push((detour, (index, Call { lane, command: command.clone(), script })));
+                    Value::ServerError(error) => {
+                        match (Detour::of(&error, &node.host), pipeline.cmd_iter().nth(position)) {
+                            (Some(detour), Some(command)) if manner.repeats_left > 0 => {
+                                repeats.push((detour, (index, Call { lane, command: command.clone(), script })));
+                            }
+                            _ => replies.push((index, Err(StoreError::Refused(NAME, error.to_string())))),
                         }
-                        _ => replies.push((index, Err(StoreError::Refused(NAME, error.to_string())))),
-                    },
+                    }
                     value => replies.push((index, Ok((value, copies)))),
                 }
             }
@@ -168,7 +170,7 @@ impl Redis {
             return self.send(node.clone(), calls, manner).await;
         };
         self.moved.notify_one();
-        match self.dialer.node(&address, &self.topology()).await {
+        match self.dialer.redirected_to(&address, &self.topology()).await {
             Ok(node) => self.send(node, calls, Manner { asking, ..manner }).await,
             Err(error) => calls.into_iter().map(|(index, _)| (index, Err(error.clone()))).collect(),
         }
@@ -200,14 +202,33 @@ enum Detour {
 }
 
 impl Detour {
-    fn of(error: &ServerError) -> Option<Self> {
+    /// A redirection without a host means the one that was asked.
+    fn of(error: &ServerError, asked_host: &str) -> Option<Self> {
         match error.code() {
             "NOSCRIPT" => Some(Self::LoadScript),
             code @ ("MOVED" | "ASK") => {
                 let (host, port) = error.details()?.split_once(' ')?.1.rsplit_once(':')?;
+                let host = if host.is_empty() { asked_host } else { host };
                 Some(Self::Elsewhere { address: (host.to_owned(), port.parse().ok()?), asking: code == "ASK" })
             }
             _ => None,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn redirection(reply: &[u8]) -> (topology::Address, bool) {
+        let Ok(Value::ServerError(error)) = redis::parse_redis_value(reply) else { panic!("not an error") };
+        let Some(Detour::Elsewhere { address, asking }) = Detour::of(&error, "asked") else { panic!("no redirection") };
+        (address, asking)
+    }
+
+    #[test]
+    fn a_redirection_without_a_host_stays_on_the_host() {
+        assert_eq!(redirection(b"-MOVED 512 other:7001\r\n"), (("other".into(), 7001), false));
+        assert_eq!(redirection(b"-ASK 512 :7002\r\n"), (("asked".into(), 7002), true));
     }
 }

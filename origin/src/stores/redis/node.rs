@@ -30,6 +30,7 @@ pub struct Vitals {
 
 pub struct Node {
     pub breaker: Breaker,
+    pub(super) host: String,
     client: Client,
     timeout: Duration,
     /// Carries every call that does not wait for a replica.
@@ -42,9 +43,10 @@ pub struct Node {
 
 impl Node {
     /// Returns after the first probe, and goes on probing until the node is dropped.
-    pub(super) async fn start(client: Client, timeout: Duration) -> Arc<Self> {
+    pub(super) async fn start(host: String, client: Client, timeout: Duration) -> Arc<Self> {
         let node = Arc::new(Self {
             breaker: Breaker::new(NAME, client.get_connection_info().addr().to_string()),
+            host,
             client,
             timeout,
             shared: tokio::sync::Mutex::default(),

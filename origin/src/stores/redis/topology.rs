@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use futures_util::FutureExt;
@@ -18,6 +18,8 @@ use crate::config::RedisConfig;
 use crate::stores::{StoreError, StoreResult};
 
 pub type Address = (String, u16);
+
+const STRANGER_IDLE_LIFE: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct Topology {
@@ -65,6 +67,8 @@ pub struct Dialer {
     template: ConnectionInfo,
     seeds: Vec<Address>,
     timeout: Duration,
+    /// Nodes that only redirections name, and when each last did. A new primary is one until it has a whole slot.
+    strangers: tokio::sync::Mutex<HashMap<Address, (Arc<Node>, Instant)>>,
 }
 
 impl Dialer {
@@ -84,16 +88,19 @@ impl Dialer {
                 Client::build_with_tls(template, certificates).context("redis.ca_file")?.get_connection_info().clone();
         }
         let template = template.set_tcp_settings(TcpSettings::default().set_nodelay(true));
-        Ok(Self { template, seeds, timeout: config.timeout })
+        Ok(Self { template, seeds, timeout: config.timeout, strangers: Default::default() })
     }
 
     /// Asks the cluster for its layout. Nodes that are still primaries keep their connections.
     pub async fn discover(&self, keys: &Keyspace, known: &Topology) -> StoreResult<Topology> {
+        if let Ok(mut strangers) = self.strangers.try_lock() {
+            strangers.retain(|_, (_, used_at)| used_at.elapsed() < STRANGER_IDLE_LIFE);
+        }
         let (ranges, is_cluster) = match self.ask_a_primary(known).await {
             Some(layout) => layout,
             None => {
-                let strangers = self.seeds.iter().filter(|seed| !known.members.contains(seed));
-                select_ok(known.members.iter().chain(strangers).map(|address| self.ask(address).boxed())).await?.0
+                let others = self.seeds.iter().filter(|seed| !known.members.contains(seed));
+                select_ok(known.members.iter().chain(others).map(|address| self.ask(address).boxed())).await?.0
             }
         };
         let distinct = |mut addresses: Vec<Address>| {
@@ -118,10 +125,24 @@ impl Dialer {
         })
     }
 
-    pub async fn node(&self, address: &Address, known: &Topology) -> StoreResult<Arc<Node>> {
+    /// Keeps a node that the layout lacks, so that a stream of redirections does not become one of connections.
+    pub async fn redirected_to(&self, address: &Address, known: &Topology) -> StoreResult<Arc<Node>> {
+        if let Some(node) = known.at(address) {
+            return Ok(node.clone());
+        }
+        let mut strangers = self.strangers.lock().await;
+        let node = match strangers.get(address) {
+            Some((node, _)) => node.clone(),
+            None => self.node(address, known).await?,
+        };
+        strangers.insert(address.clone(), (node.clone(), Instant::now()));
+        Ok(node)
+    }
+
+    async fn node(&self, address: &Address, known: &Topology) -> StoreResult<Arc<Node>> {
         match known.at(address) {
             Some(node) => Ok(node.clone()),
-            None => Ok(Node::start(self.client(address)?, self.timeout).await),
+            None => Ok(Node::start(address.0.clone(), self.client(address)?, self.timeout).await),
         }
     }
 
