@@ -12,7 +12,7 @@ use crate::likes::outbox::Relay;
 use crate::likes::reconciler::Reconciler;
 use crate::likes::{Loader, OwnLikes, Sweeper, Writer, expire_tombstones};
 use crate::metrics::Metrics;
-use crate::repairs::Replayer;
+use crate::repairs::{Replayer, Restarts};
 use crate::stores::Stores;
 use crate::support::tasks::Tasks;
 
@@ -45,7 +45,7 @@ impl App {
             policies: policies.clone(),
             memory_bytes: bytes(config.cache.items_mb),
         };
-        Ok(Arc::new(Self {
+        let app = Arc::new(Self {
             gate: Gate::new(&config)?,
             writer: Writer::new(stores.clone(), loader.clone(), counts.clone(), &config.likes, metrics.likes.clone()),
             own_likes: OwnLikes { stores: stores.clone(), loader },
@@ -61,7 +61,19 @@ impl App {
             metrics,
             stores,
             config,
-        }))
+        });
+        // No request may be answered from a lane before it has been checked.
+        app.restarts().look().await;
+        Ok(app)
+    }
+
+    fn restarts(&self) -> Restarts {
+        Restarts {
+            stores: self.stores.clone(),
+            totals: self.counts.totals.clone(),
+            items: self.items.cache.clone(),
+            namespaces: self.config.namespaces.keys().cloned().collect(),
+        }
     }
 
     /// Everything that an origin does besides answering. Every origin does all of it.
@@ -73,6 +85,7 @@ impl App {
         tasks.spawn(stores().behind.watch(stores().database));
         let retired = self.metrics.repairs_retired.clone();
         tasks.spawn(Replayer { stores: stores(), totals: totals(), items: self.items.cache.clone(), retired }.run());
+        tasks.spawn(self.restarts().run());
         tasks.spawn(Sweeper { redis: stores().redis, config: likes.clone(), swept: self.metrics.swept.clone() }.run());
         tasks.spawn(expire_tombstones(stores(), likes.tombstone_ttl));
         tasks.spawn(self.reconciler.clone().run_every(likes.reconcile_every));

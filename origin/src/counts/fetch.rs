@@ -57,7 +57,8 @@ impl Tiers {
         let values = get.gather::<Option<Vec<u8>>>(redis).await;
         let (mut missed, mut copies) = (Vec::new(), Vec::new());
         for (ticket, value) in tickets.into_iter().zip(values) {
-            let value = value.ok().flatten().unwrap_or_default();
+            let is_behind = self.stores.behind.lane(redis.keys.home_of(&ticket.subject));
+            let value = value.ok().flatten().filter(|_| !is_behind).unwrap_or_default();
             match self.believable(&value) {
                 Some(total) => {
                     copies.extend(vacancies.filled(&ticket.subject, &value));

@@ -20,14 +20,17 @@ const LOOK_EVERY: Duration = Duration::from_millis(100);
 #[derive(Default)]
 pub struct Behind {
     overdue: ArcSwap<Vec<Lane>>,
+    /// Those that may have come back from a disk, which no repair would show.
+    pub(super) unchecked: ArcSwap<Vec<Lane>>,
     pub(super) due: watch::Sender<Vec<Lane>>,
 }
 
 impl Behind {
     pub fn lane(&self, lane: Lane) -> bool {
-        self.overdue.load().contains(&lane)
+        self.overdue.load().contains(&lane) || self.unchecked.load().contains(&lane)
     }
 
+    /// Whether any repair is overdue.
     pub fn any(&self) -> bool {
         !self.overdue.load().is_empty()
     }

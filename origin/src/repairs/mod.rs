@@ -4,7 +4,9 @@
 mod behind;
 mod journal;
 mod replayer;
+mod restarts;
 
 pub use behind::Behind;
 pub use journal::{Repair, pending, record, record_likes, replayed};
 pub use replayer::Replayer;
+pub use restarts::Restarts;

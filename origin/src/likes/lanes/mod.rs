@@ -4,4 +4,4 @@ mod read;
 mod write;
 
 pub use read::{Head, heads, members};
-pub use write::{Accepted, Fence, Page, accept, forget, load, merge, open};
+pub use write::{Accepted, Fence, Page, accept, forget, load, merge, open, unload};

@@ -6,7 +6,7 @@
 --   loaded  all of MySQL's rows have been merged in
 --   likes   how many of the members that are present like the subject
 --   rev     counts the changes to the members; a head without it has none, and expires
---   forced  when a write was last accepted without loading, because MySQL was away
+--   forced  when a write was last accepted without loading, because MySQL was away, or the head was unloaded
 --
 -- A stamp is version * 2, plus 1 for an unlike. It is stored as the string that came in, since Lua would print it
 -- rounded.

@@ -1,3 +1,4 @@
+use seawall_shared::ids::Subject;
 use seawall_shared::keys::{Keyspace, Lane, LaneKey, SubjectKey, shard_of};
 use seawall_shared::register::Register;
 
@@ -10,6 +11,7 @@ script!(ACCEPT, "", "registers.lua", "accept.lua");
 script!(MERGE, "", "../../stores/redis/time.lua", "registers.lua", "merge.lua");
 script!(OPEN, "", "open.lua");
 script!(LOAD, "", "../../stores/redis/time.lua", "registers.lua", "load.lua");
+script!(UNLOAD, "allow-oom", "../../stores/redis/time.lua", "unload.lua");
 script!(FORGET, "allow-oom", "registers.lua", "forget.lua");
 
 /// Lua's `unpack` fails near 8,000 values.
@@ -109,6 +111,15 @@ pub async fn load(redis: &Redis, pages: &[Page]) -> Vec<StoreResult<bool>> {
         },
     );
     scatter.gather(redis).await
+}
+
+/// Takes back that these lanes of these subjects hold all that MySQL has.
+pub async fn unload(redis: &Redis, lanes: &[Lane], subjects: &[Subject]) -> StoreResult<()> {
+    let calls = lanes.iter().map(|lane| {
+        let heads = subjects.iter().map(|subject| redis.keys.of_subject(SubjectKey::Head, *lane, subject));
+        UNLOAD.call(*lane, &heads.collect::<Vec<_>>())
+    });
+    redis.run::<()>(calls.collect()).await.into_iter().collect()
 }
 
 fn for_groups(script: &'static Script, keys: &Keyspace, fixed: &[LaneKey], groups: &[LaneChanges]) -> Scatter {

@@ -11,12 +11,12 @@ use seawall_shared::ids::Subject;
 use serde::{Deserialize, Serialize};
 
 use crate::counts::Totals;
-use crate::stores::mysql::{Purpose, Sql, jobs, sql};
+use crate::likes::tables;
+use crate::stores::mysql::{Purpose, jobs, sql};
 use crate::stores::{Reported, StoreResult, Stores};
 use crate::support::clock;
 
 const JOB: &str = "reconcile";
-const SUBJECTS_PER_PAGE: usize = 64;
 /// A transaction sets `changed_at` a moment before it commits.
 const OVERLAP_SECONDS: u8 = 5;
 
@@ -91,7 +91,7 @@ impl Reconciler {
         let (mut report, mut after) = (Report::default(), None);
         loop {
             progress(report.checked, expected);
-            let subjects = self.page(&chosen, after.as_ref()).await?;
+            let subjects = tables::subjects(database, &chosen, after.as_ref()).await?;
             if subjects.is_empty() {
                 break;
             }
@@ -109,15 +109,6 @@ impl Reconciler {
             database.execute(Purpose::Background, &record).await?;
         }
         Ok(report)
-    }
-
-    async fn page(&self, chosen: &Sql, after: Option<&Subject>) -> StoreResult<Vec<Subject>> {
-        let mut sql = sql!("SELECT ns,id FROM subjects WHERE ", chosen);
-        if let Some(Subject { ns, id }) = after {
-            sql.push(&sql!(" AND (ns=", ns, " AND id>", id, " OR ns>", ns, ")"));
-        }
-        sql.push(" ORDER BY ns,id LIMIT ").push(SUBJECTS_PER_PAGE);
-        self.stores.database.query(Purpose::Scan, &sql, |mut row| row.subject()).await
     }
 
     async fn check(&self, subjects: &[Subject], dry_run: bool, report: &mut Report) -> StoreResult<()> {

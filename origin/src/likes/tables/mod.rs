@@ -4,7 +4,7 @@ mod merge;
 mod read;
 
 pub use merge::{Locked, Merging, merge};
-pub use read::{StoredCounts, counts, page, registers, small_lanes};
+pub use read::{StoredCounts, counts, page, registers, small_lanes, subjects};
 
 use seawall_shared::ids::{Subject, User};
 use seawall_shared::keys::Lane;

@@ -8,6 +8,18 @@ use crate::likes::{Change, SubjectLane, group_by_lane};
 use crate::stores::StoreResult;
 use crate::stores::mysql::{Database, Purpose, Sql, sql};
 
+const SUBJECTS_PER_PAGE: usize = 64;
+
+/// The next page of the subjects that meet a condition.
+pub async fn subjects(database: &Database, chosen: &Sql, after: Option<&Subject>) -> StoreResult<Vec<Subject>> {
+    let mut sql = sql!("SELECT ns,id FROM subjects WHERE ", chosen);
+    if let Some(Subject { ns, id }) = after {
+        sql.push(&sql!(" AND (ns=", ns, " AND id>", id, " OR ns>", ns, ")"));
+    }
+    sql.push(" ORDER BY ns,id LIMIT ").push(SUBJECTS_PER_PAGE);
+    database.query(Purpose::Scan, &sql, |mut row| row.subject()).await
+}
+
 /// The stored register of each pair.
 pub async fn registers(
     database: &Database,
