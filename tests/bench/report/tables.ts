@@ -1,14 +1,6 @@
+import { markdownTable } from "../../stack/table.ts";
 import { type Figure, MEGABYTE, type Result } from "../method.ts";
 import { formatNumber, formatTarget, headroom, withUnit } from "./figure.ts";
-
-/** A Markdown table, padded to read well in a terminal too. The first two columns are words; the rest align right. */
-function table(header: string[], rows: string[][]): string {
-  const widths = header.map((title, column) => Math.max(3, title.length, ...rows.map((row) => row[column].length)));
-  const line = (cells: string[]): string =>
-    `| ${cells.map((cell, column) => (column < 2 ? cell.padEnd(widths[column]) : cell.padStart(widths[column]))).join(" | ")} |`;
-  const rule = widths.map((width, column) => (column < 2 ? "-" : ":").padStart(width, "-"));
-  return [header, rule, ...rows].map(line).join("\n");
-}
 
 function verdict(figure: Figure): string {
   const room = headroom(figure);
@@ -38,7 +30,7 @@ export function formatTables(results: ReadonlyMap<string, Result>): string {
     ]),
   );
   return [
-    ...(rates.length > 0 ? [table(["", "Side", "Rate", "p50", "p99", "Memory"], rates)] : []),
-    table(["", "Figure", "Measured", "Target", ""], figures),
+    ...(rates.length > 0 ? [markdownTable(["", "Side", "Rate", "p50", "p99", "Memory"], rates)] : []),
+    markdownTable(["", "Figure", "Measured", "Target", ""], figures),
   ].join("\n\n");
 }

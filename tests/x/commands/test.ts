@@ -3,7 +3,7 @@ import { join, relative, resolve } from "node:path";
 import { attempt, buildOrigin, Failure, ROOT, run, startServers } from "../../stack/index.ts";
 
 const QUICK_FOLDERS = ["origin", "edge"];
-const SLOW_FOLDERS = ["stack", "x", "bench", "faults", "browser", "kafka", "install"];
+const SLOW_FOLDERS = ["stack", "x", "bench", "faults", "chaos", "browser", "kafka", "install"];
 const FILE_TIMEOUT_MS = 20 * 60_000;
 
 export const help = `Runs the tests, on real servers that it starts and stops.

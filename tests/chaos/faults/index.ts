@@ -1,0 +1,41 @@
+import type { Fault } from "./fault.ts";
+import { cutOrigin, dropReplies, skewClock, slowLoads } from "./network.ts";
+import { fillRedis, flushRedis, flushScripts, moveSlots } from "./redis.ts";
+import {
+  allOfRedis,
+  anOrigin,
+  aPrimary,
+  aReplica,
+  freeze,
+  kill,
+  killEverything,
+  lagAndKillPrimary,
+  mysql,
+} from "./servers.ts";
+
+/** docs/faults.md describes each. */
+export const FAULTS: Record<string, Fault> = {
+  "kill-origin": kill(anOrigin),
+  "freeze-origin": freeze(anOrigin),
+  "kill-primary": kill(aPrimary),
+  "freeze-primary": freeze(aPrimary),
+  "lag-and-kill-primary": lagAndKillPrimary,
+  "kill-replica": kill(aReplica),
+  "freeze-replica": freeze(aReplica),
+  "kill-redis": (scene) => kill(allOfRedis, { losesUnsynced: scene.ack === "replica" })(scene),
+  "freeze-redis": freeze(allOfRedis),
+  "kill-mysql": kill(mysql),
+  "freeze-mysql": freeze(mysql),
+  "cut-origin": cutOrigin,
+  "drop-replies": dropReplies,
+  "slow-loads": slowLoads,
+  "skew-clock": skewClock,
+  "fill-redis": fillRedis,
+  "flush-scripts": flushScripts,
+  "flush-redis": flushRedis,
+  "move-slots": moveSlots,
+  "kill-everything": killEverything,
+};
+
+/** With `ack = "replica"` it loses acknowledged likes by design. */
+export const STRICT_ONLY = "flush-redis";

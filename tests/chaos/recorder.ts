@@ -1,0 +1,68 @@
+import type { Client, LikeResult, OriginClient, Reply } from "../stack/index.ts";
+import type { Door, Exchange, Request } from "./history.ts";
+
+export type Doors = { edge: Client } & Record<Exclude<Door, "edge">, OriginClient>;
+
+/** The last member of Cache-Status is the cache that answered the client. */
+const isMarkedStale = (reply?: Reply): boolean => /ttl=-\d+[^,]*$/.test(reply?.headers.get("cache-status") ?? "");
+const bodyOf = <T>(reply?: Reply): T | undefined => (reply?.status === 200 ? reply.json<T>() : undefined);
+
+/** Makes requests, and writes down how each one ended. */
+export class Recorder {
+  /** In the order in which they ended. */
+  readonly requests: Request[] = [];
+  /** An origin that is known to be away. Like a load balancer, the recorder sends its share to the other. */
+  absent?: Door;
+  readonly #doors: Doors;
+  readonly #began = performance.now();
+
+  constructor(doors: Doors) {
+    this.#doors = doors;
+  }
+
+  now(): number {
+    return performance.now() - this.#began;
+  }
+
+  async click(door: Door, id: string, user: string, liked: boolean): Promise<void> {
+    const [exchange, reply] = await this.#send(door, id, (client) => client.like(id, user, liked));
+    this.requests.push({ kind: "click", ...exchange, user, liked, count: bodyOf<LikeResult>(reply)?.count ?? null });
+  }
+
+  async readOwn(door: Door, id: string, user: string): Promise<void> {
+    const [exchange, reply] = await this.#send(door, id, (client) =>
+      client.call("GET", `/v1/me/liked/posts?id=${id}`, { token: client.token(user) }),
+    );
+    const liked = bodyOf<{ liked: Record<string, boolean | null> }>(reply)?.liked[id] ?? undefined;
+    this.requests.push({ kind: "own", ...exchange, user, liked });
+  }
+
+  async readCount(door: Door, id: string): Promise<void> {
+    const [exchange, reply] = await this.#send(door, id, (client) => client.call("GET", `/v1/counts/posts/${id}`));
+    const count = bodyOf<{ count: number }>(reply)?.count;
+    this.requests.push({ kind: "count", ...exchange, count, stale: isMarkedStale(reply) });
+  }
+
+  /** `door` must be an origin. */
+  async writeItem(door: Door, id: string, revision: number): Promise<void> {
+    const [method, body] = revision === 0 ? ["DELETE"] : ["PUT", { revision }];
+    const [exchange] = await this.#send(door, id, (client) =>
+      (client as OriginClient).admin(method, `/admin/items/posts/${id}`, body),
+    );
+    this.requests.push({ kind: "write", ...exchange, revision });
+  }
+
+  async readItem(door: Door, id: string): Promise<void> {
+    const [exchange, reply] = await this.#send(door, id, (client) => client.item(id));
+    const revision = reply?.status === 404 ? 0 : bodyOf<{ revision: number }>(reply)?.revision;
+    this.requests.push({ kind: "item", ...exchange, revision, stale: isMarkedStale(reply) });
+  }
+
+  async #send(wanted: Door, id: string, send: (client: Client) => Promise<Reply>): Promise<[Exchange, Reply?]> {
+    const other = wanted === "origin-0" ? "origin-1" : "origin-0";
+    const door = wanted === this.absent ? other : wanted;
+    const start = this.now();
+    const reply = await send(this.#doors[door]).catch(() => undefined);
+    return [{ door, id, start, end: this.now(), status: reply?.status ?? 0 }, reply];
+  }
+}

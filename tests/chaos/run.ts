@@ -1,0 +1,94 @@
+// One seed: start, load, break, stop, look, check.
+
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { MysqlServer } from "../stack/index.ts";
+import { check } from "./checks/index.ts";
+import { COUNT_BOUND_MS, ITEM_BOUND_MS } from "./checks/reads.ts";
+import type { Violation } from "./checks/violation.ts";
+import { Dice } from "./dice.ts";
+import { playEpisode } from "./episode.ts";
+import { FAULTS } from "./faults/index.ts";
+import type { Door, History } from "./history.ts";
+import { Recorder } from "./recorder.ts";
+import { doorsOf, processesOf, type Rig, startRig, stopRig } from "./rig/rig.ts";
+import { SABOTAGES } from "./rig/sabotage.ts";
+import type { Plan } from "./schedule.ts";
+import { readMysql, readRedis, type Snapshot } from "./snapshot.ts";
+import { ITEMS, LIKERS_BEFORE, SUBJECTS, VIRAL, Workload } from "./workload.ts";
+
+const WARM_UP_MS = 1000;
+const BATCH = 500;
+
+export interface Outcome {
+  plan: Plan;
+  history: History;
+  violations: Violation[];
+}
+
+/** The likes from before the run go through MySQL and leave Redis, as if they were old. */
+async function furnish({ site, redis }: Rig): Promise<void> {
+  const likes = [...LIKERS_BEFORE].flatMap(([id, users]) =>
+    users.map((user) => ({ ns: "posts", id, user, liked: true })),
+  );
+  while (likes.length > 0) {
+    const batch = likes.splice(0, BATCH);
+    const results = await site.client.batch(batch);
+    likes.push(...batch.filter((_, index) => "error" in results[index]));
+  }
+  await site.client.drain();
+  await redis.onPrimaries("FLUSHALL");
+  for (const id of [VIRAL, ITEMS[0]]) (await site.client.admin("PUT", `/admin/hot/posts/${id}?rate=100000`)).ok();
+  await sleep(COUNT_BOUND_MS);
+}
+
+async function takeSnapshot(rig: Rig): Promise<Snapshot> {
+  const lanes = await readRedis(rig.site);
+  const [stored] = await Promise.all([readMysql(rig.site), sleep(ITEM_BOUND_MS)]);
+  const doors = doorsOf(rig);
+  const reader = new Recorder(doors);
+  for (const door of Object.keys(doors) as Door[]) {
+    await Promise.all([
+      ...SUBJECTS.map((id) => reader.readCount(door, id)),
+      ...ITEMS.map((id) => reader.readItem(door, id)),
+    ]);
+  }
+  return { ...stored, lanes, lastReads: reader.requests as Snapshot["lastReads"] };
+}
+
+async function play(rig: Rig, plan: Plan): Promise<History> {
+  const dice = new Dice(plan.seed);
+  const recorder = new Recorder(doorsOf(rig));
+  const history: History = { likersBefore: LIKERS_BEFORE, requests: recorder.requests, episodes: [] };
+  const workload = new Workload(recorder, dice.fork());
+  workload.start();
+  try {
+    await sleep(WARM_UP_MS);
+    for (const name of plan.faults) {
+      history.episodes.push(await playEpisode(name, FAULTS[name], { rig, ack: plan.ack, dice: dice.fork() }, recorder));
+    }
+  } finally {
+    await workload.stop();
+  }
+  return history;
+}
+
+export async function runPlan(mysql: MysqlServer, plan: Plan): Promise<Outcome> {
+  const rig = await startRig(mysql, plan, plan.without && SABOTAGES[plan.without].apply);
+  try {
+    await furnish(rig);
+    const history = await play(rig, plan);
+    writeFileSync(join(rig.place.folder, "history.json"), JSON.stringify(history));
+    const violations: Violation[] = [];
+    await rig.site.client
+      .drain()
+      .catch(() => violations.push({ rule: "recovers", detail: "the backlog never emptied" }));
+    for (const { name, running } of processesOf(rig)) {
+      if (!running) violations.push({ rule: "stays up", detail: `${name} died by itself` });
+    }
+    return { plan, history, violations: [...violations, ...check(history, await takeSnapshot(rig))] };
+  } finally {
+    await stopRig(rig);
+  }
+}

@@ -1,0 +1,37 @@
+// Short runs on a real stack: the promises hold, and the checker notices when a defence is gone.
+
+import assert from "node:assert/strict";
+import { after, test } from "node:test";
+import { startMysql } from "../stack/index.ts";
+import type { Rule } from "./checks/violation.ts";
+import { describeOutcome, describePlan } from "./report.ts";
+import type { Defence } from "./rig/sabotage.ts";
+import { runPlan } from "./run.ts";
+import { planRun } from "./schedule.ts";
+
+const mysql = await startMysql();
+after(() => mysql.kill());
+
+test("the promises hold through the faults that the defences are for, a move of slots and a power cut", async (context) => {
+  const faults = ["lag-and-kill-primary", "cut-origin", "slow-loads", "move-slots", "kill-everything"];
+  const plan = { ...planRun(1), faults };
+  const outcome = await runPlan(mysql, plan);
+  context.diagnostic(`${describePlan(plan)}\n${describeOutcome(outcome)}`);
+  assert.deepEqual(outcome.violations, []);
+});
+
+const BROKEN_WITHOUT: [Defence, Rule][] = [
+  ["wait", "tiers agree"],
+  ["repairs", "tiers agree"],
+  ["fencing", "fresh items"],
+];
+
+for (const [without, rule] of BROKEN_WITHOUT) {
+  test(`without ${without}, "${rule}" is violated`, async () => {
+    const outcome = await runPlan(mysql, planRun(1, { without }));
+    assert.ok(
+      outcome.violations.some((violation) => violation.rule === rule),
+      describeOutcome(outcome),
+    );
+  });
+}

@@ -1,0 +1,59 @@
+import { randomInt } from "node:crypto";
+import { parseArgs } from "node:util";
+import { FAULTS } from "../../chaos/faults/index.ts";
+import { describeOutcome, describePlan, summarize } from "../../chaos/report.ts";
+import { type Defence, SABOTAGES } from "../../chaos/rig/sabotage.ts";
+import { type Outcome, runPlan } from "../../chaos/run.ts";
+import { planRun } from "../../chaos/schedule.ts";
+import { buildOrigin, buildWorker, Failure, startMysql } from "../../stack/index.ts";
+import { choiceFlag, integerFlag } from "../flags.ts";
+
+const LAST_SEED = 1_000_000_000;
+const MOST_RUNS = 100;
+const DEFENCES = Object.keys(SABOTAGES) as Defence[];
+
+export const help = `Breaks a stack under traffic, and checks what happened against the promises.
+
+  --seed N          picks the ack mode, the traffic and three faults (a random seed)
+  --runs K          runs K seeds in a row, and ends with a table for each fault (1)
+  --fault NAME      only this fault
+  --without NAME    takes a defence out, so that there should be violations: ${DEFENCES.join(", ")}
+
+The faults, which docs/faults.md describes:
+${Object.keys(FAULTS)
+  .map((name) => `  ${name}`)
+  .join("\n")}`;
+
+export async function main(args: string[]): Promise<void> {
+  const { values } = parseArgs({
+    args,
+    options: {
+      seed: { type: "string", default: `${randomInt(1_000_000)}` },
+      runs: { type: "string", default: "1" },
+      fault: { type: "string" },
+      without: { type: "string" },
+    },
+  });
+  const first = integerFlag("seed", values.seed, 0, LAST_SEED);
+  const runs = integerFlag("runs", values.runs, 1, MOST_RUNS);
+  const choices = {
+    fault: values.fault === undefined ? undefined : choiceFlag("fault", values.fault, Object.keys(FAULTS)),
+    without: values.without === undefined ? undefined : choiceFlag("without", values.without, DEFENCES),
+  };
+  await buildOrigin();
+  await buildWorker();
+  const mysql = await startMysql();
+
+  const outcomes: Outcome[] = [];
+  for (let seed = first; seed < first + runs; seed++) {
+    const plan = planRun(seed, choices);
+    console.log(describePlan(plan));
+    const outcome = await runPlan(mysql, plan);
+    console.log(`${describeOutcome(outcome)}\n`);
+    outcomes.push(outcome);
+  }
+  await mysql.kill();
+  if (runs > 1) console.log(summarize(outcomes));
+  const broken = outcomes.filter(({ violations }) => violations.length > 0).map(({ plan }) => plan.seed);
+  if (broken.length > 0) throw new Failure(`promises were broken with --seed ${broken.join(", ")}`);
+}
