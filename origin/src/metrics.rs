@@ -128,6 +128,11 @@ pub fn render(app: &App, status: &Status) -> String {
         "A primary's memory",
         gauges(nodes().map(|(labels, node)| (labels, node.used_bytes as f64))),
     );
+    registry.register(
+        "redis_max_bytes",
+        "A primary's maxmemory; 0 if it has none",
+        gauges(nodes().map(|(labels, node)| (labels, node.max_bytes as f64))),
+    );
     let sources = status.sources.iter().map(|(ns, source)| (label("namespace", ns.as_str()), source.up.into()));
     registry.register("source_up", "Whether an item source's breaker is closed", gauges(sources));
 

@@ -12,8 +12,9 @@ use crate::repairs;
 use crate::stores::StoreResult;
 use crate::stores::breaker::Breaker;
 
-/// `None` means that an outage hides the value.
+/// A value is null when an outage hides it.
 #[derive(Serialize)]
+#[cfg_attr(test, derive(utoipa::ToSchema))]
 pub struct Status {
     pub version: &'static str,
     /// 0 only when no operation or repair is waiting anywhere.
@@ -25,21 +26,26 @@ pub struct Status {
     pub lanes_down: u32,
     pub redis: Vec<Primary>,
     pub mysql: Server,
+    #[cfg_attr(test, schema(value_type = BTreeMap<String, Server>))]
     pub sources: BTreeMap<Namespace, Server>,
     pub last_reconcile: Option<Report>,
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(utoipa::ToSchema))]
 pub struct Primary {
     pub address: String,
     pub up: bool,
     pub lanes: usize,
     pub replicas: usize,
     pub used_bytes: u64,
+    /// 0 if there is no limit.
+    pub max_bytes: u64,
     pub commands: u64,
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(utoipa::ToSchema))]
 pub struct Server {
     pub address: String,
     pub up: bool,
@@ -73,6 +79,7 @@ impl Status {
                 lanes,
                 replicas: vitals.replicas,
                 used_bytes: vitals.used_bytes,
+                max_bytes: vitals.max_bytes,
                 commands: vitals.commands,
             }
         });

@@ -14,6 +14,8 @@ use seawall_shared::problem::Problem;
 use tokio::time::Instant;
 
 use self::fetch::Fetcher;
+#[cfg(test)]
+pub use self::top::Ranked;
 pub use self::top::{MOST_TOP, Top};
 pub use self::total::Total;
 pub use self::totals::Totals;

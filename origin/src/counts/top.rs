@@ -17,7 +17,9 @@ pub const MOST_TOP: usize = 100;
 const MEMORY_BYTES: u64 = 4 << 20;
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(utoipa::ToSchema))]
 pub struct Ranked {
+    #[cfg_attr(test, schema(value_type = String))]
     id: Id,
     count: u64,
 }

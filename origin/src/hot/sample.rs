@@ -13,6 +13,7 @@ use crate::stores::redis::{Node, Redis, parse};
 const KEYS_PER_NODE: u8 = 10;
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(utoipa::ToSchema))]
 pub struct NodeSample {
     node: String,
     keys: Vec<KeySample>,
@@ -21,6 +22,7 @@ pub struct NodeSample {
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(utoipa::ToSchema))]
 struct KeySample {
     key: String,
     cpu_us: u64,

@@ -2,6 +2,8 @@
 
 mod auth;
 mod connections;
+#[cfg(test)]
+mod openapi;
 mod reply;
 mod request;
 mod router;

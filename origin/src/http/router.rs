@@ -21,7 +21,7 @@ use super::request::Peer;
 use super::routes::{admin, edge, pages, probes, public, service};
 use crate::app::App;
 
-fn public_routes() -> Router<Arc<App>> {
+pub fn public_routes() -> Router<Arc<App>> {
     Router::new()
         .route("/v1/likes/{ns}/{id}", put(public::set_like).delete(public::set_like))
         .route("/v1/counts/{ns}/{id}", get(public::get_count))
@@ -42,7 +42,7 @@ fn public_routes() -> Router<Arc<App>> {
         .route(&format!("{}/{{ns}}/{{id}}", wire::ITEMS_PATH), get(edge::get_item))
 }
 
-fn admin_routes() -> Router<Arc<App>> {
+pub fn admin_routes() -> Router<Arc<App>> {
     Router::new()
         .route("/admin/items/{ns}/{id}", put(admin::put_item).delete(admin::delete_item))
         .route("/admin/invalidate/{ns}/{id}", post(admin::invalidate_item))
@@ -55,6 +55,10 @@ fn admin_routes() -> Router<Arc<App>> {
         .route("/admin/status", get(admin::get_status))
         .route("/metrics", get(admin::get_metrics))
         .merge(pages::dashboard())
+}
+
+pub fn probe_routes() -> Router<Arc<App>> {
+    Router::new().route("/healthz", get(probes::check_health)).route("/readyz", get(probes::check_readiness))
 }
 
 /// One port's routes. The common steps are a plain function, since a stack of layers costs an allocation each.
@@ -77,8 +81,7 @@ impl Port {
 
     fn new(app: Arc<App>, routes: Router<Arc<App>>, is_public: bool) -> Self {
         let router = routes
-            .route("/healthz", get(probes::check_health))
-            .route("/readyz", get(probes::check_readiness))
+            .merge(probe_routes())
             .fallback(async || Refusal(Problem::not_found("there is no such route")))
             .method_not_allowed_fallback(async || Refusal(Problem::new(405, "this route does not take that method")));
         Self { router: router.with_state(app.clone()), app, is_public }

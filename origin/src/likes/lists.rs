@@ -27,12 +27,15 @@ pub struct PageRequest {
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(utoipa::ToSchema))]
 pub struct Like {
+    #[cfg_attr(test, schema(value_type = String))]
     id: Id,
     at: Timestamp,
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(utoipa::ToSchema))]
 pub struct Liker {
     user: String,
     visitor: bool,

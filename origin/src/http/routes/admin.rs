@@ -14,6 +14,8 @@ use super::State;
 use crate::app::App;
 use crate::config::AdminScope::{self, Read, Write};
 use crate::hot::{Pin, Replicas, sample};
+#[cfg(test)]
+use crate::http::openapi::{bodies, parameters::*};
 use crate::http::reply::{self, Reply};
 use crate::http::request::{self, Payload};
 use crate::likes::lists;
@@ -24,22 +26,43 @@ use crate::support::clock;
 
 const MOST_RATE: usize = 1_000_000_000;
 
+/// Stores an item in Seawall's own table
+#[cfg_attr(test, utoipa::path(
+    put, path = "/admin/items/{ns}/{id}", params(Ns, Id), security(("admin" = ["write"])),
+    request_body(content = serde_json::Value, description = "Any JSON, of up to 1 MiB"),
+    responses((status = 204, description = "Stored and invalidated")),
+))]
 pub async fn put_item(app: State, headers: HeaderMap, uri: Uri, body: Body) -> Reply {
     let subject = subject(&app, &headers, &uri, Write)?;
     app.items.write(&subject, Some(&Payload::read(body, ITEM_BYTES).await?)).await?;
     Ok(reply::no_content())
 }
 
+/// Deletes an item from Seawall's own table
+#[cfg_attr(test, utoipa::path(
+    delete, path = "/admin/items/{ns}/{id}", params(Ns, Id), security(("admin" = ["write"])),
+    responses((status = 204, description = "Deleted and invalidated")),
+))]
 pub async fn delete_item(app: State, headers: HeaderMap, uri: Uri) -> Reply {
     app.items.write(&subject(&app, &headers, &uri, Write)?, None).await?;
     Ok(reply::no_content())
 }
 
+/// Drops a cached item whose row has changed
+#[cfg_attr(test, utoipa::path(
+    post, path = "/admin/invalidate/{ns}/{id}", params(Ns, Id), security(("admin" = ["write"])),
+    responses((status = 204, description = "Every tier follows within 3 s")),
+))]
 pub async fn invalidate_item(app: State, headers: HeaderMap, uri: Uri) -> Reply {
     app.items.invalidate(&subject(&app, &headers, &uri, Write)?).await?;
     Ok(reply::no_content())
 }
 
+/// Drops all of a namespace's cached items
+#[cfg_attr(test, utoipa::path(
+    post, path = "/admin/flush/{ns}", params(Ns), security(("admin" = ["write"])),
+    responses((status = 204, description = "Every tier follows within 3 s")),
+))]
 pub async fn flush_namespace(app: State, headers: HeaderMap, uri: Uri) -> Reply {
     let (grant, ns) = (app.gate.admin.check(&headers, Write)?, request::namespace(&uri)?);
     app.gate.namespace(&ns)?;
@@ -59,6 +82,11 @@ struct HotKey<'a> {
     until: Option<Timestamp>,
 }
 
+/// Lists the promoted keys
+#[cfg_attr(test, utoipa::path(
+    get, path = "/admin/hot", params(Sample), security(("admin" = ["read"])),
+    responses((status = 200, description = "Hottest first", body = bodies::HotKeys)),
+))]
 pub async fn list_hot(app: State, headers: HeaderMap, uri: Uri) -> Reply {
     let (grant, promoted) = (app.gate.admin.check(&headers, Read)?, app.hot.promoted());
     let keys = promoted.iter().filter(|(subject, _)| grant.covers(&subject.ns).is_ok()).map(|(subject, hot)| HotKey {
@@ -79,6 +107,11 @@ pub async fn list_hot(app: State, headers: HeaderMap, uri: Uri) -> Reply {
     Ok(reply::json(&body))
 }
 
+/// Promotes and warms a key ahead of its traffic
+#[cfg_attr(test, utoipa::path(
+    put, path = "/admin/hot/{ns}/{id}", params(Ns, Id, Expectation), security(("admin" = ["write"])),
+    responses((status = 204, description = "Pinned")),
+))]
 pub async fn pin_key(app: State, headers: HeaderMap, uri: Uri) -> Reply {
     let subject = subject(&app, &headers, &uri, Write)?;
     let expected_rate = request::number(&uri, "rate", 0..=MOST_RATE)?.unwrap_or(0) as u64;
@@ -94,17 +127,32 @@ pub async fn pin_key(app: State, headers: HeaderMap, uri: Uri) -> Reply {
     Ok(reply::no_content())
 }
 
+/// Unpins a key
+#[cfg_attr(test, utoipa::path(
+    delete, path = "/admin/hot/{ns}/{id}", params(Ns, Id), security(("admin" = ["write"])),
+    responses((status = 204, description = "Unpinned")),
+))]
 pub async fn unpin_key(app: State, headers: HeaderMap, uri: Uri) -> Reply {
     app.hot.unpin(&subject(&app, &headers, &uri, Write)?).await?;
     Ok(reply::no_content())
 }
 
+/// Lists who likes a subject, according to MySQL
+#[cfg_attr(test, utoipa::path(
+    get, path = "/admin/likers/{ns}/{id}", params(Ns, Id, LongLimit, Cursor), security(("admin" = ["read"])),
+    responses((status = 200, description = "One page", body = bodies::Likers)),
+))]
 pub async fn list_likers(app: State, headers: HeaderMap, uri: Uri) -> Reply {
     let (subject, page) = (subject(&app, &headers, &uri, Read)?, request::page(&uri, 100, 1_000)?);
     let (likers, next) = lists::likers_of(&app.stores.database, &subject, &page).await?;
     Ok(reply::json(&json!({ "likers": likers, "next": next })))
 }
 
+/// Unlikes everything that a user liked
+#[cfg_attr(test, utoipa::path(
+    delete, path = "/admin/users/{user}", params(UserName, IsVisitor), security(("admin" = ["write"])),
+    responses((status = 200, description = "How many likes went", body = bodies::Removal)),
+))]
 pub async fn remove_user(app: State, headers: HeaderMap, uri: Uri) -> Reply {
     app.gate.admin.check(&headers, Write)?.covers_all()?;
     let visitor = match request::parameter(&uri, "visitor")? {
@@ -115,6 +163,11 @@ pub async fn remove_user(app: State, headers: HeaderMap, uri: Uri) -> Reply {
     Ok(reply::json(&json!({ "unliked": lists::remove_user(&app.stores, &app.writer, &user).await? })))
 }
 
+/// Checks and mends the subjects that changed since the last run
+#[cfg_attr(test, utoipa::path(
+    post, path = "/admin/reconcile", security(("admin" = ["write"])),
+    responses((status = 200, description = "What the run found", body = crate::likes::reconciler::Report)),
+))]
 pub async fn reconcile(app: State, headers: HeaderMap) -> Reply {
     app.gate.admin.check(&headers, Write)?.covers_all()?;
     // As a task, so that a long run outlives a caller who gives up.
@@ -124,11 +177,21 @@ pub async fn reconcile(app: State, headers: HeaderMap) -> Reply {
     Ok(reply::json(&report.ok_or(Problem::new(409, "a reconciliation is already running"))?))
 }
 
+/// Reports the backlog and each server's state
+#[cfg_attr(test, utoipa::path(
+    get, path = "/admin/status", security(("admin" = ["read"])),
+    responses((status = 200, description = "As this origin sees it", body = Status)),
+))]
 pub async fn get_status(app: State, headers: HeaderMap) -> Reply {
     app.gate.admin.check(&headers, Read)?;
     Ok(reply::json(&Status::read(&app).await))
 }
 
+/// Reports metrics for Prometheus
+#[cfg_attr(test, utoipa::path(
+    get, path = "/metrics", security(("admin" = ["read"])),
+    responses((status = 200, description = "OpenMetrics", body = String, content_type = "application/openmetrics-text")),
+))]
 pub async fn get_metrics(app: State, headers: HeaderMap) -> Reply {
     app.gate.admin.check(&headers, Read)?;
     let text = metrics::render(&app, &Status::read(&app).await);

@@ -27,6 +27,11 @@ macro_rules! asset {
     };
 }
 
+/// Serves the script that defines `<seawall-like>`
+#[cfg_attr(test, utoipa::path(
+    get, path = "/v1/button.js", tag = "public",
+    responses((status = 200, description = "The script", body = String, content_type = "text/javascript")),
+))]
 pub async fn get_button() -> impl IntoResponse {
     ([(CACHE_CONTROL, BUTTON_CACHED)], reply::with_type(SCRIPT_TYPE, BUTTON_JS))
 }

@@ -11,6 +11,8 @@ use serde_json::json;
 use super::{ById, State};
 use crate::counts::MOST_TOP;
 use crate::http::auth::Feature;
+#[cfg(test)]
+use crate::http::openapi::{bodies, parameters::*};
 use crate::http::reply::{self, COUNT_CACHING, ITEM_CACHING, Reply};
 use crate::http::request::{self, Peer};
 use crate::likes::lists;
@@ -19,6 +21,13 @@ use crate::support::only;
 const DEFAULT_LIMIT: usize = 20;
 const MOST_LIKES: usize = 100;
 
+/// Likes or unlikes
+///
+/// PUT likes and DELETE unlikes. Either is safe to repeat.
+#[cfg_attr(test, utoipa::path(
+    method(put, delete), path = "/v1/likes/{ns}/{id}", params(Ns, Id), security(("user" = [])),
+    responses((status = 200, description = "It is stored", body = bodies::Outcome)),
+))]
 pub async fn set_like(app: State, request: Request) -> Reply {
     let (head, _) = request.into_parts();
     let user = app.gate.user(&head.headers).await?;
@@ -29,6 +38,11 @@ pub async fn set_like(app: State, request: Request) -> Reply {
     Ok(reply::json(&only(app.writer.write(vec![click], None).await?)?))
 }
 
+/// Reads a subject's count
+#[cfg_attr(test, utoipa::path(
+    get, path = "/v1/counts/{ns}/{id}", params(Ns, Id), security((), ("service" = ["read"])),
+    responses((status = 200, description = "At most 2 s old, unless Cache-Status says stale", body = bodies::Count)),
+))]
 pub async fn get_count(app: State, request: Request) -> Reply {
     #[derive(Serialize)]
     struct Count {
@@ -41,6 +55,11 @@ pub async fn get_count(app: State, request: Request) -> Reply {
     Ok(COUNT_CACHING.describe(reply::json(&Count { count: total.value.count() }), &total, is_shared))
 }
 
+/// Reads several counts
+#[cfg_attr(test, utoipa::path(
+    get, path = "/v1/counts/{ns}", params(Ns, Ids), security((), ("service" = ["read"])),
+    responses((status = 200, description = "At least one count is known", body = bodies::Counts)),
+))]
 pub async fn get_counts(app: State, request: Request) -> Reply {
     #[derive(Serialize)]
     struct Counts<'a> {
@@ -58,6 +77,11 @@ pub async fn get_counts(app: State, request: Request) -> Reply {
     Ok(COUNT_CACHING.describe(reply::json(&Counts { counts }), oldest, is_shared && totals.iter().all(Result::is_ok)))
 }
 
+/// Says which of these subjects the user likes
+#[cfg_attr(test, utoipa::path(
+    get, path = "/v1/me/liked/{ns}", params(Ns, Ids), security(("user" = [])),
+    responses((status = 200, description = "As of the last acknowledged call", body = bodies::Liked)),
+))]
 pub async fn get_liked(app: State, request: Request) -> Reply {
     #[derive(Serialize)]
     struct Liked<'a> {
@@ -73,6 +97,11 @@ pub async fn get_liked(app: State, request: Request) -> Reply {
     Ok(reply::json(&Liked { liked: ById(&subjects, liked.into_iter().collect::<Result<_, _>>()?) }))
 }
 
+/// Lists the user's likes
+#[cfg_attr(test, utoipa::path(
+    get, path = "/v1/me/likes/{ns}", params(Ns, Limit, Cursor), security(("user" = [])),
+    responses((status = 200, description = "Newest first", body = bodies::Likes)),
+))]
 pub async fn list_likes(app: State, request: Request) -> Reply {
     let (head, _) = request.into_parts();
     let (user, ns) = (app.gate.user(&head.headers).await?, request::namespace(&head.uri)?);
@@ -82,6 +111,11 @@ pub async fn list_likes(app: State, request: Request) -> Reply {
     Ok(reply::json(&json!({ "likes": likes, "next": next })))
 }
 
+/// Lists the most liked subjects
+#[cfg_attr(test, utoipa::path(
+    get, path = "/v1/top/{ns}", params(Ns, Limit), security((), ("service" = ["read"])),
+    responses((status = 200, description = "Highest first", body = bodies::Top)),
+))]
 pub async fn list_top(app: State, request: Request) -> Reply {
     let ns = request::namespace(request.uri())?;
     let is_shared = app.gate.reader(request.headers(), &ns, Feature::Top)?;
@@ -90,10 +124,23 @@ pub async fn list_top(app: State, request: Request) -> Reply {
     Ok(COUNT_CACHING.describe(reply::json(&json!({ "top": top.value[..limit.min(top.value.len())] })), &top, is_shared))
 }
 
+/// Makes an anonymous visitor, or renews the one whose token is sent
+#[cfg_attr(test, utoipa::path(
+    post, path = "/v1/visitors", security((), ("user" = [])),
+    responses((status = 200, description = "The visitor's token", body = bodies::Visitor)),
+))]
 pub async fn create_visitor(app: State, Extension(Peer(peer)): Extension<Peer>, headers: HeaderMap) -> Reply {
     Ok(reply::json(&json!({ "token": app.gate.visitor_token(&headers, peer)? })))
 }
 
+/// Reads an item
+#[cfg_attr(test, utoipa::path(
+    get, path = "/v1/items/{ns}/{id}", params(Ns, Id), security((), ("service" = ["read"])),
+    responses(
+        (status = 200, description = "The stored bytes, with an ETag", body = serde_json::Value),
+        (status = 304, description = "If-None-Match names its ETag"),
+    ),
+))]
 pub async fn get_item(app: State, request: Request) -> Reply {
     let (head, _) = request.into_parts();
     let subject = request::subject(&head.uri)?;

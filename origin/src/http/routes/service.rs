@@ -14,6 +14,8 @@ use serde_json::value::RawValue;
 
 use super::{ById, State, for_valid};
 use crate::config::ServiceScope;
+#[cfg(test)]
+use crate::http::openapi::bodies;
 use crate::http::reply::{self, COUNT_CACHING, ITEM_CACHING, Reply};
 use crate::http::request::{BATCH_BYTES, Payload, check_batch_size};
 
@@ -47,6 +49,13 @@ struct LikeResults {
     results: Vec<OperationResult>,
 }
 
+/// Applies a batch of likes and unlikes
+///
+/// Operations of one user on one subject apply in order. One that fails does not fail the others.
+#[cfg_attr(test, utoipa::path(
+    post, path = "/v1/batch/likes", request_body = bodies::Operations, security(("service" = ["likes"])),
+    responses((status = 200, description = "What each operation did", body = bodies::OperationResults)),
+))]
 pub async fn set_likes(app: State, request: Request) -> Reply {
     let grant = app.gate.service.check(request.headers(), ServiceScope::Likes)?;
     // Read even under overload: refusing an unread body would cost the caller its connection.
@@ -90,6 +99,11 @@ struct Page<'a> {
     errors: BTreeMap<&'a Id, Problem>,
 }
 
+/// Reads a page of a feed: counts, a user's own likes and items
+#[cfg_attr(test, utoipa::path(
+    post, path = "/v1/batch/read", request_body = bodies::FeedQuery, security(("service" = ["read"])),
+    responses((status = 200, description = "The page", body = bodies::FeedPage)),
+))]
 pub async fn read_page(app: State, request: Request) -> Reply {
     let grant = app.gate.service.check(request.headers(), ServiceScope::Read)?;
     let query: PageQuery = Payload::read(request.into_body(), BATCH_BYTES).await?.json()?;

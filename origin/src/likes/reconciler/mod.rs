@@ -30,6 +30,7 @@ pub struct Scope {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
+#[cfg_attr(test, derive(utoipa::ToSchema))]
 pub struct Report {
     pub checked: u64,
     pub repaired: u64,

@@ -1,0 +1,84 @@
+//! The parts of URLs. Handlers read them from the raw URL, by the same code as the edge.
+#![expect(dead_code, reason = "these types only describe")]
+
+use jiff::Timestamp;
+use utoipa::IntoParams;
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Path)]
+pub struct Ns {
+    /// A namespace that the config declares
+    #[param(pattern = "^[a-z0-9_-]{1,32}$", example = "posts")]
+    ns: String,
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Path)]
+pub struct Id {
+    /// Up to 512 bytes of UTF-8 without control characters, and not `.` or `..`
+    #[param(min_length = 1, max_length = 512)]
+    id: String,
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Ids {
+    /// Once for each id: `?id=a&id=b`
+    #[param(min_items = 1, max_items = 100)]
+    id: Vec<String>,
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Limit {
+    #[param(minimum = 1, maximum = 100, default = 20)]
+    limit: Option<u32>,
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct LongLimit {
+    #[param(minimum = 1, maximum = 1000, default = 100)]
+    limit: Option<u32>,
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Cursor {
+    /// The `next` of the page before
+    cursor: Option<String>,
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Sample {
+    /// Also watches Redis's own HOTKEYS for this many seconds
+    #[param(minimum = 1, maximum = 5)]
+    sample: Option<u32>,
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Expectation {
+    /// The reads a second to prepare for
+    #[param(maximum = 1_000_000_000)]
+    rate: Option<u32>,
+    /// When the pin ends by itself
+    until: Option<Timestamp>,
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Path)]
+pub struct UserName {
+    /// Up to 128 bytes of UTF-8
+    #[param(min_length = 1, max_length = 128)]
+    user: String,
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct IsVisitor {
+    /// Whether the name is a visitor's
+    #[param(default = false)]
+    visitor: Option<bool>,
+}
