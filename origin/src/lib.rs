@@ -25,6 +25,7 @@ mod cache;
 mod cli;
 mod config;
 mod counts;
+mod doctor;
 mod hot;
 mod http;
 mod items;

@@ -1,7 +1,10 @@
 //! The `seawall` command.
 
+mod doctor;
+mod init;
 mod reconcile;
 mod serve;
+mod token;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -26,10 +29,16 @@ struct CommandLine {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Write a commented configuration file, with fresh secrets
+    Init,
     /// Run the origin, until SIGTERM or Ctrl-C
     Serve,
     /// Create or upgrade the tables in MySQL
     Migrate,
+    /// Check Redis, MySQL and the clocks, and say how to mend what is wrong
+    Doctor,
+    /// Print a user's token, for trying the API
+    Token(token::Options),
     /// Compare Redis with MySQL and counts with rows, and mend what differs
     Reconcile(reconcile::Options),
 }
@@ -53,8 +62,11 @@ async fn run(line: CommandLine) -> anyhow::Result<()> {
             .inspect(|_| start_logging(&LogConfig { level: LogLevel::Warn, format: LogFormat::Text }))
     };
     match line.command {
+        Command::Init => init::run(&line.config),
         Command::Serve => serve::run(server_config()?).await,
         Command::Migrate => migrate(&tool_config()?).await,
+        Command::Doctor => doctor::run(&tool_config()?).await,
+        Command::Token(options) => token::run(&tool_config()?, options),
         Command::Reconcile(options) => reconcile::run(&tool_config()?, options).await,
     }
 }

@@ -20,7 +20,13 @@ pub struct AuthConfig {
     pub jwks_url: Option<String>,
     pub issuer: Option<String>,
     pub audience: Option<String>,
-    pub user_claim: Option<String>,
+    user_claim: Option<String>,
+}
+
+impl AuthConfig {
+    pub fn user_claim(&self) -> &str {
+        self.user_claim.as_deref().unwrap_or("sub")
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]

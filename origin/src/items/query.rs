@@ -21,7 +21,7 @@ pub struct Query {
 }
 
 impl Query {
-    pub async fn start(source: &SourceConfig, fallback: &MysqlConfig) -> anyhow::Result<Self> {
+    pub fn new(source: &SourceConfig, fallback: &MysqlConfig) -> anyhow::Result<Self> {
         ensure!(
             source.query.matches(PLACEHOLDER).count() == 1,
             "the query must hold {PLACEHOLDER} once, as in \"WHERE id IN ({PLACEHOLDER})\""
@@ -30,7 +30,11 @@ impl Query {
             Some(url) => Database::new(url, source.ca_file.as_deref())?,
             None => Database::new(&fallback.url, fallback.ca_file.as_deref())?,
         };
-        let query = Self { database, text: source.query.clone() };
+        Ok(Self { database, text: source.query.clone() })
+    }
+
+    pub async fn start(source: &SourceConfig, fallback: &MysqlConfig) -> anyhow::Result<Self> {
+        let query = Self::new(source, fallback)?;
         match query.check().await {
             Err(error) if error.is_outage() => {
                 tracing::warn!(%error, "starting without an item source, whose query is unchecked")
@@ -70,7 +74,7 @@ impl Query {
         Ok(rows.iter().filter_map(json::from_row).collect())
     }
 
-    fn text_for(&self, ids: usize) -> String {
+    pub fn text_for(&self, ids: usize) -> String {
         self.text.replace(PLACEHOLDER, &vec!["?"; ids].join(","))
     }
 }

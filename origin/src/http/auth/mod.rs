@@ -58,7 +58,7 @@ impl Gate {
             rules: Rules {
                 user_secrets: secrets(&auth.jwt_secrets)?,
                 visitor_secrets: secrets(&auth.visitor_secrets)?,
-                user_claim: auth.user_claim.clone().unwrap_or_else(|| "sub".into()),
+                user_claim: auth.user_claim().to_owned(),
                 has_key_set: auth.jwks_url.is_some(),
                 issuer: auth.issuer.clone(),
                 audience: auth.audience.clone(),

@@ -43,14 +43,18 @@ pub async fn verify(database: &Database, lanes: u16) -> StoreResult<Result<(), S
     if found < VERSION {
         return Ok(Err(format!("the schema is at version {found} and {VERSION} is needed: run `seawall migrate`")));
     }
-    let record =
-        sql!("INSERT IGNORE INTO settings VALUES ('lanes',", lanes, "); SELECT value FROM settings WHERE name='lanes'");
-    Ok(match number(connection, record).await? {
+    run_all(connection, &sql!("INSERT IGNORE INTO settings VALUES ('lanes',", lanes, ")").0).await?;
+    Ok(match recorded_lanes(connection).await? {
         Some(recorded) if recorded != usize::from(lanes) => {
             Err(format!("likes.lanes is {lanes}, but this database was started with {recorded}, which cannot change"))
         }
         _ => Ok(()),
     })
+}
+
+/// `None` until an origin has started.
+pub async fn recorded_lanes(connection: &mut Conn) -> StoreResult<Option<usize>> {
+    number(connection, sql!("SELECT value FROM settings WHERE name='lanes'")).await
 }
 
 async fn number(connection: &mut Conn, sql: Sql) -> StoreResult<Option<usize>> {

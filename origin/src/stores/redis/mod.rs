@@ -21,10 +21,9 @@ use tokio::sync::Notify;
 
 pub(crate) use self::call::script;
 pub use self::call::{Call, Copies, Script, parse};
-pub use self::node::Node;
+pub use self::node::{Node, failure, live_replicas};
 pub use self::scatter::Scatter;
-use self::topology::Dialer;
-pub use self::topology::Topology;
+pub use self::topology::{Address, Dialer, SlotRange, Topology};
 use super::{Reported, StoreError, StoreResult};
 use crate::config::RedisConfig;
 use crate::support::grouped;
@@ -198,7 +197,7 @@ impl Redis {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Detour {
     LoadScript,
-    Elsewhere { address: topology::Address, asking: bool },
+    Elsewhere { address: Address, asking: bool },
 }
 
 impl Detour {

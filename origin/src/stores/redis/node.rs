@@ -168,17 +168,22 @@ fn read_vitals(info: &InfoDict) -> StoreResult<Vitals> {
     if number("loading") != 0 {
         return Err(StoreError::Refused(NAME, "this node is still loading its data".into()));
     }
-    let is_live = |replica: &String| {
-        let lag = replica.split(',').find_map(|field| field.strip_prefix("lag=")?.parse::<u64>().ok());
-        replica.contains("state=online") && lag.is_some_and(|lag| lag <= REPLICA_SILENCE_SECONDS)
-    };
-    let replicas = (0..number("connected_slaves")).filter_map(|index| info.get::<String>(&format!("slave{index}")));
     Ok(Vitals {
-        replicas: replicas.filter(is_live).count(),
+        replicas: live_replicas(info),
         used_bytes: number("used_memory"),
         max_bytes: number("maxmemory"),
         commands: number("total_commands_processed"),
     })
+}
+
+pub fn live_replicas(info: &InfoDict) -> usize {
+    let is_live = |replica: &String| {
+        let lag = replica.split(',').find_map(|field| field.strip_prefix("lag=")?.parse::<u64>().ok());
+        replica.contains("state=online") && lag.is_some_and(|lag| lag <= REPLICA_SILENCE_SECONDS)
+    };
+    let replicas = (0..info.get("connected_slaves").unwrap_or(0u32))
+        .filter_map(|index| info.get::<String>(&format!("slave{index}")));
+    replicas.filter(is_live).count()
 }
 
 /// The caller sets the time limit.
@@ -187,7 +192,7 @@ pub(super) async fn connect(client: &Client) -> StoreResult<MultiplexedConnectio
     client.get_multiplexed_async_connection_with_config(&config).await.map_err(failure)
 }
 
-pub(super) fn failure(error: RedisError) -> StoreError {
+pub fn failure(error: RedisError) -> StoreError {
     if error.is_io_error() || error.is_connection_dropped() {
         StoreError::Connection(NAME, error.to_string())
     } else {

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use futures_util::FutureExt;
 use futures_util::future::{join_all, select_ok};
+use redis::aio::MultiplexedConnection;
 use redis::io::tcp::TcpSettings;
 use redis::{Client, ConnectionAddr, ConnectionInfo, IntoConnectionInfo, TlsCertificates, Value};
 use seawall_shared::keys::{Keyspace, Lane};
@@ -56,10 +57,10 @@ impl Topology {
     }
 }
 
-struct SlotRange {
-    slots: std::ops::RangeInclusive<u16>,
+pub struct SlotRange {
+    pub slots: std::ops::RangeInclusive<u16>,
     /// The primary comes first.
-    nodes: Vec<Address>,
+    pub nodes: Vec<Address>,
 }
 
 /// Makes connections to any node with the first URL's password and TLS settings.
@@ -146,6 +147,17 @@ impl Dialer {
         }
     }
 
+    /// The layout, according to the first of the configured nodes that answers.
+    pub async fn slot_ranges(&self) -> StoreResult<Vec<SlotRange>> {
+        let ((ranges, _), _) = select_ok(self.seeds.iter().map(|address| self.ask(address).boxed())).await?;
+        Ok(ranges)
+    }
+
+    /// A connection to any node, outside its breaker. The caller sets the time limit.
+    pub async fn connect(&self, address: &Address) -> StoreResult<MultiplexedConnection> {
+        node::connect(&self.client(address)?).await
+    }
+
     /// The cheap way, over a connection that is already open.
     async fn ask_a_primary(&self, known: &Topology) -> Option<(Vec<SlotRange>, bool)> {
         let up: Vec<_> =
@@ -159,7 +171,7 @@ impl Dialer {
 
     async fn ask(&self, address: &Address) -> StoreResult<(Vec<SlotRange>, bool)> {
         let ask = async {
-            let mut connection = node::connect(&self.client(address)?).await?;
+            let mut connection = self.connect(address).await?;
             let info = redis::cmd("INFO");
             let info: redis::InfoDict = info.query_async(&mut connection).await.map_err(node::failure)?;
             if info.get("cluster_enabled") == Some(1) {
