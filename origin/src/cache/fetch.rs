@@ -13,8 +13,8 @@ use seawall_shared::problem::Problem;
 use tokio::time::Instant;
 
 use super::shared::{self, Claim, LEASE_LIFE, LeaseStep};
-use super::{Fetched, Item, Source, Tiers, item};
-use crate::support::{grouped, jittered_ms, unique_token};
+use super::{Fetched, Item, Source, Tiers, item, life};
+use crate::support::{grouped, unique_token};
 
 type Ticket = super::Ticket<Option<Item>>;
 
@@ -24,6 +24,17 @@ const FIRST_POLL: Duration = Duration::from_millis(2);
 const SLOWEST_POLL: Duration = Duration::from_millis(50);
 /// A value that an invalidation overtook is still given to its waiters, if its load began this recently.
 const OVERTAKEN_LIMIT: Duration = Duration::from_millis(ITEM.redis_lag_ms);
+
+/// What Redis did with a value that was loaded under a lease.
+enum Fill {
+    Stored {
+        at: Instant,
+        life_ms: u64,
+    },
+    /// The lease was revoked or had run out.
+    Refused,
+    Unanswered,
+}
 
 impl Tiers {
     pub(super) async fn fetch(self: Arc<Self>, tickets: Vec<Ticket>) {
@@ -50,20 +61,24 @@ impl Tiers {
         vacancies: &'a crate::hot::Vacancies,
     ) -> BoxFuture<'a, ()> {
         async move {
+            let Some(policy) = tickets.first().map(|ticket| self.policies.of(&ticket.subject.ns)) else { return };
             let (token, asked_at) = (unique_token(), Instant::now());
-            let claims = shared::claim(&self.redis, &subjects(&tickets), &token).await;
-            let (mut won, mut taken, mut alone, mut copies) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-            let from_redis = |item| Ok(Fetched::new(item, Source::Redis, asked_at, ITEM.redis_lag_ms));
+            let claims = shared::claim(&self.redis, &subjects(&tickets), &policy, &token).await;
+            let (mut won, mut taken, mut alone) = (Vec::new(), Vec::new(), Vec::new());
+            let (mut due, mut copies) = (Vec::new(), Vec::new());
+            let from_redis = |item, age_ms| Ok(Fetched::new(item, Source::Redis, asked_at, age_ms));
             for (ticket, claim) in tickets.into_iter().zip(claims) {
                 match claim {
-                    Ok(Claim::Cached(value)) if let Some(item) = item::decode(&value) => {
-                        copies.extend(vacancies.filled(&ticket.subject, &value));
-                        ticket.complete(from_redis(item));
+                    Ok(Claim::Cached { value, left_ms, is_won }) if let Some(item) = item::decode(&value) => {
+                        due.extend(is_won.then(|| ticket.subject.clone()));
+                        copies
+                            .extend(vacancies.filled(&ticket.subject, &value).filter(|_| life::may_be_copied(left_ms)));
+                        ticket.complete(from_redis(item, life::age_ms(left_ms)));
                     }
-                    Ok(Claim::NeverWritten) => ticket.complete(from_redis(None)),
+                    Ok(Claim::NeverWritten) => ticket.complete(from_redis(None, ITEM.redis_lag_ms)),
                     Ok(Claim::Won) => won.push(ticket),
                     Ok(Claim::Taken) => taken.push(ticket),
-                    Ok(Claim::Cached(_)) | Err(_) => alone.push(ticket),
+                    Ok(Claim::Cached { .. }) | Err(_) => alone.push(ticket),
                 }
             }
             let again = |tickets: Vec<Ticket>| async move {
@@ -73,17 +88,36 @@ impl Tiers {
                 }
             };
             let load = async { again(self.load_under_lease(won, &token).await).await };
-            tokio::join!(load, again(taken), self.load_alone(alone), self.replicas.fill(copies));
+            let reload = async { self.fill(&due.iter().collect::<Vec<_>>(), &token).await };
+            tokio::join!(load, reload, again(taken), self.load_alone(alone), self.replicas.fill(copies));
         }
         .boxed()
     }
 
     /// Returns the tickets whose values came too late to be used.
     async fn load_under_lease(&self, tickets: Vec<Ticket>, token: &str) -> Vec<Ticket> {
-        if tickets.is_empty() {
-            return tickets;
+        let started_at = Instant::now();
+        let fills = self.fill(&subjects(&tickets), token).await;
+        let mut overtaken = Vec::new();
+        for (ticket, fill) in tickets.into_iter().zip(fills) {
+            let unfenced = |item| Fetched::new(item, Source::Loader, started_at, 0);
+            match fill {
+                Err(problem) => ticket.complete(Err(problem)),
+                // The lease was never revoked, so however long the load took, the value is as good as Redis's.
+                Ok((item, Fill::Stored { at, life_ms })) => {
+                    ticket.complete(Ok(Fetched::new(item, Source::Loader, at, life::age_ms(life_ms))))
+                }
+                Ok((_, Fill::Refused)) if started_at.elapsed() > OVERTAKEN_LIMIT => overtaken.push(ticket),
+                Ok((item, Fill::Refused)) => ticket.complete(Ok(unfenced(item).for_waiters_only())),
+                Ok((item, Fill::Unanswered)) => ticket.complete(Ok(unfenced(item))),
+            }
         }
-        let (subjects, started_at) = (subjects(&tickets), Instant::now());
+        overtaken
+    }
+
+    /// Loads while it renews the leases, and then offers the values to Redis.
+    async fn fill(&self, subjects: &[&Subject], token: &str) -> Vec<Result<(Option<Item>, Fill), Problem>> {
+        let Some(policy) = subjects.first().map(|subject| self.policies.of(&subject.ns)) else { return Vec::new() };
         let renew = async {
             loop {
                 tokio::time::sleep(LEASE_LIFE / 4).await;
@@ -92,41 +126,26 @@ impl Tiers {
             }
         };
         let loaded = tokio::select! {
-            loaded = self.load(&subjects) => loaded,
+            loaded = self.load(subjects) => loaded,
             never = renew => never,
         };
 
-        let steps = subjects.iter().zip(&loaded).map(|(subject, loaded)| {
-            let policy = self.policies.of(&subject.ns);
-            let fill = |item: &Option<Item>| {
-                let ttl_ms = if item.is_some() {
-                    jittered_ms(policy.redis_ttl)
-                } else {
-                    crate::support::clock::millis(policy.missing_ttl).max(1)
-                };
-                LeaseStep::Fill { value: item::encode(item.as_ref()), ttl_ms }
-            };
-            (*subject, loaded.as_ref().map_or(LeaseStep::GiveUp, fill))
+        let with_life = |item: Option<Item>| (life::whole_ms(&policy, item.as_ref()), item);
+        let loaded: Vec<_> = loaded.into_iter().map(|loaded| loaded.map(with_life)).collect();
+        let steps = subjects.iter().zip(&loaded).map(|(subject, loaded)| match loaded {
+            Ok((life_ms, item)) => (*subject, LeaseStep::Fill { value: item::encode(item.as_ref()), ttl_ms: *life_ms }),
+            Err(_) => (*subject, LeaseStep::GiveUp),
         });
-        let filled_at = Instant::now();
+        let at = Instant::now();
         let held = shared::step_leases(&self.redis, &steps.collect::<Vec<_>>(), token).await;
-
-        let mut overtaken = Vec::new();
-        for ((ticket, loaded), held) in tickets.into_iter().zip(loaded).zip(held) {
-            match (loaded, held) {
-                (Err(problem), _) => ticket.complete(Err(problem)),
-                // The lease was never revoked, so however long the load took, the value is as good as Redis's.
-                (Ok(item), Ok(true)) => {
-                    ticket.complete(Ok(Fetched::new(item, Source::Loader, filled_at, ITEM.redis_lag_ms)))
-                }
-                (Ok(_), Ok(false)) if started_at.elapsed() > OVERTAKEN_LIMIT => overtaken.push(ticket),
-                (Ok(item), Ok(false)) => {
-                    ticket.complete(Ok(Fetched::new(item, Source::Loader, started_at, 0).for_waiters_only()))
-                }
-                (Ok(item), Err(_)) => ticket.complete(Ok(Fetched::new(item, Source::Loader, started_at, 0))),
-            }
-        }
-        overtaken
+        let fills = loaded.into_iter().zip(held).map(|(loaded, held)| {
+            loaded.map(|(life_ms, item)| match held {
+                Ok(true) => (item, Fill::Stored { at, life_ms }),
+                Ok(false) => (item, Fill::Refused),
+                Err(_) => (item, Fill::Unanswered),
+            })
+        });
+        fills.collect()
     }
 
     /// Without Redis, each origin loads for itself.

@@ -5,6 +5,7 @@ mod filter;
 mod front;
 mod gossip;
 mod item;
+mod life;
 mod policy;
 mod shared;
 
@@ -42,6 +43,7 @@ type Loader = Box<dyn Fn(Namespace, Vec<Id>) -> BoxFuture<'static, Loaded> + Sen
 ///   even if a load of it was under way.
 /// - When the loader fails, the last good value is served for up to [`Policy::max_stale`]. Its
 ///   [`age_ms`](Aged::age_ms) is then 3,000 or more.
+/// - No copy outlives the value in Redis, and one that is read near its end is loaded again in the background.
 /// - A key that is read 1,000 times a second is refreshed ahead and copied to several Redis primaries.
 ///
 /// An item has at most 1 MiB. Clones share everything. `examples/tiered_cache.rs` is a whole program.

@@ -17,12 +17,20 @@ pub struct Policy {
     pub missing_ttl: Duration,
     /// For how long past the bound the last good value is served in an outage: 1 hour by default.
     pub max_stale: Duration,
+    /// Whether someone keeps a Bloom filter of its ids. One may be left from before it had another source.
+    pub(crate) is_filtered: bool,
 }
 
 impl Default for Policy {
     fn default() -> Self {
         let seconds = Duration::from_secs;
-        Self { memory_ttl: seconds(1), redis_ttl: seconds(600), missing_ttl: seconds(30), max_stale: seconds(3_600) }
+        Self {
+            memory_ttl: seconds(1),
+            redis_ttl: seconds(600),
+            missing_ttl: seconds(30),
+            max_stale: seconds(3_600),
+            is_filtered: false,
+        }
     }
 }
 

@@ -40,7 +40,7 @@ pub struct NamespaceConfig {
 
 impl Default for NamespaceConfig {
     fn default() -> Self {
-        let Policy { memory_ttl, redis_ttl, missing_ttl, max_stale } = Policy::default();
+        let Policy { memory_ttl, redis_ttl, missing_ttl, max_stale, .. } = Policy::default();
         Self {
             likes: Access::Public,
             counts: Access::Public,
@@ -61,7 +61,7 @@ impl Default for NamespaceConfig {
 impl NamespaceConfig {
     pub fn policy(&self) -> Policy {
         let Self { memory_ttl, redis_ttl, missing_ttl, max_stale, .. } = *self;
-        Policy { memory_ttl, redis_ttl, missing_ttl, max_stale }
+        Policy { memory_ttl, redis_ttl, missing_ttl, max_stale, is_filtered: self.source.is_none() }
     }
 }
 

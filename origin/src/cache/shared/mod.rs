@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use redis::Value;
 use seawall_shared::ids::{Namespace, Subject};
 use seawall_shared::keys::{Lane, NamespaceKey, SubjectKey};
 
-use super::filter;
+use super::{Policy, filter, life};
 use crate::stores::StoreResult;
 use crate::stores::redis::{Call, Copies, Redis, Scatter, Script, script};
 use crate::support::{clock, unique_token};
@@ -20,14 +19,19 @@ script!(FLUSH, "allow-oom", "flush.lua");
 pub const LEASE_LIFE: Duration = Duration::from_millis(1_000);
 
 pub enum Claim {
-    Cached(Vec<u8>),
+    /// With `is_won`, the caller also holds the lease, and must load it again.
+    Cached {
+        value: Vec<u8>,
+        left_ms: u64,
+        is_won: bool,
+    },
     Won,
     Taken,
     NeverWritten,
 }
 
 /// The subjects of each of these calls must all be in one namespace.
-pub async fn claim(redis: &Redis, subjects: &[&Subject], token: &str) -> Vec<StoreResult<Claim>> {
+pub async fn claim(redis: &Redis, subjects: &[&Subject], policy: &Policy, token: &str) -> Vec<StoreResult<Claim>> {
     use NamespaceKey::*;
     let scatter = Scatter::new(
         subjects,
@@ -40,15 +44,16 @@ pub async fn claim(redis: &Redis, subjects: &[&Subject], token: &str) -> Vec<Sto
                 &[Generation, FilterState, FilterBits],
                 subjects.iter().map(|subject| **subject),
             );
-            subjects.iter().fold(call.arg(token).arg(clock::millis(LEASE_LIFE)), |call, subject| {
-                call.arg(filter::hashes(&subject.id))
-            })
+            let call = call.arg(token).arg(clock::millis(LEASE_LIFE)).arg(life::RESERVE_MS).arg(life::due_ms(policy));
+            subjects
+                .iter()
+                .fold(call, |call, subject| call.arg(policy.is_filtered.then(|| filter::hashes(&subject.id))))
         },
     );
-    let read = |reply| match reply {
-        Value::BulkString(value) => Claim::Cached(value),
-        Value::Int(1) => Claim::Won,
-        Value::Int(3) => Claim::NeverWritten,
+    let read = |(verdict, value, left_ms): (u8, Vec<u8>, u64)| match verdict {
+        _ if !value.is_empty() => Claim::Cached { value, left_ms, is_won: verdict == 1 },
+        1 => Claim::Won,
+        3 => Claim::NeverWritten,
         _ => Claim::Taken,
     };
     scatter.gather(redis).await.into_iter().map(|reply| reply.map(read)).collect()
