@@ -67,11 +67,20 @@ impl Query {
     /// A row counts under the id that it has. So when MySQL answers `sku1` with `SKU1`, `sku1` is not found, and
     /// no copy arises that an invalidation of `SKU1` would miss.
     pub async fn load(&self, ids: &[Id]) -> StoreResult<Vec<(Id, Bytes)>> {
-        // Rounding up keeps the number of prepared statements small.
-        let places = ids.len().next_power_of_two();
-        let params = Params::Positional(ids.iter().cycle().take(places).map(|id| Value::from(id.as_str())).collect());
-        let rows = self.database.query_prepared(Purpose::Items, &self.text_for(places), params).await?;
-        Ok(rows.iter().filter_map(json::from_row).collect())
+        let (mut found, mut parts) = (Vec::new(), vec![ids]);
+        while let Some(ids) = parts.pop() {
+            // Rounding up keeps the number of prepared statements small.
+            let places = ids.len().next_power_of_two();
+            let params =
+                Params::Positional(ids.iter().cycle().take(places).map(|id| Value::from(id.as_str())).collect());
+            match self.database.query_prepared(Purpose::Items, &self.text_for(places), params).await? {
+                Some(rows) => found.extend(rows.iter().filter_map(json::from_row)),
+                // An id that the column cannot hold is in no row. Halving finds it, and spares the others.
+                None if ids.len() > 1 => parts.extend(ids.chunks(ids.len().div_ceil(2))),
+                None => {}
+            }
+        }
+        Ok(found)
     }
 
     pub fn text_for(&self, ids: usize) -> String {

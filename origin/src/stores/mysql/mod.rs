@@ -146,16 +146,23 @@ impl Database {
         self.query(purpose, sql, |_| Ok(())).await.map(drop)
     }
 
-    /// Runs a prepared statement, whose rows keep their column types.
+    /// Runs a prepared statement, whose rows keep their column types. `None` if a parameter holds a character that
+    /// its column's character set lacks.
     pub async fn query_prepared(
         &self,
         purpose: Purpose,
         text: &str,
         params: Params,
-    ) -> StoreResult<Vec<mysql_async::Row>> {
+    ) -> StoreResult<Option<Vec<mysql_async::Row>>> {
+        const IMPOSSIBLE_CONVERSION: u16 = 3988;
         let mut session = self.session(purpose).await?;
         self.queries[purpose as usize].inc();
-        let run = async { session.connection.exec(text, params).await.map_err(failure) };
+        let run = async {
+            match session.connection.exec(text, params).await {
+                Err(mysql_async::Error::Server(error)) if error.code == IMPOSSIBLE_CONVERSION => Ok(None),
+                rows => rows.map(Some).map_err(failure),
+            }
+        };
         let rows = self.breaker.guard(purpose.timeout(), run).await?;
         session.release();
         Ok(rows)
