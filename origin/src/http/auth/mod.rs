@@ -4,7 +4,7 @@ mod jwks;
 mod limiter;
 mod tokens;
 
-use std::net::{IpAddr, Ipv6Addr};
+use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 
 use axum::http::{HeaderMap, header};
 use foldhash::HashMap;
@@ -163,7 +163,9 @@ fn open_to_public<'a>(
 fn client_network(headers: &HeaderMap, peer: IpAddr, trusted: &[IpNet]) -> IpAddr {
     let forwarded =
         headers.get_all("x-forwarded-for").iter().rev().flat_map(|line| line.to_str().unwrap_or_default().rsplit(','));
-    let mut hops = forwarded.map_while(|hop| hop.trim().parse::<IpAddr>().ok());
+    // Some proxies add the client's port.
+    let address = |hop: &str| hop.parse().or_else(|_| hop.parse().map(|socket: SocketAddr| socket.ip())).ok();
+    let mut hops = forwarded.map(str::trim).map_while(address);
     let mut client = peer.to_canonical();
     while trusted.iter().any(|network| network.contains(&client))
         && let Some(hop) = hops.next()

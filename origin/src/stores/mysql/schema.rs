@@ -38,6 +38,9 @@ pub async fn version(connection: &mut Conn) -> StoreResult<usize> {
 
 /// Records the number of lanes at the first start. The inner error says why this origin must not use the database.
 pub async fn verify(database: &Database, lanes: u16) -> StoreResult<Result<(), String>> {
+    if database.options.db_name().is_none() {
+        return Ok(Err("mysql.url names no database".into()));
+    }
     let connection = &mut database.connect().await?;
     let found = version(connection).await?;
     if found < VERSION {
