@@ -1,31 +1,11 @@
 import assert from "node:assert/strict";
-import { generateKeyPairSync, sign } from "node:crypto";
 import { test, type TestContext } from "node:test";
 import { eventuallyEqual, fresh, newSecrets, signJwt, together, userToken } from "../stack/index.ts";
+import { CLAIMS, newKey } from "../stack/issuer.ts";
 import { Proxy } from "./proxy.ts";
 import { assertUnavailable, edgeForTest, siteForFile } from "./rig.ts";
 
 const site = await siteForFile();
-const CLAIMS = { sub: "fan", iss: "https://issuer.example", aud: "likes", exp: Math.floor(Date.now() / 1000) + 3600 };
-
-function newKey(alg: "RS256" | "ES256", kid: string) {
-  const { publicKey, privateKey } =
-    alg === "RS256"
-      ? generateKeyPairSync("rsa", { modulusLength: 2048 })
-      : generateKeyPairSync("ec", { namedCurve: "P-256" });
-  return {
-    jwk: { ...publicKey.export({ format: "jwk" }), kid },
-    token(claims: object = {}, header: object = {}) {
-      const parts = [
-        { alg, kid, ...header },
-        { ...CLAIMS, ...claims },
-      ];
-      const text = parts.map((part) => Buffer.from(JSON.stringify(part)).toString("base64url")).join(".");
-      const signature = sign("sha256", Buffer.from(text), { key: privateKey, dsaEncoding: "ieee-p1363" });
-      return `${text}.${signature.toString("base64url")}`;
-    },
-  };
-}
 
 async function edgeWithKeys(context: TestContext, keys: object[]) {
   const issuer = await Proxy.start("");

@@ -1,0 +1,105 @@
+import assert from "node:assert/strict";
+import { join } from "node:path";
+import { test } from "node:test";
+import { type Config, eventually, freePort, fresh, HOST, run, scratchPlace } from "../stack/index.ts";
+import { anotherOrigin, refusalOf, serversForFile, siteForTest } from "./rig.ts";
+
+const servers = await serversForFile("cluster");
+const { folder } = scratchPlace();
+const PASSWORD = `${fresh()}@/#%`;
+
+/** A new authority, or with `authority` a certificate for this machine that it has signed. */
+async function certify(name: string, authority?: { key: string; cert: string }) {
+  const [key, cert] = [join(folder, `${name}.key`), join(folder, `${name}.pem`)];
+  const request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -days 2".split(" ");
+  const extensions = ["-addext", `subjectAltName=IP:${HOST}`, "-addext", "basicConstraints=CA:FALSE"];
+  const signing = authority ? ["-CA", authority.cert, "-CAkey", authority.key, ...extensions] : [];
+  await run(["openssl", ...request, "-subj", `/CN=${name}`, "-keyout", key, "-out", cert, ...signing]);
+  return { key, cert };
+}
+
+const [authority, stranger] = [await certify("authority"), await certify("stranger")];
+const { key, cert } = await certify("server", authority);
+
+await servers.mysql.sql(
+  `SET GLOBAL ssl_ca = ?, GLOBAL ssl_cert = ?, GLOBAL ssl_key = ?; ALTER INSTANCE RELOAD TLS;
+   CREATE USER secure IDENTIFIED BY ? REQUIRE SSL; CREATE USER plain IDENTIFIED BY ?;
+   GRANT CREATE, SELECT, INSERT, UPDATE, DELETE ON *.* TO secure, plain`,
+  [authority.cert, cert, key, PASSWORD, PASSWORD],
+);
+const tlsPorts: number[] = [];
+for (const node of servers.redis.nodes) {
+  const port = await freePort();
+  const files = ["tls-cert-file", cert, "tls-key-file", key, "tls-ca-cert-file", authority.cert];
+  await node.command("CONFIG", "SET", ...files, "tls-auth-clients", "no", "tls-port", port);
+  await node.command("ACL", "SETUSER", "app", "on", `>${PASSWORD}`, "allkeys", "allchannels", "allcommands");
+  tlsPorts.push(port);
+}
+for (const node of servers.redis.nodes) {
+  await eventually(async () => {
+    const shards = (await node.command<unknown[]>("CLUSTER", "SHARDS")).flat(Infinity);
+    return tlsPorts.every((port) => shards.includes(port));
+  });
+}
+
+function mysqlAs(user: string, database: string, password = PASSWORD): string {
+  return `mysql://${user}:${encodeURIComponent(password)}@${HOST}:${servers.mysql.port}/${database}`;
+}
+
+function secure(database: string, ca_file: string, password = PASSWORD): { mysql: Config; redis: Config } {
+  return {
+    mysql: { url: mysqlAs("secure", database, password), ca_file },
+    redis: { urls: [`rediss://app:${encodeURIComponent(password)}@${HOST}:${tlsPorts[0]}`], ca_file },
+  };
+}
+
+test("MySQL, an item source and every Redis primary are reached with TLS and a password", async (context) => {
+  const name = fresh();
+  const { client } = await siteForTest(context, servers, { name, config: secure(name, authority.cert) });
+  assert.deepEqual((await client.like("post", "fan")).json(), { liked: true, changed: true, count: 1 });
+  (await client.item("kettle", "goods")).ok();
+  await client.drain();
+  assert.deepEqual(await client.likers("post"), ["fan"]);
+  const lists = await servers.redis.onPrimaries<string>("CLIENT", "LIST");
+  for (const list of lists) {
+    const ports = [...list.matchAll(/laddr=\S+:(\d+) .* user=app /g)].map(([, port]) => Number(port));
+    assert.ok(ports.length > 0 && ports.every((port) => tlsPorts.includes(port)), list);
+  }
+});
+
+test("a password works without TLS too", async (context) => {
+  const name = fresh();
+  const urls = [`redis://app:${encodeURIComponent(PASSWORD)}@${HOST}:${servers.redis.nodes[0].port}`];
+  const config = { mysql: { url: mysqlAs("plain", name) }, redis: { urls } };
+  const { client } = await siteForTest(context, servers, { name, config });
+  (await client.like("post", "fan")).ok();
+  await client.drain();
+});
+
+test("a wrong password stops the start, with its key named and the password kept out of the log", async (context) => {
+  const site = await siteForTest(context, servers);
+  const wrong = fresh();
+  const { mysql, redis } = secure(site.name, authority.cert, wrong);
+  for (const [config, cause] of [
+    [{ mysql }, /mysql\.url: .*Access denied/],
+    [{ redis }, /redis\.urls: .*WRONGPASS/],
+    [{ namespaces: { goods: { source: mysql } } }, /namespaces\.goods\.source: .*Access denied/],
+    [{ mysql: { url: `${mysql.url}?pasword=${wrong}` } }, /mysql\.url: .*pasword/],
+  ] as const) {
+    const log = await refusalOf(site, config);
+    assert.match(log, cause);
+    assert.ok(!log.includes(wrong), log);
+  }
+});
+
+test("a server whose certificate is not trusted is not used, and the log says why", async (context) => {
+  const site = await siteForTest(context, servers);
+  const { mysql, redis } = secure(site.name, stranger.cert);
+  const [withoutMysql, withoutRedis] = [await anotherOrigin(site, { mysql }), await anotherOrigin(site, { redis })];
+  assert.equal(await withoutMysql.client.metric("seawall_mysql_up"), 0);
+  assert.equal(await withoutRedis.client.metric("seawall_redis_lanes_down"), 16);
+  for (const origin of [withoutMysql, withoutRedis]) {
+    assert.match(origin.log(), /certificate/);
+    assert.ok(!origin.log().includes(PASSWORD.slice(0, 16)));
+  }
+});
