@@ -35,6 +35,7 @@ mod repairs;
 mod status;
 mod stores;
 mod support;
+mod transfer;
 
 pub use bytes::Bytes;
 pub use cache::{Aged, Builder, Item, Loaded, Policy, Source, TieredCache};

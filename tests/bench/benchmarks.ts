@@ -2,6 +2,7 @@ import type { Benchmark } from "./method.ts";
 import { committedLikes } from "./workloads/committed-likes.ts";
 import { feed } from "./workloads/feed.ts";
 import { hotRead } from "./workloads/hot-read.ts";
+import { importAndExport } from "./workloads/import.ts";
 import { likeBurst } from "./workloads/like-burst.ts";
 import { loneLike } from "./workloads/lone-like.ts";
 import { promotion } from "./workloads/promotion.ts";
@@ -23,5 +24,6 @@ export const BENCHMARKS = new Map<string, Benchmark>([
   ["B8", feed],
   ["lone", loneLike],
   ["size", workerSize],
+  ["import", importAndExport],
   ["scale", scale],
 ]);

@@ -44,7 +44,7 @@ export interface Benchmark {
 
 export const MEGABYTE = 1024 * 1024;
 
-const ROUNDS = 3;
+export const ROUNDS = 3;
 const WARM_UP_SECONDS = 1;
 const QUICK_MOST_SECONDS = 3;
 

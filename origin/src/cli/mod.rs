@@ -1,6 +1,8 @@
 //! The `seawall` command.
 
 mod doctor;
+mod export;
+mod import;
 mod init;
 mod reconcile;
 mod serve;
@@ -41,6 +43,10 @@ enum Command {
     Token(token::Options),
     /// Compare Redis with MySQL and counts with rows, and mend what differs
     Reconcile(reconcile::Options),
+    /// Add likes or totals from a file, without overriding a live like or unlike
+    Import(import::Options),
+    /// Print all likes, or the imported totals, in a form that import reads
+    Export(export::Options),
 }
 
 pub fn run_command_line() -> ExitCode {
@@ -68,6 +74,8 @@ async fn run(line: CommandLine) -> anyhow::Result<()> {
         Command::Doctor => doctor::run(&tool_config()?).await,
         Command::Token(options) => token::run(&tool_config()?, options),
         Command::Reconcile(options) => reconcile::run(&tool_config()?, options).await,
+        Command::Import(options) => import::run(&tool_config()?, options).await,
+        Command::Export(options) => export::run(&tool_config()?, options).await,
     }
 }
 

@@ -1,4 +1,4 @@
-//! The one way in which likes are written to MySQL: the relay, the direct path and the reconciler all use it.
+//! The one way in which likes are written to MySQL: the relay, the direct path, imports and the reconciler use it.
 
 use std::collections::BTreeMap;
 
@@ -33,6 +33,8 @@ impl Merging<'static> {
 /// What became of one group.
 pub struct Merged {
     pub likes: u64,
+    /// By how much this merge changed `likes`.
+    pub gained: i64,
     /// For each change, whether its user liked the subject just before it.
     pub liked_before: Vec<bool>,
     /// The changes with the versions that they ended with.
@@ -77,7 +79,7 @@ async fn merge_once(database: &Database, groups: &[LaneChanges], how: &Merging<'
             liked_before.push(was_liked);
         }
         writes.add(group, winners, gained, rows.len() - rows_before);
-        merged.push(Merged { likes: (likes + gained).max(0) as u64, liked_before, applied });
+        merged.push(Merged { likes: (likes + gained).max(0) as u64, gained, liked_before, applied });
     }
     let mut sql = Sql::default();
     if how.repair {

@@ -1,0 +1,78 @@
+//! `seawall import`
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use indicatif::HumanCount;
+
+use crate::config::Config;
+use crate::stores::Stores;
+use crate::transfer::{self, Checked, DateOrder, Imported, Rules, Source};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// CSV or JSON Lines, with the columns ns,id,user[,at][,visitor] for likes or ns,id,count for totals
+    file: PathBuf,
+    /// Check the file, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// How to read dates like 03/04/2024, where no other date in the file settles it
+    #[arg(long, value_name = "ORDER")]
+    date_order: Option<DateOrder>,
+    /// Take ids and users in CSV exactly as they stand, even "a ", "'=a" and "1.2E+18"
+    #[arg(long)]
+    verbatim: bool,
+}
+
+pub async fn run(
+    config: &Config,
+    Options { file: path, dry_run, date_order, verbatim }: Options,
+) -> anyhow::Result<()> {
+    let rules = Rules { namespaces: &config.namespaces, date_order, verbatim, now: jiff::Timestamp::now() };
+    let (mut source, checked) =
+        open_and_check(&path, rules).with_context(|| format!("nothing was imported from {}", path.display()))?;
+    checked.notes.iter().for_each(|note| eprintln!("{note}"));
+    if dry_run {
+        println!(
+            "The file can be imported. Likes: {}. Totals: {}.",
+            HumanCount(checked.likes),
+            HumanCount(checked.totals)
+        );
+        return Ok(());
+    }
+
+    let stores = Stores::connect_now(config).await?;
+    let bar = super::progress_bar("Importing {wide_bar} {human_pos}/{human_len} rows, {eta} left");
+    bar.set_length(checked.likes + checked.totals);
+    let imported = transfer::import(&stores, &mut source, &checked, &|rows| bar.inc(rows)).await;
+    bar.finish_and_clear();
+    let stopped = || format!("stopped after {} rows, and is safe to run again", HumanCount(bar.position()));
+    report(&checked, &imported.with_context(stopped)?);
+    Ok(())
+}
+
+fn open_and_check<'a>(path: &Path, rules: Rules<'a>) -> anyhow::Result<(Source<'a, File>, Checked)> {
+    let metadata = path.metadata()?;
+    ensure!(metadata.is_file(), "it is read twice, so it must be a file and not a pipe or a folder");
+    let mut source = Source { file: File::open(path)?, rules };
+    let bar = super::progress_bar("Checking {wide_bar} {bytes}/{total_bytes}, {eta} left");
+    bar.set_length(metadata.len());
+    let checked = transfer::check(&mut source, &|bytes| bar.set_position(bytes));
+    bar.finish_and_clear();
+    Ok((source, checked?))
+}
+
+fn report(checked: &Checked, imported: &Imported) {
+    if checked.likes > 0 || checked.totals == 0 {
+        let present = checked.likes - imported.new_likes - imported.unliked;
+        let [new, present, unliked] = [imported.new_likes, present, imported.unliked].map(HumanCount);
+        println!("Likes: {new} new, {present} already there, {unliked} since unliked.");
+    }
+    if checked.totals > 0 {
+        println!("Totals: {} set.", HumanCount(checked.totals));
+    }
+    if !imported.is_in_redis {
+        eprintln!("MySQL has it all. Redis follows once an origin is running and can reach it.");
+    }
+}
