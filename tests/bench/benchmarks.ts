@@ -5,6 +5,7 @@ import { hotRead } from "./workloads/hot-read.ts";
 import { importAndExport } from "./workloads/import.ts";
 import { likeBurst } from "./workloads/like-burst.ts";
 import { loneLike } from "./workloads/lone-like.ts";
+import { overload } from "./workloads/overload.ts";
 import { promotion } from "./workloads/promotion.ts";
 import { scale } from "./workloads/scale.ts";
 import { signedLikes } from "./workloads/signed-likes.ts";
@@ -23,6 +24,7 @@ export const BENCHMARKS = new Map<string, Benchmark>([
   ["B7", promotion],
   ["B8", feed],
   ["lone", loneLike],
+  ["overload", overload],
   ["size", workerSize],
   ["import", importAndExport],
   ["scale", scale],

@@ -4,11 +4,17 @@
 //! does not read its reply.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
+use axum::body::{Body, HttpBody};
+use axum::http::header::CONTENT_LENGTH;
+use axum::response::Response;
+use bytes::Bytes;
 use foldhash::HashMap;
+use http_body_util::BodyExt;
 use parking_lot::Mutex;
+use seawall_shared::problem::Problem;
 use tokio::sync::Notify;
 
 const FIRST_REQUEST_SECONDS: u64 = 10;
@@ -17,11 +23,15 @@ const KEEP_ALIVE_SECONDS: u64 = 120;
 /// One that has been served is not closed for room until it has been idle this long.
 const GRACE_SECONDS: u64 = 2;
 const BUSY: u64 = u64::MAX;
+const LARGE_REPLY_BYTES: u64 = 64 << 10;
+/// Of large replies that their clients have not taken yet. Above this, further ones are refused and slow readers closed.
+const MOST_UNSENT_BYTES: usize = 64 << 20;
 
 pub struct Connections {
     most: usize,
     open: Mutex<HashMap<u64, Arc<State>>>,
     next_id: AtomicU64,
+    unsent_bytes: AtomicUsize,
     /// Seconds since the start, which is exact enough and costs a request no look at the clock.
     now: AtomicU64,
 }
@@ -29,6 +39,7 @@ pub struct Connections {
 struct State {
     idle_since: AtomicU64,
     was_served: AtomicBool,
+    unsent_bytes: AtomicUsize,
     close: Notify,
 }
 
@@ -40,7 +51,7 @@ pub struct Connection {
 
 impl Connections {
     pub fn new(most: usize) -> Arc<Self> {
-        Arc::new(Self { most, open: Mutex::default(), next_id: AtomicU64::new(0), now: AtomicU64::new(0) })
+        Arc::new(Self { most, open: Mutex::default(), next_id: 0.into(), unsent_bytes: 0.into(), now: 0.into() })
     }
 
     /// `None` if every connection is in use.
@@ -55,7 +66,12 @@ impl Connections {
             let (_, id) = spare.min()?;
             open.remove(&id)?.close.notify_one();
         }
-        let state = Arc::new(State { idle_since: now.into(), was_served: false.into(), close: Notify::new() });
+        let state = Arc::new(State {
+            idle_since: now.into(),
+            was_served: false.into(),
+            unsent_bytes: 0.into(),
+            close: Notify::new(),
+        });
         let id = self.next_id.fetch_add(1, Relaxed);
         open.insert(id, state.clone());
         Some(Connection { id, state, all: self.clone() })
@@ -65,13 +81,22 @@ impl Connections {
         loop {
             tokio::time::sleep(Duration::from_secs(1)).await;
             let now = self.now.fetch_add(1, Relaxed) + 1;
+            let needs_memory = self.holds_too_much();
             for state in self.open.lock().values() {
-                let limit = if state.was_served.load(Relaxed) { KEEP_ALIVE_SECONDS } else { FIRST_REQUEST_SECONDS };
+                let limit = match state.was_served.load(Relaxed) {
+                    true if needs_memory && state.unsent_bytes.load(Relaxed) > 0 => GRACE_SECONDS,
+                    true => KEEP_ALIVE_SECONDS,
+                    false => FIRST_REQUEST_SECONDS,
+                };
                 if now.saturating_sub(state.idle_since.load(Relaxed)) > limit {
                     state.close.notify_one();
                 }
             }
         }
+    }
+
+    fn holds_too_much(&self) -> bool {
+        self.unsent_bytes.load(Relaxed) >= MOST_UNSENT_BYTES
     }
 }
 
@@ -84,13 +109,62 @@ impl Connection {
         reply
     }
 
+    /// Counts a large reply until the client has taken it.
+    pub fn admit_reply(&self, reply: Response) -> Result<Response, Problem> {
+        let length = reply.body().size_hint().lower();
+        if length < LARGE_REPLY_BYTES {
+            return Ok(reply);
+        }
+        if self.all.holds_too_much() {
+            return Err(Problem::unavailable("the origin is sending too much at once"));
+        }
+        let (state, all) = (self.state.clone(), self.all.clone());
+        let count = move |bytes| Bytes::from_owner(Unsent::new(bytes, state.clone(), all.clone()));
+        let mut reply = reply.map(|body| Body::new(body.map_frame(move |frame| frame.map_data(&count))));
+        reply.headers_mut().insert(CONTENT_LENGTH, length.into());
+        Ok(reply)
+    }
+
     pub async fn must_close(&self) {
         self.state.close.notified().await;
+    }
+
+    /// Whether it lost its place to a newer connection before it had any reply.
+    pub fn was_crowded_out(&self) -> bool {
+        !self.state.was_served.load(Relaxed) && !self.all.open.lock().contains_key(&self.id)
     }
 }
 
 impl Drop for Connection {
     fn drop(&mut self) {
         self.all.open.lock().remove(&self.id);
+    }
+}
+
+/// A reply's bytes, which hyper drops once it has written the last of them.
+struct Unsent {
+    bytes: Bytes,
+    state: Arc<State>,
+    all: Arc<Connections>,
+}
+
+impl Unsent {
+    fn new(bytes: Bytes, state: Arc<State>, all: Arc<Connections>) -> Self {
+        state.unsent_bytes.fetch_add(bytes.len(), Relaxed);
+        all.unsent_bytes.fetch_add(bytes.len(), Relaxed);
+        Self { bytes, state, all }
+    }
+}
+
+impl AsRef<[u8]> for Unsent {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+impl Drop for Unsent {
+    fn drop(&mut self) {
+        self.state.unsent_bytes.fetch_sub(self.bytes.len(), Relaxed);
+        self.all.unsent_bytes.fetch_sub(self.bytes.len(), Relaxed);
     }
 }

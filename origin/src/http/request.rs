@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::ops::{Deref, RangeInclusive};
 use std::time::Duration;
 
-use axum::body::{Body, HttpBody};
+use axum::body::Body;
 use axum::http::{HeaderMap, HeaderName, Uri};
 use http_body_util::BodyExt;
 use seawall_shared::ids::{Namespace, Subject};
@@ -82,16 +82,13 @@ pub fn check_batch_size(entries: usize) -> Result<(), Problem> {
 /// A whole body, which counts against the budget for as long as it is held.
 pub struct Payload {
     bytes: Vec<u8>,
-    _budget: SemaphorePermit<'static>,
+    budget: Option<SemaphorePermit<'static>>,
 }
 
 impl Payload {
     pub async fn read(mut body: Body, limit: usize) -> Result<Self, Problem> {
-        let announced = body.size_hint().exact().map(|bytes| bytes as usize);
-        let budget = BODY_BUDGET.try_acquire_many(announced.unwrap_or(limit).min(limit) as u32);
-        let budget = budget.map_err(|_| Problem::unavailable("the origin is receiving too much at once"))?;
-        let (mut bytes, mut received) = (Vec::with_capacity(announced.unwrap_or(0).min(limit)), 0);
-        // A client that is cut off while it sends never sees the reply, so somewhat more is read and thrown away.
+        let (mut payload, mut received) = (Some(Self { bytes: Vec::new(), budget: None }), 0);
+        // A client that is cut off while it sends never sees the reply, so a refused body is read and thrown away.
         let read = async {
             while received <= 16 * limit
                 && let Some(frame) = body.frame().await
@@ -99,7 +96,7 @@ impl Payload {
                 let chunk =
                     frame.map_err(|_| Problem::bad_request("the body was cut short"))?.into_data().unwrap_or_default();
                 received += chunk.len();
-                bytes.extend_from_slice(if received <= limit { &chunk } else { &[] });
+                payload = payload.take().filter(|_| received <= limit).and_then(|payload| payload.extended(&chunk));
             }
             Ok(())
         };
@@ -109,7 +106,18 @@ impl Payload {
         if received > limit {
             return Err(Problem::new(413, format!("the body is larger than {limit} bytes")));
         }
-        Ok(Self { bytes, _budget: budget })
+        payload.ok_or_else(|| Problem::unavailable("the origin is receiving too much at once"))
+    }
+
+    /// Only bytes that have arrived are charged, so a slow client cannot reserve what it does not send.
+    fn extended(mut self, chunk: &[u8]) -> Option<Self> {
+        let more = BODY_BUDGET.try_acquire_many(u32::try_from(chunk.len()).ok()?).ok()?;
+        match &mut self.budget {
+            Some(budget) => budget.merge(more),
+            none => *none = Some(more),
+        }
+        self.bytes.extend_from_slice(chunk);
+        Some(self)
     }
 
     pub fn json<'a, T: Deserialize<'a>>(&'a self) -> Result<T, Problem> {

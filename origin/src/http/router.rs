@@ -16,6 +16,7 @@ use seawall_shared::problem::Problem;
 use seawall_shared::{cors, freshness, url, wire};
 use tower_service::Service;
 
+use super::connections::Connection;
 use super::reply::Refusal;
 use super::request::Peer;
 use super::routes::{admin, edge, pages, probes, public, service};
@@ -87,10 +88,11 @@ impl Port {
         Self { router: router.with_state(app.clone()), app, is_public }
     }
 
-    pub async fn answer(&self, request: hyper::Request<Incoming>, peer: IpAddr) -> Response {
+    pub async fn answer(&self, request: hyper::Request<Incoming>, peer: IpAddr, connection: &Connection) -> Response {
         let (started_at, cors) = (Instant::now(), &self.app.gate.cors);
         let allowed = cors.allow(super::request::header(request.headers(), &header::ORIGIN)).filter(|_| self.is_public);
-        let mut reply = self.route(request.map(Body::new), peer).await;
+        let reply = self.route(request.map(Body::new), peer).await;
+        let mut reply = connection.admit_reply(reply).unwrap_or_else(|problem| Refusal(problem).into_response());
 
         let (status, headers) = (reply.status(), reply.headers_mut());
         headers.entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static(freshness::NEVER_CACHED));

@@ -91,12 +91,23 @@ async fn accept(listener: TcpListener, port: Port, most: usize, tasks: &TaskTrac
     }
 }
 
-async fn serve(stream: TcpStream, peer: IpAddr, port: Port, connection: Connection, stop: CancellationToken) {
-    let (port, connection) = (&port, &connection);
-    let service =
-        service_fn(
-            |request| async move { Ok::<_, Infallible>(connection.while_busy(port.answer(request, peer)).await) },
-        );
+async fn serve(mut stream: TcpStream, peer: IpAddr, port: Port, connection: Connection, stop: CancellationToken) {
+    answer_requests(&mut stream, peer, &port, &connection, stop).await;
+    if connection.was_crowded_out() {
+        turn_away(stream);
+    }
+}
+
+async fn answer_requests(
+    stream: &mut TcpStream,
+    peer: IpAddr,
+    port: &Port,
+    connection: &Connection,
+    stop: CancellationToken,
+) {
+    let service = service_fn(|request| async move {
+        Ok::<_, Infallible>(connection.while_busy(port.answer(request, peer, connection)).await)
+    });
     let mut http =
         std::pin::pin!(http1::Builder::new().max_buf_size(HEAD_BYTES).serve_connection(TokioIo::new(stream), service));
     tokio::select! {

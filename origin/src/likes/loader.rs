@@ -11,6 +11,7 @@ use tokio::sync::Semaphore;
 
 use super::lanes::{self, Page};
 use super::{LaneChanges, SubjectLane, tables};
+use crate::stores::mysql::Purpose;
 use crate::stores::{Reported, StoreResult, Stores};
 use crate::support::batcher::{Batcher, Bounds};
 
@@ -86,7 +87,7 @@ impl Inner {
         if unloaded.is_empty() {
             return Ok(());
         }
-        let mut sizes = tables::small_lanes(database, &unloaded, SMALL_MEMBERS).await?;
+        let mut sizes = tables::small_lanes(database, Purpose::Likes, &unloaded, SMALL_MEMBERS).await?;
         let mut pages = Vec::new();
         for (key, fence) in unloaded.into_iter().zip(fences) {
             let size = sizes.remove(key).unwrap_or_default();

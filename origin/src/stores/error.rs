@@ -13,6 +13,8 @@ pub enum StoreError {
     Down(&'static str),
     #[error("{0} did not answer in time")]
     TimedOut(&'static str),
+    #[error("{0} has too many calls waiting")]
+    Busy(&'static str),
     #[error("the connection to {0} failed: {1}")]
     Connection(&'static str, String),
     #[error("{0} said: {1}")]
@@ -35,7 +37,7 @@ impl From<StoreError> for Problem {
     fn from(error: StoreError) -> Self {
         use StoreError::*;
         match error {
-            Down(_) | TimedOut(_) | Deadlock => Self::unavailable(error.to_string()),
+            Down(_) | TimedOut(_) | Busy(_) | Deadlock => Self::unavailable(error.to_string()),
             Connection(store, _) => Self::unavailable(format!("the connection to {store} failed")),
             Refused(store, _) | Unreadable(store, _) => Self::unavailable(format!("{store} could not do it")),
         }

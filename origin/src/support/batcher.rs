@@ -4,14 +4,18 @@
 use std::collections::VecDeque;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
 /// A batch that has run this long is waiting on something slow, and others may pass it.
 const STALLED_AFTER: Duration = Duration::from_millis(25);
+/// A job that has waited this long is dropped if a full batch waits behind it. Otherwise, under overload, every job
+/// would start just as its caller gives up, and all the work would be wasted.
+const OVERDUE_AFTER: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy)]
 pub struct Bounds {
@@ -28,10 +32,16 @@ pub struct Batcher<Job> {
 }
 
 struct Queue<Job> {
-    jobs: VecDeque<(Job, usize)>,
+    jobs: VecDeque<Waiting<Job>>,
     weight: usize,
     runners: usize,
     last_start: Instant,
+}
+
+struct Waiting<Job> {
+    job: Job,
+    weight: usize,
+    since: Instant,
 }
 
 impl<Job: Send + 'static> Batcher<Job> {
@@ -53,7 +63,7 @@ impl<Job: Send + 'static> Batcher<Job> {
         if queue.weight >= self.bounds.queue_weight {
             return Err(job);
         }
-        queue.jobs.push_back((job, weight));
+        queue.jobs.push_back(Waiting { job, weight, since: Instant::now() });
         queue.weight += weight;
         let worth_another = || queue.weight >= self.bounds.batch_weight || queue.last_start.elapsed() > STALLED_AFTER;
         if queue.runners == 0 || (queue.runners < self.bounds.batches_at_once && worth_another()) {
@@ -76,15 +86,17 @@ impl<Job: Send + 'static> Batcher<Job> {
 
     fn next_batch(&self) -> Option<Vec<Job>> {
         let mut queue = self.queue.lock();
-        let (mut batch, mut taken) = (Vec::new(), 0);
+        let (mut batch, mut taken, now) = (Vec::new(), 0, Instant::now());
         while taken < self.bounds.batch_weight
-            && let Some((job, weight)) = queue.jobs.pop_front()
+            && let Some(Waiting { job, weight, since }) = queue.jobs.pop_front()
         {
-            batch.push(job);
-            taken += weight;
+            queue.weight -= weight;
+            if now - since < OVERDUE_AFTER || taken + queue.weight < self.bounds.batch_weight {
+                batch.push(job);
+                taken += weight;
+            }
         }
-        queue.weight -= taken;
-        queue.last_start = Instant::now();
+        queue.last_start = now;
         if batch.is_empty() {
             queue.runners -= 1;
             return None;
@@ -115,5 +127,24 @@ mod tests {
         gate.add_permits(1);
         assert_eq!(batches.recv().await.unwrap(), [1, 2, 3]);
         assert_eq!(batches.recv().await.unwrap(), [4]);
+    }
+
+    #[test]
+    fn overdue_jobs_make_way_only_while_a_full_batch_is_left() {
+        let next_batch = |overdue: u8, fresh: u8| {
+            let bounds = Bounds { batch_weight: 3, queue_weight: 100, batches_at_once: 1 };
+            let batcher = Batcher::new(bounds, |_: Vec<u8>| async {});
+            let since = |job| match job < overdue {
+                true => Instant::now() - OVERDUE_AFTER,
+                false => Instant::now() + Duration::from_secs(60),
+            };
+            let jobs: VecDeque<_> =
+                (0..overdue + fresh).map(|job| Waiting { job, weight: 1, since: since(job) }).collect();
+            *batcher.queue.lock() = Queue { weight: jobs.len(), jobs, runners: 1, last_start: Instant::now() };
+            batcher.next_batch().unwrap()
+        };
+        assert_eq!(next_batch(4, 5), [4, 5, 6]);
+        assert_eq!(next_batch(4, 1), [2, 3, 4]);
+        assert_eq!(next_batch(2, 0), [0, 1]);
     }
 }

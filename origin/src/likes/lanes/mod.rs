@@ -3,5 +3,5 @@
 mod read;
 mod write;
 
-pub use read::{Head, heads, members};
+pub use read::{Head, heads, keys_of, members};
 pub use write::{Accepted, Fence, Page, accept, forget, load, merge, open, unload};

@@ -1,5 +1,5 @@
 use seawall_shared::ids::{Subject, User};
-use seawall_shared::keys::{LaneKey, SubjectKey, shard_of};
+use seawall_shared::keys::{Keyspace, Lane, LaneKey, SubjectKey, shard_of};
 use seawall_shared::register::Register;
 
 use crate::stores::StoreResult;
@@ -7,6 +7,12 @@ use crate::stores::redis::{Redis, Scatter, script};
 
 script!(HEADS, "no-writes", "../outbox/oldest.lua", "heads.lua");
 script!(MEMBERS, "no-writes", "members.lua");
+
+/// A lane's head, and then every key that can hold its members.
+pub fn keys_of(keys: &Keyspace, subject: &Subject, lane: Lane) -> Vec<String> {
+    let members = keys.shards(lane).map(|shard| keys.members(subject, shard));
+    [keys.of_subject(SubjectKey::Head, lane, subject)].into_iter().chain(members).collect()
+}
 
 /// Who knows one lane's count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

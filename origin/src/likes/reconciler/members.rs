@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use seawall_shared::ids::{Subject, User};
 use seawall_shared::keys::{Lane, SubjectKey};
 use seawall_shared::register::Register;
@@ -13,7 +13,7 @@ use seawall_shared::register::Register;
 use super::{Reconciler, Report};
 use crate::likes::lanes::{self, Head};
 use crate::likes::tables::{self, Merging};
-use crate::likes::{Change, LaneChanges, fold, outbox};
+use crate::likes::{Change, LaneChanges, SubjectLane, fold, outbox};
 use crate::repairs;
 use crate::stores::mysql::Purpose;
 use crate::stores::redis::{Call, Redis, script};
@@ -21,10 +21,16 @@ use crate::stores::{StoreResult, Stores};
 use crate::support::clock;
 
 script!(HEAD, "allow-oom", "head.lua");
+script!(SMALL_LANE, "allow-oom", "small_lane.lua");
 
+/// A lane with at most this many members is read whole, together with others.
+const SMALL_MEMBERS: u64 = 256;
+const SMALL_LANES_AT_ONCE: usize = 64;
 const PAGE_ROWS: usize = 1_000;
 const SUSPECTS_PER_ROUND: usize = 2_000;
 const SETTLE_PATIENCE: Duration = Duration::from_secs(120);
+/// A tombstone may come of age while it is a suspect, and it does so by MySQL's clock.
+const EXPIRY_MARGIN: Duration = Duration::from_secs(600);
 
 /// A register that one side had and the other lacked.
 struct Suspect {
@@ -36,8 +42,7 @@ struct Suspect {
 struct Pass<'a> {
     stores: &'a Stores,
     dry_run: bool,
-    /// Older tombstones may be expiring, one side before the other.
-    horizon_us: u64,
+    tombstone_ttl: Duration,
     suspects: Vec<Suspect>,
     report: &'a mut Report,
 }
@@ -49,56 +54,79 @@ pub async fn check(
     report: &mut Report,
 ) -> StoreResult<()> {
     let stores = &reconciler.stores;
-    let horizon_us = clock::now_us().saturating_sub(reconciler.tombstone_ttl.as_micros() as u64);
-    let mut pass = Pass { stores, dry_run, horizon_us, suspects: Vec::new(), report };
+    let mut pass = Pass { stores, dry_run, tombstone_ttl: reconciler.tombstone_ttl, suspects: Vec::new(), report };
     let heads = lanes::heads(&stores.redis, &subjects.iter().collect::<Vec<_>>()).await;
     let places = subjects.iter().flat_map(|subject| stores.redis.keys.lanes().map(move |lane| (subject, lane)));
-    for ((subject, lane), head) in places.collect::<Vec<_>>().into_iter().zip(heads) {
+    let mut loaded = Vec::new();
+    for ((subject, lane), head) in places.zip(heads) {
         if let Head::Loaded(_) = head? {
-            pass.walk_redis(subject, lane).await?;
-            pass.walk_database(subject, lane).await?;
+            loaded.push((subject.clone(), lane));
+        }
+    }
+    for lanes in loaded.chunks(SMALL_LANES_AT_ONCE) {
+        for (subject, lane) in pass.compare_small(lanes).await? {
+            pass.walk_redis(subject, *lane).await?;
+            pass.walk_database(subject, *lane).await?;
         }
     }
     pass.settle().await
 }
 
 impl Pass<'_> {
+    /// Takes one round trip to each side. Returns the lanes that are too large for that.
+    async fn compare_small<'l>(&mut self, lanes: &'l [SubjectLane]) -> StoreResult<Vec<&'l SubjectLane>> {
+        let Stores { redis, database, .. } = self.stores;
+        let lanes: Vec<_> = lanes.iter().collect();
+        let mut stored = tables::small_lanes(database, Purpose::Background, &lanes, SMALL_MEMBERS).await?;
+        let (small, mut large): (Vec<_>, Vec<_>) =
+            lanes.into_iter().partition(|key| stored.get(key).is_none_or(|size| size.members <= SMALL_MEMBERS));
+        let calls = small.iter().map(|(subject, lane)| {
+            SMALL_LANE.call(*lane, &lanes::keys_of(&redis.keys, subject, *lane)).arg(SMALL_MEMBERS).arg(!self.dry_run)
+        });
+        let replies = redis.run::<Option<(i64, i64, Vec<(String, u64)>)>>(calls.collect()).await;
+
+        for (key @ (subject, lane), reply) in small.into_iter().zip(replies) {
+            let Some((counted, likes, members)) = reply? else {
+                large.push(key);
+                continue;
+            };
+            self.compare_head(subject, *lane, counted, likes);
+            let mut members: HashMap<_, _> = members.into_iter().filter_map(read_member).collect();
+            for row in stored.remove(key).unwrap_or_default().rows {
+                match members.remove(&row.user) {
+                    Some(member) if member > row.register => {
+                        self.compare(subject, in_redis(row.user, member), Some(row.register), true).await?
+                    }
+                    member => self.compare(subject, row, member, false).await?,
+                }
+            }
+            for (user, member) in members {
+                self.compare(subject, in_redis(user, member), None, true).await?;
+            }
+        }
+        Ok(large)
+    }
+
     /// Counts the members against the head, and looks each up in MySQL.
     async fn walk_redis(&mut self, subject: &Subject, lane: Lane) -> StoreResult<()> {
         let Stores { redis, database, .. } = self.stores;
         let Some((version, counted)) = head(redis, subject, lane, None).await? else { return Ok(()) };
         let mut likes = 0;
-        let mut scans: Vec<_> = redis
-            .keys
-            .shards(lane)
-            .map(|shard| Scan { key: redis.keys.members(subject, shard), cursor: 0, seen: HashSet::default() })
-            .collect();
-        // The first round takes a little of every shard, which finishes a small lane. After it, one at a time.
-        let (mut at_once, mut rows_each) = (scans.len(), 16);
-        while !scans.is_empty() {
-            let round = scans.split_off(scans.len() - at_once);
-            let calls = round
-                .iter()
-                .map(|scan| Call::new(lane, "HSCAN").arg(&scan.key).arg(scan.cursor).arg("COUNT").arg(rows_each));
-            let replies = redis.run::<(u64, Vec<(String, u64)>)>(calls.collect()).await;
-            let mut found = Vec::new();
-            for (mut scan, reply) in round.into_iter().zip(replies) {
-                let (cursor, members) = reply?;
+        for shard in redis.keys.shards(lane) {
+            let (key, mut seen, mut next) = (redis.keys.members(subject, shard), HashSet::default(), Some(0));
+            while let Some(cursor) = next {
+                let scan = Call::new(lane, "HSCAN").arg(&key).arg(cursor).arg("COUNT").arg(PAGE_ROWS);
+                let (cursor, members): (u64, Vec<(String, u64)>) = redis.run_one(scan).await?;
+                next = (cursor != 0).then_some(cursor);
                 // A scan may return a member twice.
-                let members = members.into_iter().filter(|(key, _)| scan.seen.insert(key.clone()));
-                found.extend(
-                    members.filter_map(|(key, stamp)| Some((User::from_key(&key).ok()?, Register::from_stamp(stamp)))),
-                );
-                scans.extend((cursor != 0).then_some(Scan { cursor, ..scan }));
-            }
-            (at_once, rows_each) = (1, PAGE_ROWS);
+                let members = members.into_iter().filter(|(key, _)| seen.insert(key.clone()));
+                let found: Vec<_> = members.filter_map(read_member).collect();
+                likes += found.iter().filter(|(_, register)| register.liked()).count() as i64;
 
-            likes += found.iter().filter(|(_, register)| register.liked()).count() as i64;
-            for found in found.chunks(PAGE_ROWS) {
                 let pairs: Vec<_> = found.iter().map(|(user, _)| (subject.clone(), user.clone())).collect();
                 let stored = tables::registers(database, Purpose::Background, &redis.keys, &pairs).await?;
-                for ((user, register), stored) in found.iter().cloned().zip(stored) {
-                    self.compare(subject, Change { user, register, at_us: register.version() }, stored, true).await?;
+                for ((user, register), stored) in found.into_iter().zip(stored) {
+                    self.compare(subject, in_redis(user, register), stored, true).await?;
                 }
             }
         }
@@ -106,11 +134,17 @@ impl Pass<'_> {
         let mend = (likes != counted && !self.dry_run).then_some((version.as_str(), likes));
         if head(redis, subject, lane, mend).await?.is_none_or(|(now, _)| now != version) {
             self.report.busy += 1;
-        } else if likes != counted {
+        } else {
+            self.compare_head(subject, lane, counted, likes);
+        }
+        Ok(())
+    }
+
+    fn compare_head(&mut self, subject: &Subject, lane: Lane, counted: i64, likes: i64) {
+        if likes != counted {
             tracing::warn!(%subject.ns, %subject.id, lane, counted, likes, "a head differs from its members");
             self.report.repaired += 1;
         }
-        Ok(())
     }
 
     async fn walk_database(&mut self, subject: &Subject, lane: Lane) -> StoreResult<()> {
@@ -139,14 +173,19 @@ impl Pass<'_> {
         other: Option<Register>,
         seen_in_redis: bool,
     ) -> StoreResult<()> {
-        let is_expiring = other.is_none() && !change.register.liked() && change.register.version() < self.horizon_us;
-        if Some(change.register) > other && !is_expiring {
+        if Some(change.register) > other && !self.is_expiring(change.register, other) {
             self.suspects.push(Suspect { subject: subject.clone(), change, seen_in_redis });
         }
         if self.suspects.len() >= SUSPECTS_PER_ROUND {
             self.settle().await?;
         }
         Ok(())
+    }
+
+    /// An old tombstone leaves one side before the other.
+    fn is_expiring(&self, register: Register, other: Option<Register>) -> bool {
+        let age = Duration::from_micros(clock::now_us().saturating_sub(register.version()));
+        other.is_none() && !register.liked() && age + EXPIRY_MARGIN >= self.tombstone_ttl
     }
 
     /// Waits for what is in flight, looks again, and merges what still lacks into both sides.
@@ -168,9 +207,10 @@ impl Pass<'_> {
             suspects.into_iter().zip(members).zip(stored)
         {
             let (member, seen) = (member?, Some(change.register));
+            // A register that has been replaced since is of no interest: its successor travels by itself.
             let lacks = match seen_in_redis {
-                true => stored < seen && member.register >= seen,
-                false => member.loaded && member.register < seen && stored >= seen,
+                true => stored < seen && member.register == seen,
+                false => member.loaded && member.register < seen && stored == seen,
             };
             if lacks {
                 drifted.push(LaneChanges {
@@ -193,10 +233,13 @@ impl Pass<'_> {
     }
 }
 
-struct Scan {
-    key: String,
-    cursor: u64,
-    seen: HashSet<String>,
+fn read_member((key, stamp): (String, u64)) -> Option<(User, Register)> {
+    Some((User::from_key(&key).ok()?, Register::from_stamp(stamp)))
+}
+
+/// Redis does not keep when a like was made, so its version stands in.
+fn in_redis(user: User, register: Register) -> Change {
+    Change { user, register, at_us: register.version() }
 }
 
 async fn head(

@@ -2,6 +2,7 @@
 //! it, and in a healthy system it finds nothing.
 
 mod members;
+mod residents;
 mod rows;
 
 use std::sync::Arc;
@@ -10,6 +11,7 @@ use std::time::Duration;
 use seawall_shared::ids::Subject;
 use serde::{Deserialize, Serialize};
 
+use self::residents::Residents;
 use crate::counts::Totals;
 use crate::likes::tables;
 use crate::stores::mysql::{Purpose, jobs, sql};
@@ -77,14 +79,16 @@ impl Reconciler {
         let database = &self.stores.database;
         let times = sql! {
             "SELECT CAST(NOW(6) AS CHAR), CAST(last_start - INTERVAL ", OVERLAP_SECONDS,
-            " SECOND AS CHAR) FROM jobs WHERE name=", JOB.as_bytes(),
+            " SECOND AS CHAR), FLOOR(UNIX_TIMESTAMP(last_start) - ", OVERLAP_SECONDS, ") * 1000",
+            " FROM jobs WHERE name=", JOB.as_bytes(),
         };
-        let times = database
-            .query(Purpose::Background, &times, |mut row| Ok((row.take::<String>()?, row.take::<Option<String>>()?)));
+        let times = database.query(Purpose::Background, &times, |mut row| {
+            Ok((row.take::<String>()?, row.take::<Option<String>>()?.zip(row.take::<Option<u64>>()?)))
+        });
         let (now, since) = times.await?.pop().unwrap_or_default();
-        let chosen = match since.filter(|_| !scope.all) {
-            Some(since) => sql!("changed_at >= CAST(", since.as_bytes(), " AS DATETIME(6))"),
-            None => sql!("TRUE"),
+        let (chosen, since_ms) = match since.filter(|_| !scope.all) {
+            Some((since, since_ms)) => (sql!("changed_at >= CAST(", since.as_bytes(), " AS DATETIME(6))"), since_ms),
+            None => (sql!("TRUE"), 0),
         };
         let count = sql!("SELECT COUNT(*) FROM subjects WHERE ", &chosen);
         let expected = database.query(Purpose::Scan, &count, |mut row| row.count()).await?.into_iter().sum();
@@ -98,6 +102,13 @@ impl Reconciler {
             }
             self.check(&subjects, scope.dry_run, &mut report).await?;
             after = subjects.last().cloned();
+        }
+        let mut residents = Residents::new(&self.stores, &chosen, since_ms);
+        while let Some(subjects) = residents.next_page().await? {
+            for subjects in subjects.chunks(SUBJECTS_PER_PAGE) {
+                self.check(subjects, scope.dry_run, &mut report).await?;
+                progress(report.checked, expected);
+            }
         }
         report.finished_at = clock::timestamp(clock::now_us());
         tracing::info!(report.checked, report.repaired, report.busy, scope.dry_run, "reconciled");

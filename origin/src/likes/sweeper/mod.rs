@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use prometheus_client::metrics::counter::Counter;
-use seawall_shared::keys::{Lane, LaneKey, SubjectKey};
+use seawall_shared::keys::{Lane, LaneKey};
 
+use super::lanes;
 use crate::config::LikesConfig;
 use crate::stores::redis::{Redis, script};
 use crate::stores::{Reported, StoreResult, format};
@@ -46,9 +47,8 @@ impl Sweeper {
         let idle = idle.arg(clock::millis(self.idle_time(lane))).arg(SUBJECTS_PER_ROUND);
         let (cutoff_ms, names): (i64, Vec<String>) = self.redis.run_one(idle).await?;
         let calls = names.iter().map(|name| {
-            let subject = format::named_subject(name)?;
-            let mut doomed = vec![resident.clone(), keys.of_subject(SubjectKey::Head, lane, &subject)];
-            doomed.extend(keys.shards(lane).map(|shard| keys.members(&subject, shard)));
+            let mut doomed = vec![resident.clone()];
+            doomed.extend(lanes::keys_of(keys, &format::named_subject(name)?, lane));
             Ok(SWEEP.call(lane, &doomed).arg(name).arg(cutoff_ms))
         });
         let swept = self.redis.run::<u64>(calls.collect::<StoreResult<_>>()?).await;

@@ -57,6 +57,7 @@ pub struct LaneSize {
 /// In one round trip: how large each lane is, and all the rows of those with at most `most` members.
 pub async fn small_lanes(
     database: &Database,
+    purpose: Purpose,
     lanes: &[&SubjectLane],
     most: u64,
 ) -> StoreResult<HashMap<SubjectLane, LaneSize>> {
@@ -70,7 +71,7 @@ pub async fn small_lanes(
     let mut sql = Sql::default();
     sql.for_any(counts, &lanes.iter().map(|(subject, lane)| is_lane(subject, *lane)).collect::<Vec<_>>(), &rows);
     let mut sizes = HashMap::<SubjectLane, LaneSize>::default();
-    let read = database.query(Purpose::Likes, &sql, |mut row| {
+    let read = database.query(purpose, &sql, |mut row| {
         let size = sizes.entry((row.subject()?, row.take()?)).or_default();
         size.members = row.count()?;
         if !row.is_null_next() {

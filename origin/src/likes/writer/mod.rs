@@ -37,6 +37,7 @@ pub struct Writer {
     steps: Arc<Steps>,
     counts: Arc<Counts>,
     queue: Arc<Batcher<Job>>,
+    slow_queue: Arc<Batcher<Job>>,
 }
 
 impl Writer {
@@ -55,21 +56,28 @@ impl Writer {
             move |jobs| finish_with_database(steps.clone(), jobs)
         });
         let queue = Batcher::new(REDIS_QUEUE, {
-            let steps = steps.clone();
+            let (steps, slow_queue) = (steps.clone(), slow_queue.clone());
             move |jobs| start_in_redis(steps.clone(), slow_queue.clone(), jobs)
         });
-        Self { steps, counts, queue }
+        Self { steps, counts, queue, slow_queue }
     }
 
     /// Refuses early, before a request's body costs anything.
     pub fn admit(&self) -> Result<(), Problem> {
-        if self.queue.is_full() {
+        if self.queue.is_full() || (self.slow_queue.is_full() && self.every_like_needs_database()) {
             return Err(overloaded());
         }
         if self.steps.ack == Ack::Database && !self.steps.stores.database.breaker.is_up() {
             return Err(Problem::unavailable("MySQL is unavailable, and likes are acknowledged only by MySQL"));
         }
         Ok(())
+    }
+
+    /// Then a like that MySQL has no room for must not enter Redis, whose outbox would bring it to MySQL all the same.
+    fn every_like_needs_database(&self) -> bool {
+        let topology = self.steps.stores.redis.topology();
+        self.steps.ack == Ack::Database
+            || !topology.primaries.iter().any(|node| node.breaker.is_up() && node.vitals().replicas > 0)
     }
 
     /// One result for each click. After the outer error, nothing was applied. Nothing is started after `patience`.

@@ -58,6 +58,15 @@ impl Purpose {
         }
     }
 
+    /// How long a call waits for a connection. A read must get one well before its reader gives up: or else, under
+    /// overload, each query would be abandoned as it starts, and take its connection with it.
+    fn longest_wait(self) -> Duration {
+        match self {
+            Self::Counts | Self::Items => Duration::from_millis(900),
+            Self::Likes | Self::Background | Self::Scan => self.timeout(),
+        }
+    }
+
     fn timeout(self) -> Duration {
         Duration::from_secs(match self {
             Self::Likes | Self::Counts => 3,
@@ -182,7 +191,8 @@ impl Database {
 
     async fn session(&self, purpose: Purpose) -> StoreResult<Session<'_>> {
         let open = async {
-            let permit = self.limits[purpose as usize].acquire().await.map_err(|_| StoreError::Down(NAME))?;
+            let turn = tokio::time::timeout(purpose.longest_wait(), self.limits[purpose as usize].acquire());
+            let Ok(Ok(permit)) = turn.await else { return Err(StoreError::Busy(NAME)) };
             let idle = self.idle.lock().pop();
             let connection = match idle {
                 Some((connection, _)) => connection,

@@ -193,7 +193,9 @@ pub(super) async fn connect(client: &Client) -> StoreResult<MultiplexedConnectio
 }
 
 pub fn failure(error: RedisError) -> StoreError {
-    if error.is_io_error() || error.is_connection_dropped() {
+    // These pass by themselves, so they must not stop an origin from starting as a wrong password does.
+    let is_passing = matches!(error.code(), Some("LOADING" | "BUSY"));
+    if error.is_io_error() || error.is_connection_dropped() || is_passing {
         StoreError::Connection(NAME, error.to_string())
     } else {
         StoreError::Refused(NAME, error.to_string())

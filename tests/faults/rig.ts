@@ -1,0 +1,149 @@
+import assert from "node:assert/strict";
+import { after, type TestContext } from "node:test";
+import {
+  eventually,
+  eventuallyEqual,
+  fresh,
+  type OriginClient,
+  type Process,
+  type RedisMode,
+  type Reply,
+  type Servers,
+  type Site,
+  type SiteOptions,
+  startServers,
+  startSite,
+  whileFrozen,
+} from "../stack/index.ts";
+
+/** Half of the shortest timeout towards a store. */
+const NO_WAIT_MS = 375;
+
+/** Servers for all the tests of one file. */
+export async function serversForFile(redis: RedisMode): Promise<Servers> {
+  const servers = await startServers({ redis });
+  after(() => Promise.all([servers.mysql, ...servers.redis.nodes].map((server) => server.kill())));
+  return servers;
+}
+
+/** A site for one test, whose origins must live through it. */
+export async function siteForTest(context: TestContext, servers: Servers, options?: SiteOptions): Promise<Site> {
+  const site = await startSite(servers, options);
+  const deaths: string[] = [];
+  for (const origin of site.origins) origin.on("died", (cause) => deaths.push(cause));
+  context.after(async () => {
+    await Promise.all(site.origins.map((origin) => origin.kill()));
+    assert.deepEqual(deaths, []);
+    for (const origin of site.origins) assert.doesNotMatch(origin.log(), /panicked/);
+  });
+  return site;
+}
+
+/** Runs `work` while the processes are dead, and starts them again however it ends. */
+export async function whileDead<T>(processes: readonly Process[], work: () => Promise<T>): Promise<T> {
+  await Promise.all(processes.map((process) => process.kill()));
+  try {
+    return await work();
+  } finally {
+    await Promise.all(processes.map((process) => process.start()));
+  }
+}
+
+/** The two ways for a server to be away. */
+export const OUTAGES = Object.entries({ dead: whileDead, frozen: whileFrozen });
+
+export interface Status {
+  backlog: number | null;
+  outbox: number | null;
+  repairs: number | null;
+  lanes_down: number;
+  mysql: { up: boolean };
+  redis: { up: boolean; replicas: number }[];
+  last_reconcile: { checked: number; repaired: number } | null;
+}
+
+export async function status(client: OriginClient): Promise<Status> {
+  return (await client.admin("GET", "/admin/status")).json();
+}
+
+/** Waits until the status of each running origin passes `check`. */
+export async function untilStatus(site: Site, check: (status: Status) => boolean): Promise<void> {
+  for (const origin of site.origins.filter(({ running }) => running)) {
+    await eventually(async () => check(await status(origin.client)));
+  }
+}
+
+export function users(count: number, prefix = fresh()): string[] {
+  return Array.from({ length: count }, (_, index) => `${prefix}-${index}`);
+}
+
+/** Like a careful client, repeats until each of the likes or unlikes is acknowledged. */
+export async function likeAll(client: OriginClient, id: string, who: readonly string[], liked = true): Promise<void> {
+  await eventually(async () => (await client.likeAll(id, who, liked)).every((result) => "liked" in result));
+}
+
+/** A new post with enough likes to use every lane, all of them in MySQL too. */
+export async function likedPost(site: Site, likes = 200): Promise<{ id: string; likers: string[] }> {
+  const post = { id: fresh(), likers: users(likes) };
+  await likeAll(site.client, post.id, post.likers);
+  await site.client.drain();
+  return post;
+}
+
+export function isStale(reply: Reply): boolean {
+  return /seawall-origin;[^,]*ttl=-\d+$/.test(reply.headers.get("cache-status") ?? "");
+}
+
+/** The median time of some calls made one after another. One pause of a busy machine does not move it. */
+export async function medianMs(calls: number, call: () => Promise<unknown>): Promise<number> {
+  const timesMs: number[] = [];
+  while (timesMs.length < calls) {
+    const startedMs = performance.now();
+    await call();
+    timesMs.push(performance.now() - startedMs);
+  }
+  return timesMs.toSorted((a, b) => a - b)[Math.floor(calls / 2)];
+}
+
+export async function assertNoWaiting(call: () => Promise<unknown>): Promise<void> {
+  const ms = await medianMs(7, call);
+  assert.ok(ms < NO_WAIT_MS, `the median call took ${Math.round(ms)} ms: ${String(call)}`);
+}
+
+/** A post's keys in Redis: `h` for its heads, `m????` for its members, `[hm]*` for both. */
+export function keysOf(site: Site, kind: string, id: string): Promise<string[]> {
+  return site.servers.redis.keys(`${site.name}:1:{*}:${kind}:posts:${id}`);
+}
+
+/** What `seawall reconcile --all --dry-run` finds. */
+export async function drift(site: Site): Promise<number> {
+  const { stdout, stderr } = await site.origins[0].cli("reconcile", "--all", "--dry-run");
+  const found = /would repair (\d+)\./.exec(stdout);
+  assert.ok(found, stderr);
+  return Number(found[1]);
+}
+
+/** MySQL holds exactly these likers, every origin serves their number as fresh, and Redis does not differ. */
+export async function assertConverged(site: Site, id: string, likers: readonly string[]): Promise<void> {
+  await site.client.drain();
+  assert.deepEqual(await site.client.likers(id), likers.toSorted());
+  for (const { client } of site.origins) {
+    const read = async () => {
+      const reply = await client.call("GET", `/v1/counts/posts/${id}`);
+      return { ...reply.json<object>(), isStale: isStale(reply) };
+    };
+    await eventuallyEqual<object>(read, { count: likers.length, isStale: false });
+  }
+  assert.equal(await drift(site), 0);
+}
+
+/** Runs `work` while nobody else can read or write a table. */
+export async function whileLocked<T>(site: Site, table: string, work: () => Promise<T>): Promise<T> {
+  const connection = await site.servers.mysql.connect(site.name);
+  try {
+    await connection.query(`LOCK TABLES ${table} WRITE`);
+    return await work();
+  } finally {
+    await connection.end();
+  }
+}
