@@ -8,6 +8,7 @@ use crate::counts::{Counts, Top};
 use crate::hot::HotKeys;
 use crate::http::Gate;
 use crate::items::Items;
+use crate::kafka;
 use crate::likes::outbox::Relay;
 use crate::likes::reconciler::Reconciler;
 use crate::likes::{Loader, OwnLikes, Sweeper, Writer, expire_tombstones};
@@ -81,7 +82,12 @@ impl App {
         let (stores, totals, likes) = (|| self.stores.clone(), || self.counts.totals.clone(), &self.config.likes);
         let mut tasks = Tasks::default();
         tasks.spawn(totals().run());
-        tasks.spawn(Relay { stores: stores(), totals: totals(), relayed: self.metrics.relayed.clone() }.run());
+        let (relayed, produced) = (self.metrics.relayed.clone(), self.metrics.kafka_produced.clone());
+        tasks.spawn(Relay { stores: stores(), totals: totals(), relayed, produced }.run());
+        match &self.stores.kafka {
+            Some(kafka) => kafka.spawn_work(&mut tasks, &self.stores, &self.counts.totals, &self.metrics),
+            None => tasks.spawn(kafka::warn_of_leftovers(stores().redis)),
+        }
         tasks.spawn(stores().behind.watch(stores().database));
         let retired = self.metrics.repairs_retired.clone();
         tasks.spawn(Replayer { stores: stores(), totals: totals(), items: self.items.cache.clone(), retired }.run());

@@ -29,6 +29,7 @@ mod doctor;
 mod hot;
 mod http;
 mod items;
+mod kafka;
 mod likes;
 mod metrics;
 mod repairs;

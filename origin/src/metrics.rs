@@ -25,6 +25,8 @@ pub struct Metrics {
     pub edge_like_calls: Counter,
     pub edge_hits: Counter,
     pub relayed: Counter,
+    pub kafka_produced: Counter,
+    pub kafka_consumed: Counter,
     pub repairs_retired: Counter,
     pub swept: Counter,
     /// By the index that [`Self::count_reply`] gives a status.
@@ -42,6 +44,8 @@ impl Default for Metrics {
             edge_like_calls: Counter::default(),
             edge_hits: Counter::default(),
             relayed: Counter::default(),
+            kafka_produced: Counter::default(),
+            kafka_consumed: Counter::default(),
             repairs_retired: Counter::default(),
             swept: Counter::default(),
             replies: Default::default(),
@@ -77,6 +81,8 @@ pub fn render(app: &App, status: &Status) -> String {
             &metrics.likes.committed_directly,
         ),
         ("likes_relayed", "Operations moved out of the outboxes", &metrics.relayed),
+        ("kafka_produced", "Events that the relay has written to Kafka", &metrics.kafka_produced),
+        ("kafka_consumed", "Events that this origin's consumer has merged into MySQL", &metrics.kafka_consumed),
         ("edge_like_calls", "Batches of likes received from edges", &metrics.edge_like_calls),
         ("edge_hits", "Reads that edges answered themselves, as they report them", &metrics.edge_hits),
         ("repairs_retired", "Rows of repairs replayed into Redis", &metrics.repairs_retired),
@@ -136,15 +142,26 @@ pub fn render(app: &App, status: &Status) -> String {
     let sources = status.sources.iter().map(|(ns, source)| (label("namespace", ns.as_str()), source.up.into()));
     registry.register("source_up", "Whether an item source's breaker is closed", gauges(sources));
 
-    let last = status.last_reconcile.as_ref();
+    let (last, kafka) = (status.last_reconcile.as_ref(), status.kafka.as_ref());
     let hot = app.hot.promoted();
     let short_of_replicas = hot.values().filter(|hot| hot.replicas_wanted() > status.redis.len().max(2)).count();
     for (name, help, value) in [
         ("mysql_up", "Whether MySQL's breaker is closed", Some(status.mysql.up.into())),
+        ("kafka_up", "Whether Kafka's breaker is closed", kafka.map(|kafka| kafka.server.up.into())),
+        (
+            "kafka_lag",
+            "Events that the consumer group has yet to commit",
+            kafka.and_then(|kafka| Some(kafka.lag? as f64)),
+        ),
+        (
+            "kafka_dead_letters",
+            "Messages in the dead-letter topic",
+            kafka.and_then(|kafka| Some(kafka.dead_letters? as f64)),
+        ),
         ("redis_lanes_down", "Lanes whose primary cannot be reached", Some(status.lanes_down.into())),
         (
             "backlog",
-            "Operations and repairs that are waiting; absent when unknown",
+            "Operations, events and repairs that are waiting; absent when unknown",
             status.backlog.map(|count| count as f64),
         ),
         ("backlog_oldest_seconds", "The age of the oldest of them", status.oldest_ms.map(|ms| ms as f64 / 1_000.0)),

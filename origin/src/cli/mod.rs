@@ -1,15 +1,18 @@
 //! The `seawall` command.
 
+mod consume;
 mod doctor;
 mod export;
 mod import;
 mod init;
 mod reconcile;
+mod running;
 mod serve;
 mod token;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Context;
 use clap::{Parser, Subcommand};
@@ -17,6 +20,9 @@ use tracing::Level;
 
 use crate::config::{Config, LogConfig, LogFormat, LogLevel};
 use crate::stores::mysql::{Database, schema};
+
+/// For a consumer to leave its group, which a frozen broker would drag out.
+const LAST_WAIT: Duration = Duration::from_secs(2);
 
 /// Likes and hot reads that stay up, and exact, when one post goes viral.
 #[derive(Parser)]
@@ -35,6 +41,8 @@ enum Command {
     Init,
     /// Run the origin, until SIGTERM or Ctrl-C
     Serve,
+    /// Run only a member of the Kafka consumer group, until SIGTERM or Ctrl-C
+    Consume,
     /// Create or upgrade the tables in MySQL
     Migrate,
     /// Check Redis, MySQL and the clocks, and say how to mend what is wrong
@@ -51,7 +59,12 @@ enum Command {
 
 pub fn run_command_line() -> ExitCode {
     let runtime = tokio::runtime::Runtime::new().context("cannot start the async runtime");
-    match runtime.and_then(|runtime| runtime.block_on(run(CommandLine::parse()))) {
+    let outcome = runtime.and_then(|runtime| {
+        let outcome = runtime.block_on(run(CommandLine::parse()));
+        runtime.shutdown_timeout(LAST_WAIT);
+        outcome
+    });
+    match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("seawall: {error:#}");
@@ -70,6 +83,7 @@ async fn run(line: CommandLine) -> anyhow::Result<()> {
     match line.command {
         Command::Init => init::run(&line.config),
         Command::Serve => serve::run(server_config()?).await,
+        Command::Consume => consume::run(server_config()?).await,
         Command::Migrate => migrate(&tool_config()?).await,
         Command::Doctor => doctor::run(&tool_config()?).await,
         Command::Token(options) => token::run(&tool_config()?, options),

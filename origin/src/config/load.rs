@@ -9,7 +9,7 @@ use seawall_shared::keys::Keyspace;
 use seawall_shared::limits::SECRET_MIN_BYTES;
 use toml::{Table, Value};
 
-use super::{Config, HOUR, Secret};
+use super::{Config, HOUR, KafkaConfig, Secret};
 
 const OVERRIDE_PREFIX: &str = "SEAWALL__";
 
@@ -47,6 +47,7 @@ impl Config {
         Keyspace::new("_", self.likes.lanes).map_err(|cause| anyhow!("likes.lanes: {cause}"))?;
         Cors::new(self.server.cors_origins.clone()).map_err(|cause| anyhow!("server.cors_origins: {cause}"))?;
         self.check_auth()?;
+        self.kafka.iter().try_for_each(KafkaConfig::check)?;
 
         let (ms, year) = (Duration::from_millis(1), 365 * 24 * HOUR);
         let within = |key: &str, value: Duration, least: Duration, most: Duration| {
@@ -154,6 +155,13 @@ mod tests {
             ("namespaces.posts.memory_ttl = '1m'", "namespaces.posts.memory_ttl: must be from"),
             ("namespaces.posts.id_pattern = 'a)|(b'", "namespaces.posts.id_pattern: "),
             ("namespaces.Posts.visitors = true", "namespaces.Posts: a namespace is"),
+            ("kafka.topic = 'likes'", "kafka.brokers: at least one"),
+            ("kafka.brokers = ['kafka://a:9092']", "kafka.brokers: each must be host:port"),
+            ("kafka = { brokers = 'a:9092', topic = '^.*' }", "kafka.topic: must be 1 to 249"),
+            ("kafka = { brokers = 'a:9092', partitions = 0 }", "kafka.partitions: invalid value"),
+            ("kafka = { brokers = 'a:9092', dead_letter_topic = 'like_events' }", "kafka.dead_letter_topic: must"),
+            ("kafka = { brokers = 'a:9092', ca_file = 'absent.pem' }", "kafka.ca_file: absent.pem does not exist"),
+            ("kafka.sasl = { mechanism = 'PLAIN', username = 'a' }", "kafka.sasl: missing field `password`"),
             ("auth.jwks_url = 'https://id.example/keys'", "auth.jwks_url: needs auth.issuer"),
             ("auth.admin_tokens = [{ token = 'x', scope = [] }]", "auth.admin_tokens: unknown field `scope`"),
         ] {

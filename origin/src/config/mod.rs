@@ -1,6 +1,7 @@
 //! The configuration file. `docs/configuration.md` explains each key.
 
 mod auth;
+mod kafka;
 mod load;
 mod namespace;
 mod secret;
@@ -15,6 +16,7 @@ use seawall_shared::ids::Namespace;
 use serde::Deserialize;
 
 pub use self::auth::{AdminScope, AuthConfig, ServiceScope, TokenConfig};
+pub use self::kafka::KafkaConfig;
 pub use self::namespace::{Access, NamespaceConfig, SourceConfig};
 pub use self::secret::Secret;
 
@@ -24,7 +26,8 @@ const HOUR: Duration = Duration::from_secs(60 * 60);
 
 /// Declares a section: each key with its type and its default. Unknown keys are refused.
 macro_rules! section {
-    ($name:ident { $($(#[$attribute:meta])* $key:ident: $type:ty = $default:expr),* $(,)? }) => {
+    ($(#[$outer:meta])* $name:ident { $($(#[$attribute:meta])* $key:ident: $type:ty = $default:expr),* $(,)? }) => {
+        $(#[$outer])*
         #[derive(Clone, Debug, Deserialize)]
         #[serde(deny_unknown_fields, default)]
         pub struct $name {
@@ -38,6 +41,7 @@ macro_rules! section {
         }
     };
 }
+use section;
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -48,6 +52,7 @@ pub struct Config {
     pub log: LogConfig,
     pub mysql: MysqlConfig,
     pub redis: RedisConfig,
+    pub kafka: Option<KafkaConfig>,
     #[serde(default)]
     pub likes: LikesConfig,
     #[serde(default)]

@@ -163,7 +163,7 @@ impl Totals {
         if inputs.is_empty() {
             return (Vec::new(), Ok(()));
         }
-        let Stores { redis, database, behind } = &self.stores;
+        let Stores { redis, database, behind, .. } = &self.stores;
         let subjects: Vec<_> = inputs.iter().map(|(subject, _)| *subject).collect();
         // Redis first: a lane that it does not hold at this moment is whole in MySQL from now on.
         let heads = lanes::heads(redis, &subjects).await.into_iter().zip(redis.keys.lanes().cycle());

@@ -19,7 +19,7 @@ pub struct OwnLikes {
 
 impl OwnLikes {
     pub async fn read(&self, pairs: &[(Subject, User)]) -> Vec<Result<bool, Problem>> {
-        let Stores { redis, database, behind } = &self.stores;
+        let Stores { redis, database, behind, .. } = &self.stores;
         let (mut answers, mut open) = (Vec::with_capacity(pairs.len()), Vec::new());
         for ((subject, user), member) in pairs.iter().zip(lanes::members(redis, pairs).await) {
             let lane = redis.keys.lane_of_user(user);

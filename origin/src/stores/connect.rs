@@ -1,4 +1,4 @@
-//! Connecting to both stores, while either may be away.
+//! Connecting to the stores, while any may be away.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,6 +9,7 @@ use super::StoreResult;
 use super::mysql::{Database, schema};
 use super::redis::Redis;
 use crate::config::Config;
+use crate::kafka::Kafka;
 use crate::repairs::Behind;
 
 /// What every part that keeps likes works with.
@@ -17,13 +18,19 @@ pub struct Stores {
     pub redis: Arc<Redis>,
     pub database: Arc<Database>,
     pub behind: Arc<Behind>,
+    pub kafka: Option<Arc<Kafka>>,
 }
 
 impl Stores {
     /// MySQL stays shut until [`Self::open_database`] has succeeded.
     pub async fn connect(config: &Config) -> anyhow::Result<Self> {
         let database = Database::new(&config.mysql.url, config.mysql.ca_file.as_deref()).context("mysql.url")?;
-        Ok(Self { redis: Redis::connect(&config.redis, config.likes.lanes).await?, database, behind: Arc::default() })
+        let kafka = match &config.kafka {
+            Some(kafka) => Some(Kafka::connect(kafka).await.context("kafka")?),
+            None => None,
+        };
+        let redis = Redis::connect(&config.redis, config.likes.lanes).await?;
+        Ok(Self { redis, database, behind: Arc::default(), kafka })
     }
 
     /// For a command that cannot do without MySQL.

@@ -32,7 +32,8 @@ pub async fn heads(redis: &Redis, subjects: &[&Subject]) -> Vec<StoreResult<Head
         |(_, lane)| *lane,
         |lane, entries| {
             let heads = entries.iter().map(|(subject, _)| redis.keys.of_subject(SubjectKey::Head, lane, subject));
-            HEADS.call(lane, &[redis.keys.of_lane(LaneKey::Outbox, lane)].into_iter().chain(heads).collect::<Vec<_>>())
+            let outbox = [LaneKey::Outbox, LaneKey::OutboxState].map(|kind| redis.keys.of_lane(kind, lane));
+            HEADS.call(lane, &outbox.into_iter().chain(heads).collect::<Vec<_>>())
         },
     );
     let read = |count: i64| match count {

@@ -1,4 +1,5 @@
--- KEYS: outbox, its state. Returns the operations that wait, the time of the oldest (or the present), the present.
+-- KEYS: outbox, its state. Returns the operations that wait, the time of the oldest (or the present), the present,
+-- and the time of the oldest that may wait in Kafka (or nil).
 
-local now, oldest = now_ms(), oldest_ms(KEYS[1])
-return { oldest and math.max(tonumber(redis.call('HGET', KEYS[2], 'backlog') or 0), 1) or 0, oldest or now, now }
+local now, oldest, state = now_ms(), oldest_ms(KEYS[1]), redis.call('HMGET', KEYS[2], 'backlog', 'kafka_since')
+return { oldest and math.max(tonumber(state[1] or 0), 1) or 0, oldest or now, now, state[2] }

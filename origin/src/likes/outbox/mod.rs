@@ -13,7 +13,7 @@ use crate::stores::{Reported, StoreError, StoreResult, Stores, format};
 use crate::support::{clock, unique_token};
 
 script!(TAKE, "allow-oom", "../../stores/redis/time.lua", "take.lua");
-script!(RELEASE, "allow-oom", "release.lua");
+script!(RELEASE, "allow-oom", "oldest.lua", "release.lua");
 script!(MEASURE, "no-writes", "../../stores/redis/time.lua", "oldest.lua", "measure.lua");
 
 /// A frozen or dead origin holds a lane back for this long.
@@ -35,25 +35,46 @@ pub struct Backlog {
     pub operations: u64,
     pub oldest_ms: u64,
     pub now_ms: u64,
+    /// When the oldest operation was accepted that has left the outbox for Kafka, and that MySQL may lack.
+    pub in_kafka_since_ms: Option<u64>,
+}
+
+/// Who has a batch once it is trimmed.
+#[derive(Clone, Copy, PartialEq)]
+enum Keeper {
+    Database,
+    Kafka,
 }
 
 pub async fn measure(redis: &Redis, lanes: &[Lane]) -> Vec<StoreResult<Backlog>> {
-    let replies = redis.run::<[u64; 3]>(lanes.iter().map(|lane| call(&MEASURE, redis, *lane)).collect()).await;
-    replies
-        .into_iter()
-        .map(|reply| reply.map(|[operations, oldest_ms, now_ms]| Backlog { operations, oldest_ms, now_ms }))
-        .collect()
+    let replies = redis.run(lanes.iter().map(|lane| call(&MEASURE, redis, *lane)).collect()).await;
+    let read = |(operations, oldest_ms, now_ms, in_kafka_since_ms)| Backlog {
+        operations,
+        oldest_ms,
+        now_ms,
+        in_kafka_since_ms,
+    };
+    replies.into_iter().map(|reply| reply.map(read)).collect()
 }
 
 /// Waits until all that these lanes have accepted so far is in MySQL.
 pub async fn drained(stores: &Stores, lanes: &[Lane], patience: Duration) -> StoreResult<()> {
     let look = || async { measure(&stores.redis, lanes).await.into_iter().collect::<StoreResult<Vec<_>>>() };
+    // An origin that can ask Kafka does, since a wipe of Redis takes the marks with it.
+    let is_pending = |(now, start): (&Backlog, &Backlog)| {
+        let in_outbox = (now.operations > 0).then_some(now.oldest_ms);
+        let in_kafka = now.in_kafka_since_ms.filter(|_| stores.kafka.is_none());
+        in_outbox.into_iter().chain(in_kafka).any(|since_ms| since_ms <= start.now_ms)
+    };
     let wait = async {
         let start = look().await?;
-        while look().await?.iter().zip(&start).any(|(now, start)| now.operations > 0 && now.oldest_ms <= start.now_ms) {
+        while look().await?.iter().zip(&start).any(is_pending) {
             tokio::time::sleep(Duration::from_millis(25)).await;
         }
-        Ok(())
+        match &stores.kafka {
+            Some(kafka) => kafka.caught_up().await,
+            None => Ok(()),
+        }
     };
     tokio::time::timeout(patience, wait).await.unwrap_or(Err(StoreError::TimedOut("the relay")))
 }
@@ -82,10 +103,11 @@ async fn take(redis: &Redis, lanes: &[Lane], operations_each: usize) -> (Vec<Lea
     (leases, groups)
 }
 
-/// Whether each lease was still held.
-async fn release(redis: &Redis, leases: &[Lease], trim: bool) -> Vec<bool> {
+/// Trims what has a keeper, and returns whether each lease was still held.
+async fn release(redis: &Redis, leases: &[Lease], keeper: Option<Keeper>) -> Vec<bool> {
     let calls = leases.iter().map(|lease| {
-        call(&RELEASE, redis, lease.lane).arg(&lease.token).arg(trim.then_some((&lease.last_id, lease.operations)))
+        let trim = keeper.map(|keeper| (&lease.last_id, lease.operations, keeper == Keeper::Kafka));
+        call(&RELEASE, redis, lease.lane).arg(&lease.token).arg(trim)
     });
     redis.run(calls.collect()).await.into_iter().map(|held| held.unwrap_or(false)).collect()
 }

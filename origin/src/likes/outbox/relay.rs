@@ -1,12 +1,13 @@
-//! Drains the outboxes into MySQL.
+//! Drains the outboxes into Kafka, where there is one that takes them, and otherwise into MySQL.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use prometheus_client::metrics::counter::Counter;
 
-use super::{Lease, nonempty_lanes, release, take};
+use super::{Keeper, Lease, nonempty_lanes, release, take};
 use crate::counts::Totals;
+use crate::kafka::Kafka;
 use crate::likes::tables::{self, Merging};
 use crate::likes::{LaneChanges, fold};
 use crate::repairs;
@@ -24,6 +25,7 @@ pub struct Relay {
     pub stores: Stores,
     pub totals: Arc<Totals>,
     pub relayed: Counter,
+    pub produced: Counter,
 }
 
 impl Relay {
@@ -38,7 +40,8 @@ impl Relay {
     /// Returns whether more is waiting.
     async fn relay_batch(&self) -> bool {
         let Stores { redis, database, .. } = &self.stores;
-        if !database.breaker.is_up() {
+        let kafka = self.stores.kafka.as_deref().filter(|kafka| kafka.takes_events(&self.stores));
+        if kafka.is_none() && !database.breaker.is_up() {
             return false;
         }
         let waiting = nonempty_lanes(redis).await;
@@ -49,16 +52,16 @@ impl Relay {
             return false;
         }
         let groups = fold(groups);
-        let stored = self.store(&leases, &groups).await.reported("relaying likes").is_ok();
-        let held = release(redis, &leases, stored).await;
-        if !stored {
+        let keeper = self.hand_over(kafka, &leases, &groups).await.reported("relaying likes").ok();
+        let held = release(redis, &leases, keeper).await;
+        if keeper.is_none() {
             return false;
         }
         self.relayed.inc_by(leases.iter().map(|lease| lease.operations as u64).sum());
 
         // Redis may have been wiped, and a subject loaded from MySQL just before this batch got there.
         let lost: Vec<_> = leases.iter().zip(held).filter(|(_, held)| !held).map(|(lease, _)| lease.lane).collect();
-        if !lost.is_empty() {
+        if !lost.is_empty() && keeper == Some(Keeper::Database) {
             let mut sql = Sql::default();
             repairs::record_likes(&mut sql, groups.iter().filter(|group| lost.contains(&group.lane)));
             _ = database.execute(Purpose::Background, &sql).await.reported("recording repairs");
@@ -67,6 +70,17 @@ impl Relay {
     }
 
     /// Does all that must be done before the entries may be trimmed.
+    async fn hand_over(&self, kafka: Option<&Kafka>, leases: &[Lease], groups: &[LaneChanges]) -> StoreResult<Keeper> {
+        if let Some(kafka) = kafka
+            && kafka.produce(groups).await.reported("producing events").is_ok()
+        {
+            self.produced.inc_by(groups.iter().map(|group| group.changes.len() as u64).sum());
+            self.totals.mark_changed(groups.iter().map(|group| &group.subject));
+            return Ok(Keeper::Kafka);
+        }
+        self.store(leases, groups).await.map(|()| Keeper::Database)
+    }
+
     async fn store(&self, leases: &[Lease], groups: &[LaneChanges]) -> StoreResult<()> {
         let database = &self.stores.database;
         // What no replica has, a failover could take from Redis after MySQL has committed it.

@@ -43,7 +43,10 @@ impl Sweeper {
     async fn sweep(&self, lane: Lane) -> StoreResult<bool> {
         let keys = &self.redis.keys;
         let resident = keys.of_lane(LaneKey::Resident, lane);
-        let idle = IDLE.call(lane, &[keys.of_lane(LaneKey::Outbox, lane), resident.clone()]);
+        let idle = IDLE.call(
+            lane,
+            &[LaneKey::Outbox, LaneKey::OutboxState, LaneKey::Resident].map(|kind| keys.of_lane(kind, lane)),
+        );
         let idle = idle.arg(clock::millis(self.idle_time(lane))).arg(SUBJECTS_PER_ROUND);
         let (cutoff_ms, names): (i64, Vec<String>) = self.redis.run_one(idle).await?;
         let calls = names.iter().map(|name| {

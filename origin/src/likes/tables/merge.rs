@@ -1,4 +1,4 @@
-//! The one way in which likes are written to MySQL: the relay, the direct path, imports and the reconciler use it.
+//! The one way in which likes are written to MySQL: by the relay, the consumer, the direct path, imports and repair.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,7 @@ use seawall_shared::ids::{Subject, User};
 use seawall_shared::register::Register;
 
 use super::{is_lane, is_member, read_change};
-use crate::likes::{Change, LaneChanges, SubjectLane};
+use crate::likes::{Change, LaneChanges, SubjectLane, tombstones};
 use crate::repairs;
 use crate::stores::mysql::{Database, Purpose, Sql, Transaction, sql};
 use crate::stores::{StoreError, StoreResult};
@@ -44,8 +44,24 @@ pub struct Merged {
 /// Merges rows and adjusts the counts by the real transitions, in one transaction. No two groups may have the same
 /// subject and lane, and none may be empty.
 pub async fn merge(database: &Database, groups: &[LaneChanges], how: Merging<'_>) -> StoreResult<Vec<Merged>> {
+    merge_with_retries(database, groups, &how, false).await
+}
+
+/// For changes that may have been merged before, however long ago. Returns those that still stand.
+#[cfg(feature = "kafka")]
+pub async fn merge_replayed(database: &Database, groups: &[LaneChanges]) -> StoreResult<Vec<LaneChanges>> {
+    let merged = merge_with_retries(database, groups, &Merging::in_background(false), true).await?;
+    Ok(merged.into_iter().map(|merged| merged.applied).filter(|group| !group.changes.is_empty()).collect())
+}
+
+async fn merge_with_retries(
+    database: &Database,
+    groups: &[LaneChanges],
+    how: &Merging<'_>,
+    is_replay: bool,
+) -> StoreResult<Vec<Merged>> {
     for _ in 0..DEADLOCK_RETRIES {
-        match merge_once(database, groups, &how).await {
+        match merge_once(database, groups, how, is_replay).await {
             Err(StoreError::Deadlock) => {}
             result => return result,
         }
@@ -53,15 +69,27 @@ pub async fn merge(database: &Database, groups: &[LaneChanges], how: Merging<'_>
     Err(StoreError::Deadlock)
 }
 
-async fn merge_once(database: &Database, groups: &[LaneChanges], how: &Merging<'_>) -> StoreResult<Vec<Merged>> {
+async fn merge_once(
+    database: &Database,
+    groups: &[LaneChanges],
+    how: &Merging<'_>,
+    is_replay: bool,
+) -> StoreResult<Vec<Merged>> {
     if groups.is_empty() {
         return Ok(Vec::new());
     }
-    let Locked { transaction, mut lanes } = Locked::lanes(database, how.purpose, groups).await?;
+    let Locked { mut transaction, mut lanes } = Locked::lanes(database, how.purpose, groups).await?;
+    let forgotten = if is_replay { Some(tombstones::forgotten_up_to(&mut transaction).await?) } else { None };
     let (mut writes, mut merged) = (Writes::default(), Vec::with_capacity(groups.len()));
     for (group_index, group) in groups.iter().enumerate() {
         let LockedLane { likes, mut rows } = lanes.remove(&(group.subject.clone(), group.lane)).unwrap_or_default();
         let (mut applied, mut liked_before) = (group.clone(), Vec::with_capacity(group.changes.len()));
+        if let Some(forgotten) = forgotten {
+            // With no row, so old a change was merged before, and the unlike that undid it has expired since.
+            applied.changes.retain(|Change { user, register, .. }| {
+                rows.get(user).map_or(register.version() > forgotten, |stored| register >= stored)
+            });
+        }
         let (mut winners, mut gained, rows_before) = (Vec::new(), 0, rows.len());
         for (index, change) in applied.changes.iter_mut().enumerate() {
             let stored = rows.get(&change.user).copied();

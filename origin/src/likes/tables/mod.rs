@@ -3,6 +3,8 @@
 mod merge;
 mod read;
 
+#[cfg(feature = "kafka")]
+pub use merge::merge_replayed;
 pub use merge::{Locked, Merging, merge};
 pub use read::{StoredCounts, counts, page, registers, small_lanes, subjects};
 

@@ -187,6 +187,9 @@ impl Steps {
         // must not have to wait for it.
         lanes::merge(&self.stores.redis, &unseen).await;
         self.totals.mark_changed(unseen.iter().map(|group| &group.subject));
+        if let Some(kafka) = &self.stores.kafka {
+            kafka.announce(&unseen);
+        }
     }
 }
 

@@ -227,6 +227,10 @@ impl Session<'_> {
 pub struct Transaction<'a>(Session<'a>);
 
 impl Transaction<'_> {
+    pub async fn query(&mut self, sql: &Sql) -> StoreResult<Vec<Row>> {
+        self.0.run(&sql.0).await
+    }
+
     /// Runs these last statements, each ended by `;`, and commits.
     pub async fn commit(mut self, mut sql: Sql) -> StoreResult<()> {
         self.0.run(&sql.push(COMMIT).0).await?;
