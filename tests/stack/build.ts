@@ -13,20 +13,25 @@ const WORKER_INPUTS = ["shared/**", "Cargo.toml", "Cargo.lock", "environment.yml
 /** The files of a built Worker, the entry point first. */
 export const WORKER_FILES = ["index.js", "index_bg.wasm"] as const;
 
-let origin: Promise<string> | undefined;
+let origin: { binary: Promise<string>; kafka: boolean } | undefined;
 
-/** The `seawall` binary: the one that SEAWALL_BIN names, or a release build of this checkout. */
-export function buildOrigin(): Promise<string> {
-  return (origin ??= findOrigin());
+/**
+ * The `seawall` binary: the one that SEAWALL_BIN names, or a release build of this checkout. Once it has been asked
+ * for with the `kafka` feature, that build serves every later call.
+ */
+export function buildOrigin({ kafka = false } = {}): Promise<string> {
+  if (!origin || (kafka && !origin.kafka)) origin = { binary: findOrigin(kafka), kafka };
+  return origin.binary;
 }
 
-async function findOrigin(): Promise<string> {
+async function findOrigin(kafka: boolean): Promise<string> {
   const given = process.env.SEAWALL_BIN;
   if (given) {
     if (!existsSync(given)) throw new Failure(`SEAWALL_BIN names ${given}, which does not exist`);
     return resolve(given);
   }
-  await run(["cargo", "build", "--release", "-p", "seawall-origin"], { show: "stderr" });
+  const features = kafka ? ["--features", "kafka"] : [];
+  await run(["cargo", "build", "--release", "-p", "seawall-origin", ...features], { show: "stderr" });
   const metadata = JSON.parse(await run(["cargo", "metadata", "--no-deps", "--format-version=1"]));
   return join(metadata.target_directory, "release/seawall");
 }

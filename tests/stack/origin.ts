@@ -39,6 +39,17 @@ export class Origin extends Process {
     this.seawall = seawall;
   }
 
+  /** A `seawall consume` with this origin's config and environment, for the caller to start. */
+  consumer(name: string): Process {
+    const consumer: Process = new Process({
+      ...this.spec,
+      name,
+      command: [...this.seawall, "consume"],
+      ready: async () => consumer.log().includes("consuming"),
+    });
+    return consumer;
+  }
+
   /** Runs another subcommand, such as `migrate`, with this origin's config and environment. */
   cli(...args: string[]): Promise<Outcome> {
     return attempt([...this.seawall, ...args], { env: this.spec.env });

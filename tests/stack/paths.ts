@@ -15,6 +15,9 @@ export const TOOL_ENVIRONMENT: Environment = {
   WASM_BINDGEN_BIN: join(CARGO_BIN, "wasm-bindgen"),
   WASM_OPT_BIN: join(NPM_BIN, "wasm-opt"),
   ESBUILD_BIN: join(NPM_BIN, "esbuild"),
+  // For the `kafka` feature. librdkafka's configure script insists on a C++ compiler, and then compiles only C.
+  OPENSSL_DIR: join(ROOT, ".toolchain/env"),
+  CXX: "gcc",
   // Keeps wrangler and miniflare off the network. The banner checks for updates.
   WRANGLER_SEND_METRICS: "false",
   WRANGLER_HIDE_BANNER: "true",

@@ -1,30 +1,42 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { buildOrigin } from "./build.ts";
+import { type KafkaOptions, type KafkaServer, startKafka } from "./kafka.ts";
 import { type MysqlServer, startMysql } from "./mysql.ts";
 import { type Place, scratchPlace } from "./place.ts";
 import { type Redis, type RedisMode, startRedis } from "./redis.ts";
 
-/** MySQL and Redis, which any number of sites can share. */
+/** MySQL, Redis and perhaps Kafka, which any number of sites can share. */
 export interface Servers {
   readonly mysql: MysqlServer;
   readonly redis: Redis;
+  /** If there is one, every site on these servers uses it. */
+  readonly kafka?: KafkaServer;
   stop(): Promise<void>;
 }
 
 export interface ServersOptions {
   redis?: RedisMode;
+  kafka?: boolean | KafkaOptions;
   place?: Place;
 }
 
 /** Starts MySQL, with the sample table `shop.goods`, and Redis: a cluster by default. */
-export async function startServers({ redis: mode, place = scratchPlace() }: ServersOptions = {}): Promise<Servers> {
-  const [mysql, redis] = await Promise.all([startMysql(place), startRedis(mode, place)]);
+export async function startServers(options: ServersOptions = {}): Promise<Servers> {
+  const { redis: mode, kafka: wanted, place = scratchPlace() } = options;
+  if (wanted) await buildOrigin({ kafka: true });
+  const [mysql, redis, kafka] = await Promise.all([
+    startMysql(place),
+    startRedis(mode, place),
+    wanted ? startKafka(place, wanted === true ? {} : wanted) : undefined,
+  ]);
   await mysql.sql(readFileSync(join(import.meta.dirname, "shop.sql"), "utf8"));
   return {
     mysql,
     redis,
+    kafka,
     async stop() {
-      await Promise.all([mysql.stop(), redis.stop()]);
+      await Promise.all([mysql.stop(), redis.stop(), kafka?.stop()]);
     },
   };
 }

@@ -12,7 +12,7 @@ import type { Servers } from "./servers.ts";
 export interface SiteOptions extends OriginOptions {
   /** How many origins to start: 1 by default. With 0 the database is left without tables. */
   origins?: number;
-  /** The name of the database and the prefix of the Redis keys: a fresh one by default. */
+  /** Names the database, the Redis keys, and the Kafka topic and group: a fresh one by default. */
   name?: string;
   secrets?: Secrets;
   place?: Place;
@@ -52,10 +52,11 @@ export class Site {
   }
 
   #baseConfig(): Config {
-    const { mysql, redis } = this.servers;
+    const { mysql, redis, kafka } = this.servers;
     return mergeConfigs(readConfig(join(import.meta.dirname, "origin.toml")), {
       mysql: { url: `${mysql.url}/${this.name}` },
       redis: { urls: redis.urls, prefix: this.name },
+      kafka: kafka && { brokers: [kafka.address], topic: this.name, group: this.name },
       auth: {
         jwt_secrets: [this.secrets.jwt],
         visitor_secrets: [this.secrets.visitor],

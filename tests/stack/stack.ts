@@ -21,17 +21,18 @@ export interface Stack extends Servers {
 export async function startStack(options: StackOptions = {}): Promise<Stack> {
   const { place = scratchPlace(), progress } = options;
   progress?.("Building the origin");
-  await buildOrigin();
+  await buildOrigin({ kafka: Boolean(options.kafka) });
   progress?.("Building the Worker");
   await buildWorker();
-  progress?.("Starting MySQL and Redis");
+  progress?.(options.kafka ? "Starting MySQL, Redis and Kafka" : "Starting MySQL and Redis");
   const servers = await startServers({ ...options, place });
   progress?.("Starting the origin");
   const site = await startSite(servers, { ...options, place });
   progress?.("Starting the edge");
   const edge = await startEdge(site, { ...options.edge, place });
 
-  const processes = (): Process[] => [edge, ...site.origins, ...servers.redis.nodes, servers.mysql];
+  const stores = [...servers.redis.nodes, servers.mysql, ...(servers.kafka ? [servers.kafka] : [])];
+  const processes = (): Process[] => [edge, ...site.origins, ...stores];
   return {
     ...servers,
     site,

@@ -62,9 +62,10 @@ function showLikes(atMs, rate) {
 }
 
 /** @type {(atMs: number, status: Status) => void} */
-function showBacklog(atMs, { backlog, outbox, repairs, oldest_ms }) {
+function showBacklog(atMs, { backlog, outbox, kafka, repairs, oldest_ms }) {
   charts.backlog.add(atMs, whole(backlog ?? NaN), [
     reading("Outbox", "blue", outbox ?? NaN),
+    ...(kafka ? [reading("Kafka", "teal", kafka.lag ?? NaN)] : []),
     reading("Repairs", "amber", repairs ?? NaN),
   ]);
   const age = backlog ? `waiting, the oldest for ${duration(oldest_ms ?? NaN)}` : "waiting";
@@ -113,10 +114,11 @@ function showHotKeys(keys) {
 }
 
 /** @type {(status: Status) => void} */
-function showBreakers({ mysql, redis, sources }) {
+function showBreakers({ mysql, kafka, redis, sources }) {
   /** @type {(Server & { name: string, replicas?: number })[]} */
   const servers = [
     { name: "MySQL", ...mysql },
+    ...(kafka ? [{ name: "Kafka", ...kafka }] : []),
     ...redis.map((server) => ({ name: "Redis", ...server })),
     ...Object.entries(sources).map(([ns, server]) => ({ name: `Source of ${ns}`, ...server })),
   ];

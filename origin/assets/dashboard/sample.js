@@ -15,6 +15,7 @@ import { sum } from "./view.js";
  * @property {number | null} repairs
  * @property {(Server & { replicas: number })[]} redis
  * @property {Server} mysql
+ * @property {Server & { lag: number | null }} [kafka]
  * @property {Record<string, Server>} sources
  * @property {Report | null} last_reconcile
  *

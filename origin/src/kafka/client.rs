@@ -92,14 +92,12 @@ impl ClientContext for Clients {
 
 impl ConsumerContext for Clients {}
 
-impl From<KafkaError> for StoreError {
-    fn from(error: KafkaError) -> Self {
-        use RDKafkaErrorCode::*;
-        match error.rdkafka_error_code() {
-            Some(OperationTimedOut | MessageTimedOut | RequestTimedOut | TimedOutQueue) => Self::TimedOut(NAME),
-            Some(BrokerTransportFailure | AllBrokersDown | Resolve) => Self::Connection(NAME, error.to_string()),
-            _ => Self::Refused(NAME, error.to_string()),
-        }
+pub fn failure(error: KafkaError) -> StoreError {
+    use RDKafkaErrorCode::*;
+    match error.rdkafka_error_code() {
+        Some(OperationTimedOut | MessageTimedOut | RequestTimedOut | TimedOutQueue) => StoreError::TimedOut(NAME),
+        Some(BrokerTransportFailure | AllBrokersDown | Resolve) => StoreError::Connection(NAME, error.to_string()),
+        _ => StoreError::Refused(NAME, error.to_string()),
     }
 }
 

@@ -10,7 +10,7 @@ use rdkafka::consumer::BaseConsumer;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::{FutureProducer, Producer};
 
-use super::client::{Clients, NAME, blocking};
+use super::client::{Clients, NAME, blocking, failure};
 use super::consumer::Consumer;
 use super::{marks, producer};
 use crate::config::KafkaConfig;
@@ -127,7 +127,7 @@ impl Kafka {
         let admin: AdminClient<Clients> = self.clients.create(&[])?;
         let wanted = NewTopic::new(&topic.name, topic.partitions(), BROKERS_DEFAULT);
         let options = AdminOptions::new().request_timeout(Some(2 * TIMEOUT)).operation_timeout(Some(TIMEOUT));
-        match admin.create_topics([&wanted], &options).await?.pop() {
+        match admin.create_topics([&wanted], &options).await.map_err(failure)?.pop() {
             Some(Err((_, RDKafkaErrorCode::TopicAlreadyExists))) => {}
             Some(Err((name, cause))) => return Err(StoreError::Refused(NAME, format!("creating {name}: {cause}"))),
             _ => tracing::info!(topic = topic.name, partitions = topic.partitions(), "created a Kafka topic"),
@@ -138,12 +138,12 @@ impl Kafka {
 
 /// `None` if the topic does not exist. Every partition must have a leader, since a batch may need any of them.
 fn count_partitions(producer: &FutureProducer<Clients>, name: &str) -> StoreResult<Option<i32>> {
-    let metadata = producer.client().fetch_metadata(Some(name), TIMEOUT)?;
+    let metadata = producer.client().fetch_metadata(Some(name), TIMEOUT).map_err(failure)?;
     let Some(topic) = metadata.topics().first() else { return Ok(None) };
     let partitions = topic.partitions();
     match topic.error().map(RDKafkaErrorCode::from) {
         Some(RDKafkaErrorCode::UnknownTopicOrPartition) => Ok(None),
-        Some(code) => Err(KafkaError::MetadataFetch(code).into()),
+        Some(code) => Err(failure(KafkaError::MetadataFetch(code))),
         None if partitions.is_empty() || partitions.iter().any(|partition| partition.leader() < 0) => {
             Err(StoreError::Refused(NAME, format!("a partition of {name} has no leader")))
         }

@@ -10,7 +10,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer as _};
 use rdkafka::error::KafkaError;
 use seawall_shared::ids::Subject;
 
-use super::client::{Clients, blocking};
+use super::client::{Clients, blocking, failure};
 use super::producer::DeadLetter;
 use super::{Kafka, event};
 use crate::counts::Totals;
@@ -69,7 +69,7 @@ impl Consumer {
     fn join(&self) -> StoreResult<Arc<BaseConsumer<Clients>>> {
         let Kafka { clients, config, events, .. } = &*self.kafka;
         let member: BaseConsumer<Clients> = clients.create(&[SETTINGS, &[("group.id", &config.group)]].concat())?;
-        member.subscribe(&[&events.name])?;
+        member.subscribe(&[&events.name]).map_err(failure)?;
         Ok(Arc::new(member))
     }
 
@@ -88,7 +88,7 @@ impl Consumer {
                 self.bury(&dead_letters).await?;
             }
             // This is refused for a partition that has gone to another member, which then repeats the batch.
-            _ = member.store_offsets(&member.position()?);
+            _ = member.store_offsets(&member.position().map_err(failure)?);
         }
     }
 
@@ -144,8 +144,8 @@ fn gather(member: &BaseConsumer<Clients>) -> StoreResult<Batch> {
                 Ok(event) => batch.events.push(event),
                 Err(cause) => batch.dead_letters.push(DeadLetter::new(&message, cause)),
             },
-            Some(Err(fatal @ KafkaError::MessageConsumptionFatal(_))) => return Err(fatal.into()),
-            Some(Err(error)) => report(error),
+            Some(Err(fatal @ KafkaError::MessageConsumptionFatal(_))) => return Err(failure(fatal)),
+            Some(Err(error)) => report(failure(error)),
             None => break,
         }
     }
@@ -153,8 +153,7 @@ fn gather(member: &BaseConsumer<Clients>) -> StoreResult<Batch> {
 }
 
 /// librdkafka recovers from these by itself, and the breaker has told of an outage.
-fn report(error: KafkaError) {
-    let error = StoreError::from(error);
+fn report(error: StoreError) {
     if !error.is_outage() {
         _ = StoreResult::<()>::Err(error).reported("reading events");
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::{Offset, TopicPartitionList};
 
-use super::client::{Clients, NAME, blocking};
+use super::client::{Clients, NAME, blocking, failure};
 use super::connection::TIMEOUT;
 use super::{Kafka, Waiting};
 use crate::stores::{StoreError, StoreResult};
@@ -55,9 +55,10 @@ impl Kafka {
 /// Each topic comes with its number of partitions. The events are first.
 fn read(observer: &BaseConsumer<Clients>, topics: &[(String, i32); 2]) -> StoreResult<Offsets> {
     // Before the ends, so that no commit can seem to be past them.
-    let committed = numbers(&observer.committed_offsets(list(&topics[..1], Offset::Invalid)?, TIMEOUT)?)?;
+    let committed =
+        numbers(&observer.committed_offsets(list(&topics[..1], Offset::Invalid)?, TIMEOUT).map_err(failure)?)?;
     let bounds = |which: Offset| {
-        let offsets = numbers(&observer.offsets_for_times(list(topics, which)?, TIMEOUT)?)?;
+        let offsets = numbers(&observer.offsets_for_times(list(topics, which)?, TIMEOUT).map_err(failure)?)?;
         let offsets: Option<Vec<_>> = offsets.into_iter().collect();
         let mut events = offsets.ok_or_else(|| StoreError::Refused(NAME, "a partition has no offsets yet".into()))?;
         let dead_letters = events.split_off(committed.len());
@@ -76,13 +77,15 @@ fn list(topics: &[(String, i32)], offset: Offset) -> StoreResult<TopicPartitionL
     for (name, partitions) in topics {
         list.add_partition_range(name, 0, partitions - 1);
     }
-    list.set_all_offsets(offset)?;
+    list.set_all_offsets(offset).map_err(failure)?;
     Ok(list)
 }
 
 fn numbers(list: &TopicPartitionList) -> StoreResult<Vec<Option<i64>>> {
     let elements = list.elements().into_iter();
-    elements.map(|element| Ok(element.error().map(|()| element.offset().to_raw().filter(|at| *at >= 0))?)).collect()
+    elements
+        .map(|element| element.error().map(|()| element.offset().to_raw().filter(|at| *at >= 0)).map_err(failure))
+        .collect()
 }
 
 fn distance(from: &[i64], to: &[i64]) -> u64 {

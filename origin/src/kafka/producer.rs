@@ -7,7 +7,7 @@ use rdkafka::message::{Header, Message, OwnedHeaders};
 use rdkafka::producer::{DeliveryFuture, FutureRecord};
 use seawall_shared::keys::subject_hash;
 
-use super::client::NAME;
+use super::client::{NAME, failure};
 use super::{Kafka, event};
 use crate::likes::{Change, LaneChanges};
 use crate::stores::{StoreError, StoreResult, Stores};
@@ -102,13 +102,13 @@ impl Kafka {
     }
 
     fn send(&self, record: FutureRecord<'_, [u8], [u8]>) -> StoreResult<DeliveryFuture> {
-        self.producer.load().send_result(record).map_err(|(error, _)| error.into())
+        self.producer.load().send_result(record).map_err(|(error, _)| failure(error))
     }
 
     async fn confirm(&self, deliveries: StoreResult<Vec<DeliveryFuture>>) -> StoreResult<()> {
         let all = async {
             for delivery in deliveries? {
-                delivery.await.map_err(|_| StoreError::Down(NAME))?.map_err(|(error, _)| error)?;
+                delivery.await.map_err(|_| StoreError::Down(NAME))?.map_err(|(error, _)| failure(error))?;
             }
             Ok(())
         };

@@ -9,6 +9,7 @@ import { choiceFlag, integerFlag } from "../flags.ts";
 
 const MOST_ORIGINS = 16;
 const SAMPLE_TOKEN_SECONDS = 7 * 24 * 3600;
+const KAFKA_TOPIC = "like_events";
 const STOP_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 
 export const help = `Runs MySQL, Redis, the origin and the Worker on this machine until Ctrl-C.
@@ -17,7 +18,8 @@ export const help = `Runs MySQL, Redis, the origin and the Worker on this machin
   --port N          the edge's port (8787); 0 picks free ports for everything
   --origins N       how many origins (1)
   --ack database    answers a like only once MySQL has it (replica)
-  --redis single    one Redis in place of a cluster of six (cluster)`;
+  --redis single    one Redis in place of a cluster of six (cluster)
+  --kafka           puts Apache Kafka between Redis and MySQL`;
 
 export async function main(args: string[]): Promise<void> {
   const { values } = parseArgs({
@@ -28,6 +30,7 @@ export async function main(args: string[]): Promise<void> {
       origins: { type: "string", default: "1" },
       ack: { type: "string", default: "replica" },
       redis: { type: "string", default: "cluster" },
+      kafka: { type: "boolean", default: false },
     },
   });
   const port = integerFlag("port", values.port, 0, 65_535);
@@ -42,10 +45,11 @@ export async function main(args: string[]): Promise<void> {
   const stack = await startStack({
     place,
     redis,
+    kafka: values.kafka,
     origins,
     name: "seawall",
     secrets: place.secrets,
-    config: { server: { demo: true }, log: { format: "text" }, likes: { ack } },
+    config: { server: { demo: true }, log: { format: "text" }, likes: { ack }, kafka: values.kafka ? { topic: KAFKA_TOPIC } : undefined },
     edge: { runtime: "wrangler", vars: { DEMO: "true" } },
     progress: (step) => console.log(`[${process.uptime().toFixed(1).padStart(5)} s] ${step}`),
   });
@@ -73,12 +77,13 @@ async function stopSignal(): Promise<void> {
 }
 
 /** The contents of stack.json. */
-export function describe({ edge, site, redis, mysql }: Stack): object {
+export function describe({ edge, site, redis, mysql, kafka }: Stack): object {
   return {
     edge: edge.url,
     origins: site.origins.map(({ url, adminUrl, pid }) => ({ url, admin_url: adminUrl, pid })),
     redis: redis.nodes.map(({ port, pid }) => ({ port, pid })),
     mysql: { port: mysql.port, pid: mysql.pid, user: "root", password: "" },
+    kafka: kafka && { port: kafka.port, pid: kafka.pid },
     jwt_secret: site.secrets.jwt,
     service_token: site.secrets.service,
     admin_token: site.secrets.admin,
@@ -87,7 +92,7 @@ export function describe({ edge, site, redis, mysql }: Stack): object {
   };
 }
 
-function welcome({ edge, site, redis, mysql }: Stack, folder: string): string {
+function welcome({ edge, site, redis, mysql, kafka }: Stack, folder: string): string {
   const token = userToken("alice", site.secrets.jwt, SAMPLE_TOKEN_SECONDS);
   return `
 Seawall is ready after ${process.uptime().toFixed(1)} s. Ctrl-C stops it.
@@ -96,7 +101,7 @@ Seawall is ready after ${process.uptime().toFixed(1)} s. Ctrl-C stops it.
   Origin   ${site.origins.map((origin) => origin.url).join(" ")}
   Admin    ${site.origins.map((origin) => origin.adminUrl).join(" ")}
   Redis    ${redis.urls[0]} (${redis.mode})
-  MySQL    ${mysql.url}/${site.name}
+  MySQL    ${mysql.url}/${site.name}${kafka ? `\n  Kafka    ${kafka.address} (topic ${KAFKA_TOPIC})` : ""}
   Folder   ${folder} (logs, and the tokens in stack.json)
 
 Open these, then run ./x surge to see a post go viral:

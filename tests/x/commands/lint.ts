@@ -7,6 +7,10 @@ import { choiceFlag } from "../flags.ts";
 const BROWSER_CODE = "{shared,origin}/assets/**/*.js";
 const DENY_WARNINGS = ["--", "-D", "warnings"];
 const WASM_CRATES = ["-p", "seawall-edge", "-p", "seawall-shared"];
+// Clippy links nothing, so librdkafka's build script is told that the library exists, which saves minutes. The
+// feature gives that run of the script a folder of its own, where no real build finds it.
+const PREBUILT_KAFKA = { CARGO_FEATURE_STATIC_EXTERNAL: "1", DEP_LIBRDKAFKA_STATIC_ROOT: ROOT };
+const OWN_KAFKA_BUILD = ["--features", "rdkafka/static-linking"];
 
 export const help = `Checks format, lints and types, in Rust and in JavaScript.
 
@@ -16,7 +20,7 @@ export const help = `Checks format, lints and types, in Rust and in JavaScript.
 function rustChecks(fix: boolean): Command[] {
   return [
     ["cargo", "fmt", "--all", ...(fix ? [] : ["--check"])],
-    ["cargo", "clippy", "--workspace", "--all-targets", "--all-features", ...DENY_WARNINGS],
+    ["cargo", "clippy", "--workspace", "--all-targets", "--all-features", ...OWN_KAFKA_BUILD, ...DENY_WARNINGS],
     ["cargo", "clippy", ...WASM_CRATES, "--target", "wasm32-unknown-unknown", ...DENY_WARNINGS],
   ];
 }
@@ -44,7 +48,7 @@ export async function main(args: string[]): Promise<void> {
   const failed: string[] = [];
   for (const check of checks) {
     console.log(`$ ${check.join(" ")}`);
-    const { status } = await attempt(check, { show: "all" });
+    const { status } = await attempt(check, { show: "all", env: PREBUILT_KAFKA });
     if (status !== 0) failed.push(check.join(" "));
   }
   if (failed.length > 0) throw new Failure(`these checks failed:\n  ${failed.join("\n  ")}`);

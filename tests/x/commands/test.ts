@@ -54,10 +54,10 @@ async function testRust(args: string[]): Promise<void> {
 async function testNode(files: string[], flags: string[]): Promise<void> {
   // Given no file, node would search the whole checkout.
   if (files.length === 0) throw new Failure("found no *.test.ts file to run");
-  // Built here, so that no test's time limit pays for it.
-  const env = { SEAWALL_BIN: await buildOrigin() };
   const settings = ["--test-concurrency=1", "--test-reporter=spec", `--test-timeout=${FILE_TIMEOUT_MS}`];
   const names = files.map((file) => relative(ROOT, file));
+  // Built here, so that no test's time limit pays for it. One build serves all the files.
+  const env = { SEAWALL_BIN: await buildOrigin({ kafka: names.some((name) => name.startsWith("tests/kafka/")) }) };
   const { status } = await attempt(["node", "--test", ...settings, ...flags, ...names], { env, show: "all" });
   if (status !== 0) throw new Failure("some tests failed");
 }
