@@ -57,6 +57,7 @@ pub struct Server {
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(utoipa::ToSchema))]
 pub struct KafkaStatus {
     #[serde(flatten)]
     pub server: Server,

@@ -66,12 +66,14 @@ export class KafkaServer extends Process {
     const output = await run(
       this.#tool("consumer.ConsoleConsumer", "--topic", topic, "--from-beginning", ...limits, ...shown),
     );
-    return [...output.matchAll(/^Partition:(\d+)\t(.*?)\t(.*?)\t(.*)$/gm)].map(([, partition, headers, key, value]) => ({
-      partition: Number(partition),
-      headers,
-      key,
-      value,
-    }));
+    return [...output.matchAll(/^Partition:(\d+)\t(.*?)\t(.*?)\t(.*)$/gm)].map(
+      ([, partition, headers, key, value]) => ({
+        partition: Number(partition),
+        headers,
+        key,
+        value,
+      }),
+    );
   }
 
   /** Sends a group, which must have no members, back to the start of a topic. */

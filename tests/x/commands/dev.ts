@@ -49,7 +49,12 @@ export async function main(args: string[]): Promise<void> {
     origins,
     name: "seawall",
     secrets: place.secrets,
-    config: { server: { demo: true }, log: { format: "text" }, likes: { ack }, kafka: values.kafka ? { topic: KAFKA_TOPIC } : undefined },
+    config: {
+      server: { demo: true },
+      log: { format: "text" },
+      likes: { ack },
+      kafka: values.kafka ? { topic: KAFKA_TOPIC } : undefined,
+    },
     edge: { runtime: "wrangler", vars: { DEMO: "true" } },
     progress: (step) => console.log(`[${process.uptime().toFixed(1).padStart(5)} s] ${step}`),
   });
