@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::cache::{Parts, Policies};
 use crate::config::Config;
-use crate::counts::{Counts, Top};
+use crate::counts::{Counts, Top, refresh_overdue};
 use crate::hot::HotKeys;
 use crate::http::Gate;
 use crate::items::Items;
@@ -82,6 +82,7 @@ impl App {
         let (stores, totals, likes) = (|| self.stores.clone(), || self.counts.totals.clone(), &self.config.likes);
         let mut tasks = Tasks::default();
         tasks.spawn(totals().run());
+        tasks.spawn(refresh_overdue(stores().redis, totals()));
         let (relayed, produced) = (self.metrics.relayed.clone(), self.metrics.kafka_produced.clone());
         tasks.spawn(Relay { stores: stores(), totals: totals(), relayed, produced }.run());
         match &self.stores.kafka {

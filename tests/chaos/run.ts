@@ -3,9 +3,9 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { MysqlServer } from "../stack/index.ts";
+import { eventually, type MysqlServer, type Site } from "../stack/index.ts";
 import { check } from "./checks/index.ts";
-import { COUNT_BOUND_MS, ITEM_BOUND_MS } from "./checks/reads.ts";
+import { ITEM_BOUND_MS } from "./checks/reads.ts";
 import type { Violation } from "./checks/violation.ts";
 import { Dice } from "./dice.ts";
 import { playEpisode } from "./episode.ts";
@@ -16,9 +16,9 @@ import { doorsOf, processesOf, type Rig, startRig, stopRig } from "./rig/rig.ts"
 import { SABOTAGES } from "./rig/sabotage.ts";
 import type { Plan } from "./schedule.ts";
 import { readMysql, readRedis, type Snapshot } from "./snapshot.ts";
-import { ITEMS, LIKERS_BEFORE, SUBJECTS, VIRAL, Workload } from "./workload.ts";
+import { HOT, ITEMS, LIKERS_BEFORE, SUBJECTS, Workload } from "./workload.ts";
 
-const WARM_UP_MS = 1000;
+const WARM_UP_MS = 2000;
 const BATCH = 500;
 
 export interface Outcome {
@@ -27,20 +27,23 @@ export interface Outcome {
   violations: Violation[];
 }
 
-/** The likes from before the run go through MySQL and leave Redis, as if they were old. */
-async function furnish({ site, redis }: Rig): Promise<void> {
+/** The likes from before the run end up in MySQL alone, as if they were old. */
+async function furnish(site: Site): Promise<void> {
+  const origin = await site.origins[0].start();
   const likes = [...LIKERS_BEFORE].flatMap(([id, users]) =>
     users.map((user) => ({ ns: "posts", id, user, liked: true })),
   );
-  while (likes.length > 0) {
-    const batch = likes.splice(0, BATCH);
-    const results = await site.client.batch(batch);
-    likes.push(...batch.filter((_, index) => "error" in results[index]));
-  }
-  await site.client.drain();
-  await redis.onPrimaries("FLUSHALL");
-  for (const id of [VIRAL, ITEMS[0]]) (await site.client.admin("PUT", `/admin/hot/posts/${id}?rate=100000`)).ok();
-  await sleep(COUNT_BOUND_MS);
+  await eventually(async () => {
+    while (likes.length > 0) {
+      const results = await origin.client.batch(likes.slice(0, BATCH));
+      if (results.some((result) => "error" in result)) return false;
+      likes.splice(0, BATCH);
+    }
+    return true;
+  });
+  await origin.client.drain();
+  await origin.kill();
+  await site.servers.redis.onPrimaries("FLUSHALL");
 }
 
 async function takeSnapshot(rig: Rig): Promise<Snapshot> {
@@ -75,9 +78,12 @@ async function play(rig: Rig, plan: Plan): Promise<History> {
 }
 
 export async function runPlan(mysql: MysqlServer, plan: Plan): Promise<Outcome> {
-  const rig = await startRig(mysql, plan, plan.without && SABOTAGES[plan.without].apply);
+  const rig = await startRig(mysql, plan, async (site, machines) => {
+    await furnish(site);
+    if (plan.without) await SABOTAGES[plan.without].apply(site, machines);
+  });
   try {
-    await furnish(rig);
+    for (const id of HOT) (await rig.site.client.admin("PUT", `/admin/hot/posts/${id}?rate=100000`)).ok();
     const history = await play(rig, plan);
     writeFileSync(join(rig.place.folder, "history.json"), JSON.stringify(history));
     const violations: Violation[] = [];

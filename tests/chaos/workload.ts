@@ -19,7 +19,7 @@ const names = (stem: string, count: number): string[] =>
   Array.from({ length: count }, (_, index) => `${stem}-${index}`);
 
 /** Only gains likes, so an old count of it is too low. */
-export const VIRAL = "viral";
+const VIRAL = "viral";
 /** Only loses likes, so an old count of it is too high. Its lanes are too large to load while a like waits. */
 const FADING = "fading";
 /** A few users keep changing their minds about these. */
@@ -31,6 +31,8 @@ const FANS = names("fan", 2500);
 
 export const SUBJECTS = [VIRAL, FADING, ...DISPUTED, ...QUIET];
 export const ITEMS = names("item", 12);
+/** Pinned, so that their replica keys are read too. */
+export const HOT = [VIRAL, ITEMS[0]];
 export const LIKERS_BEFORE: ReadonlyMap<string, readonly string[]> = new Map([
   [FADING, FANS],
   ...QUIET.map((id): [string, string[]] => [id, FANS.slice(0, 3)]),

@@ -1,6 +1,7 @@
 //! Reading counts: memory, then the total in Redis, then the lanes and MySQL.
 
 mod fetch;
+mod overdue;
 mod top;
 mod total;
 mod totals;
@@ -14,6 +15,7 @@ use seawall_shared::problem::Problem;
 use tokio::time::Instant;
 
 use self::fetch::Fetcher;
+pub use self::overdue::refresh_overdue;
 #[cfg(test)]
 pub use self::top::Ranked;
 pub use self::top::{MOST_TOP, Top};

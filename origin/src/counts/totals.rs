@@ -65,7 +65,10 @@ impl Totals {
 
     pub async fn refresh_changed(&self) {
         let changed: Vec<_> = std::mem::take(&mut *self.changed.lock()).into_iter().collect();
-        self.refresh(&changed).await;
+        // One lost call must not leave a total old. A store that is down is left to the relay's repairs.
+        let is_mishap = |result: &StoreResult<Copies>| !matches!(result, Ok(_) | Err(StoreError::Down(_)));
+        let results = changed.iter().zip(self.refresh(&changed).await);
+        self.mark_changed(results.filter(|(_, result)| is_mishap(result)).map(|(subject, _)| subject));
     }
 
     /// Recomputes those of the totals that are cached.

@@ -74,7 +74,7 @@ async function addMachine(site: Site, place: Place, host: string): Promise<Machi
 export async function startRig(
   mysql: MysqlServer,
   plan: Plan,
-  prepare?: (site: Site, machines: Machine[]) => Promise<unknown>,
+  prepare: (site: Site, machines: Machine[]) => Promise<unknown>,
 ): Promise<Rig> {
   const place = scratchPlace();
   const redis = await startRedis("cluster", place, REDIS_SETTINGS);
@@ -84,7 +84,7 @@ export async function startRig(
   const machines: Machine[] = [];
   for (const host of ORIGIN_HOSTS) machines.push(await addMachine(site, place, host));
   await run([...site.origins[0].seawall, "migrate"]);
-  await prepare?.(site, machines);
+  await prepare(site, machines);
 
   const origins = machines.map(({ origin, host }) => ({ url: origin.url.replace(HOST, host) }));
   const [edge] = await Promise.all([
