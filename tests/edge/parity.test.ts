@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { type Client, eventuallyEqual, fresh, newSecrets, type Reply, userToken } from "../stack/index.ts";
+import { type Operation, operations } from "../stack/openapi.ts";
 import { edgeForTest, query, siteForFile } from "./rig.ts";
 
 const HEADERS = [
@@ -110,6 +111,8 @@ const CASES: [status: number, method: string, path: string, headers?: Record<str
   [200, "POST", "/v1/visitors"],
   [200, "POST", "/v1/visitors", visitor],
   [405, "GET", "/v1/visitors"],
+  [200, "GET", "/v1/button.js"],
+  [405, "POST", "/v1/button.js"],
   [204, "OPTIONS", "/v1/likes/posts/a"],
   [204, "OPTIONS", "/v1/likes/posts/a", { origin: "https://other.example" }],
   [204, "OPTIONS", "/v1/nowhere"],
@@ -117,13 +120,21 @@ const CASES: [status: number, method: string, path: string, headers?: Record<str
 ];
 
 function summary({ status, text, headers }: Reply) {
-  const body = text ? JSON.parse(text) : null;
+  const body = text && headers.get("content-type")?.includes("json") ? JSON.parse(text) : text;
   return {
     status,
     body: body?.token ? "a token" : body,
     headers: Object.fromEntries(HEADERS.map((name) => [name, headers.get(name)])),
   };
 }
+
+test("every public route in the OpenAPI document has a case that succeeds", () => {
+  const isCovered = (operation: Operation) =>
+    CASES.some(([status, method, path]) => status === 200 && operation.matches(method, path));
+  const routes = operations.filter(({ tag }) => tag === "public");
+  assert.notEqual(routes.length, 0);
+  for (const operation of routes) assert.ok(isCovered(operation), operation.name);
+});
 
 test("the edge and the origin answer alike", async (context) => {
   const { edge } = await edgeForTest(context, site, { vars: { CORS_ORIGINS: PAGE } });

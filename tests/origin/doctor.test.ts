@@ -1,5 +1,8 @@
 import assert from "node:assert/strict";
+import { rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { after, test, type TestContext } from "node:test";
+import { Clock } from "../chaos/rig/clock.ts";
 import {
   type Config,
   eventually,
@@ -111,6 +114,20 @@ test("an append-only file that is off, or never synced", async (context) => {
   );
 });
 
+test("an append-only file that cannot be written", async (context) => {
+  const node = await startRedisNode(scratchPlace(), 0, false, ["--slowlog-log-slower-than", "-1"]);
+  context.after(() => node.kill());
+  const [, folder] = await node.command<string[]>("CONFIG", "GET", "dir");
+  rmSync(join(folder, "appendonlydir"), { recursive: true });
+  writeFileSync(join(folder, "appendonlydir"), "");
+  await assert.rejects(node.command("BGREWRITEAOF"));
+  assertFindings(
+    await doctor({ redis: { urls: [node.url] } }),
+    `PROBLEM AOF: ${address(node)} cannot write its append-only file.*BGREWRITEAOF`,
+    "warning replicas",
+  );
+});
+
 test("a slow command is named, and its arguments are not", async (context) => {
   await setForTest(context, second, "slowlog-log-slower-than", "0");
   context.after(() => second.command("SLOWLOG", "RESET"));
@@ -211,17 +228,21 @@ test("a MySQL that is read-only, or does not sync its commits", async (context) 
   );
 });
 
+test("an origin's machine whose clock is off", async () => {
+  const clock = new Clock(join(scratchPlace().folder, "skew"));
+  clock.skew(55_000);
+  const stores = [mysql, ...redis.nodes].map(address);
+  assertFindings(
+    await doctor({}, site, await clock.environment()),
+    ...stores.map((store) => `PROBLEM clock skew: ${store} is 5\\d{4} ms behind this machine.*NTP`),
+  );
+});
+
 test("a MySQL whose clock is off", async (context) => {
   const url = await mysqlUser("SELECT");
   context.after(() => mysql.sql("SET GLOBAL init_connect = ''"));
-  for (const [sign, direction] of [
-    ["+", "ahead of"],
-    ["-", "behind"],
-  ]) {
-    await mysql.sql("SET GLOBAL init_connect = ?", [`SET timestamp = UNIX_TIMESTAMP() ${sign} 550`]);
-    const report = await doctor({ mysql: { url } });
-    assertFindings(report, `PROBLEM clock skew: ${address(mysql)} is 5\\d{5} ms ${direction} this machine.*NTP`);
-  }
+  await mysql.sql("SET GLOBAL init_connect = 'SET timestamp = UNIX_TIMESTAMP() + 550'");
+  assertFindings(await doctor({ mysql: { url } }), `PROBLEM clock skew: ${address(mysql)} is 5\\d{5} ms ahead of`);
 });
 
 test("source queries that are broken, unreachable or without an index", async () => {
