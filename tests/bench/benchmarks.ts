@@ -1,5 +1,6 @@
 import type { Benchmark } from "./method.ts";
 import { committedLikes } from "./workloads/committed-likes.ts";
+import { cost } from "./workloads/cost.ts";
 import { feed } from "./workloads/feed.ts";
 import { hotRead } from "./workloads/hot-read.ts";
 import { importAndExport } from "./workloads/import.ts";
@@ -27,5 +28,6 @@ export const BENCHMARKS = new Map<string, Benchmark>([
   ["overload", overload],
   ["size", workerSize],
   ["import", importAndExport],
+  ["cost", cost],
   ["scale", scale],
 ]);
