@@ -12,15 +12,18 @@ const RECOVERY_LIMIT_MS = 60_000;
 const CALM_MS = 1000;
 /** Under traffic the backlog is never empty, but nothing in it is older than this. */
 const NORMAL_BACKLOG_MS = 1000;
+/** The age of what waits in Kafka is known only to within two looks at the group's offsets. */
+const KAFKA_UNCERTAINTY_MS = 1000;
 
 interface Status {
   lanes_down: number;
   oldest_ms: number | null;
+  kafka?: unknown;
 }
 
 async function hasCaughtUp({ client }: Origin): Promise<boolean> {
-  const { lanes_down, oldest_ms } = (await client.admin("GET", "/admin/status")).json<Status>();
-  return lanes_down === 0 && oldest_ms !== null && oldest_ms < NORMAL_BACKLOG_MS;
+  const { lanes_down, oldest_ms, kafka } = (await client.admin("GET", "/admin/status")).json<Status>();
+  return lanes_down === 0 && oldest_ms !== null && oldest_ms < NORMAL_BACKLOG_MS + (kafka ? KAFKA_UNCERTAINTY_MS : 0);
 }
 
 /** When the origins had every tier back and no backlog, and the last failed or stale reply had been given. */

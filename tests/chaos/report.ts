@@ -34,8 +34,10 @@ function figures(episodes: Measured[]): string[] {
   return [share(clicks, isServed), share(reads, isServed), share(reads, isStale), recovery];
 }
 
-export function describePlan({ seed, ack, sweeps, faults, without }: Plan): string {
-  const traits = [`ack = ${ack}`, sweeps && "sweeping", without && `without ${without}`].filter(Boolean);
+export function describePlan({ seed, ack, sweeps, kafka, faults, without }: Plan): string {
+  const traits = [`ack = ${ack}`, sweeps && "sweeping", kafka && "Kafka", without && `without ${without}`].filter(
+    Boolean,
+  );
   return `Seed ${seed} (${traits.join(", ")}): ${faults.join(", ")}`;
 }
 

@@ -3,7 +3,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { eventually, type MysqlServer, type Site } from "../stack/index.ts";
+import { eventually, type Site } from "../stack/index.ts";
 import { check } from "./checks/index.ts";
 import { ITEM_BOUND_MS } from "./checks/reads.ts";
 import type { Violation } from "./checks/violation.ts";
@@ -12,7 +12,7 @@ import { playEpisode } from "./episode.ts";
 import { FAULTS } from "./faults/index.ts";
 import type { Door, History } from "./history.ts";
 import { Recorder } from "./recorder.ts";
-import { doorsOf, processesOf, type Rig, startRig, stopRig } from "./rig/rig.ts";
+import { doorsOf, type Lasting, processesOf, type Rig, startRig, stopRig } from "./rig/rig.ts";
 import { SABOTAGES } from "./rig/sabotage.ts";
 import type { Plan } from "./schedule.ts";
 import { readMysql, readRedis, type Snapshot } from "./snapshot.ts";
@@ -42,7 +42,7 @@ async function furnish(site: Site): Promise<void> {
     return true;
   });
   await origin.client.drain();
-  await origin.kill();
+  await origin.stop();
   await site.servers.redis.onPrimaries("FLUSHALL");
 }
 
@@ -77,8 +77,8 @@ async function play(rig: Rig, plan: Plan): Promise<History> {
   return history;
 }
 
-export async function runPlan(mysql: MysqlServer, plan: Plan): Promise<Outcome> {
-  const rig = await startRig(mysql, plan, async (site, machines) => {
+export async function runPlan(lasting: Lasting, plan: Plan): Promise<Outcome> {
+  const rig = await startRig(lasting, plan, async (site, machines) => {
     await furnish(site);
     if (plan.without) await SABOTAGES[plan.without].apply(site, machines);
   });

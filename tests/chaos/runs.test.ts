@@ -15,7 +15,7 @@ after(() => mysql.kill());
 test("the promises hold through the faults that the defences are for, a move of slots and a power cut", async (context) => {
   const faults = ["lag-and-kill-primary", "cut-origin", "slow-loads", "move-slots", "kill-everything"];
   const plan = { ...planRun(1), faults };
-  const outcome = await runPlan(mysql, plan);
+  const outcome = await runPlan({ mysql }, plan);
   context.diagnostic(`${describePlan(plan)}\n${describeOutcome(outcome)}`);
   assert.deepEqual(outcome.violations, []);
 });
@@ -28,7 +28,7 @@ const BROKEN_WITHOUT: [Defence, Rule][] = [
 
 for (const [without, rule] of BROKEN_WITHOUT) {
   test(`without ${without}, "${rule}" is violated`, async () => {
-    const outcome = await runPlan(mysql, planRun(1, { without }));
+    const outcome = await runPlan({ mysql }, planRun(1, { without }));
     assert.ok(
       outcome.violations.some((violation) => violation.rule === rule),
       describeOutcome(outcome),

@@ -52,8 +52,14 @@ for (const [how, whileAway] of OUTAGES) {
       assert.equal(await reader.liked(loaded.id, newcomers[0]), true);
       // Of the other it holds only the unlikes.
       assert.equal(await reader.liked(cold.id, cold.likers[50]), false);
-      assertUnavailable(await reader.call("GET", `/v1/me/liked/posts?id=${cold.id}`, { token: reader.token(cold.likers[0]) }));
-      assert.deepEqual((await reader.like(cold.id, cold.likers[0])).json(), { liked: true, changed: null, count: null });
+      assertUnavailable(
+        await reader.call("GET", `/v1/me/liked/posts?id=${cold.id}`, { token: reader.token(cold.likers[0]) }),
+      );
+      assert.deepEqual((await reader.like(cold.id, cold.likers[0])).json(), {
+        liked: true,
+        changed: null,
+        count: null,
+      });
       await assertNoWaiting(async () => assertUnavailable(await readCount(reader, cold.id)));
       assert.deepEqual((await reader.call("GET", `/v1/counts/posts?${query([loaded.id, cold.id])}`)).json(), {
         counts: { [loaded.id]: 300, [cold.id]: null },

@@ -13,7 +13,9 @@ const MOST_HELD = 33 * BATCH + 4 * 9 * BATCH;
 const servers = await serversForFile("single");
 
 function sendBatch(site: Site, id: string): Promise<Reply> {
-  return site.client.service("/v1/batch/likes", { ops: users(BATCH).map((user) => ({ ns: "posts", id, user, liked: true })) });
+  return site.client.service("/v1/batch/likes", {
+    ops: users(BATCH).map((user) => ({ ns: "posts", id, user, liked: true })),
+  });
 }
 
 test("a full queue refuses at once, applies nothing that it refused, and recovers", async (context) => {

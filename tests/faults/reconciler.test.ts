@@ -128,7 +128,10 @@ test("it runs by schedule", async (context) => {
   const site = await siteForTest(context, servers, { origins: 2, config: { likes: { reconcile_every: "1s" } } });
   const { id } = await likedPost(site);
   await site.sql("UPDATE like_counts SET likes = 0; UPDATE subjects SET changed_at = NOW(6)");
-  await eventuallyEqual(() => site.sql("SELECT SUM(likes) AS likes FROM like_counts WHERE id = ?", [id]), [{ likes: 200 }]);
+  await eventuallyEqual(
+    () => site.sql("SELECT SUM(likes) AS likes FROM like_counts WHERE id = ?", [id]),
+    [{ likes: 200 }],
+  );
 });
 
 test("one run goes at a time, and a run that lacks a tier fails and leaves the way free", async (context) => {
@@ -136,7 +139,10 @@ test("one run goes at a time, and a run that lacks a tier fails and leaves the w
   await likedPost(site);
   const [first] = await whileLocked(site, "subjects", async () => {
     const running = reconcile(site);
-    await eventuallyEqual(async () => (await site.sql("SELECT 1 FROM jobs WHERE name = 'reconcile' AND holder IS NOT NULL")).length, 1);
+    await eventuallyEqual(
+      async () => (await site.sql("SELECT 1 FROM jobs WHERE name = 'reconcile' AND holder IS NOT NULL")).length,
+      1,
+    );
     assert.equal((await site.origins[1].client.admin("POST", "/admin/reconcile")).status, 409);
     const { status: exitCode, stderr } = await site.origins[1].cli("reconcile");
     assert.deepEqual([exitCode, stderr], [1, "seawall: a reconciliation is already running\n"]);
@@ -157,20 +163,20 @@ for (const ack of ["replica", "database"]) {
     await likeAll(site.client, ids[0], users(1000));
     await likeAll(site.client, ids[0], crowd);
     const pick = <T>(values: T[]): T => values[Math.floor(random() ** 3 * values.length)];
-    let [isLive, batches] = [true, 0];
+    const load = { isLive: true, batches: 0 };
     const traffic = site.origins.map(async ({ client }) => {
-      for (; isLive; batches++) {
+      for (; load.isLive; load.batches++) {
         const operation = () => ({ ns: "posts", id: pick(ids), user: pick(crowd), liked: random() < 0.6 });
         await client.batch(Array.from({ length: 20 }, operation));
       }
     });
     try {
-      for (let runs = 0; runs < 4 || batches < 200; runs++) {
+      for (let runs = 0; runs < 4 || load.batches < 200; runs++) {
         const { stdout, stderr } = await site.origins[0].cli("reconcile", "--all");
         assert.match(stdout, /and repaired 0\./, stdout + stderr);
       }
     } finally {
-      isLive = false;
+      load.isLive = false;
       await Promise.all(traffic);
     }
     assert.ok((await status(site.client)).last_reconcile!.checked > 20);

@@ -99,7 +99,10 @@ describe("slow and idle clients", { concurrency: true }, () => {
 test("bodies that stop half way fill a budget, and not the memory", async (context) => {
   const site = await siteForTest(context, servers);
   const before = peakMemoryBytes(site.origins[0]);
-  const [head, most] = [postHead(site, "/v1/batch/likes", `Content-Length: ${4 * MEGABYTE}`), Buffer.alloc(3 * MEGABYTE, " ")];
+  const [head, most] = [
+    postHead(site, "/v1/batch/likes", `Content-Length: ${4 * MEGABYTE}`),
+    Buffer.alloc(3 * MEGABYTE, " "),
+  ];
   const senders = await together(
     100,
     async () => {

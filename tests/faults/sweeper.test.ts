@@ -12,7 +12,8 @@ function untilSwept(site: Site, id: string): Promise<void> {
 
 /** Makes Redis believe that nobody has touched a post since 1970. */
 async function age(site: Site, id: string): Promise<void> {
-  for (const key of await redis.keys(`${site.name}:*:resident`)) await redis.command("ZADD", key, "XX", 1, `posts:${id}`);
+  for (const key of await redis.keys(`${site.name}:*:resident`))
+    await redis.command("ZADD", key, "XX", 1, `posts:${id}`);
 }
 
 test("an idle subject leaves Redis, one in use stays, and each is as exact as before", async (context) => {
@@ -25,8 +26,16 @@ test("an idle subject leaves Redis, one in use stays, and each is as exact as be
 
   await assertConverged(site, idle.id, idle.likers);
   assert.equal(await site.client.liked(idle.id, idle.likers[0]), true);
-  assert.deepEqual((await site.client.like(idle.id, idle.likers[1])).json(), { liked: true, changed: false, count: 200 });
-  assert.deepEqual((await site.client.like(idle.id, idle.likers[2], false)).json(), { liked: false, changed: true, count: 199 });
+  assert.deepEqual((await site.client.like(idle.id, idle.likers[1])).json(), {
+    liked: true,
+    changed: false,
+    count: 200,
+  });
+  assert.deepEqual((await site.client.like(idle.id, idle.likers[2], false)).json(), {
+    liked: false,
+    changed: true,
+    count: 199,
+  });
 });
 
 test("after a long tail has gone idle, all that Redis keeps of it expires", async (context) => {

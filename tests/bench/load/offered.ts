@@ -74,7 +74,8 @@ export class Crowd {
         .end(body, "latin1", () => this.#written++);
     });
     const text = await buffer(reply);
-    if (reply.statusCode === 503 && reply.headers["retry-after"]) return void this.refusedMs.push(performance.now() - sentMs);
+    if (reply.statusCode === 503 && reply.headers["retry-after"])
+      return void this.refusedMs.push(performance.now() - sentMs);
     if (reply.statusCode !== 200) throw new Failure(`HTTP ${reply.statusCode}: ${text}`);
 
     const results: BatchResult[] = text.includes('"error"') ? JSON.parse(text.toString()).results : [];

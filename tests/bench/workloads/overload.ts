@@ -28,7 +28,9 @@ async function settle({ site, origin }: Rig, crowd: Crowd, rate: number): Promis
     [crowd.subject],
   );
   if (likes < crowd.acknowledged || likes > crowd.acknowledged + crowd.uncertain) {
-    throw new Failure(`${crowd.acknowledged} likes were acknowledged and ${crowd.uncertain} uncertain, but MySQL has ${likes}`);
+    throw new Failure(
+      `${crowd.acknowledged} likes were acknowledged and ${crowd.uncertain} uncertain, but MySQL has ${likes}`,
+    );
   }
   return { rate, ...latencies(crowd.takenMs), memoryBytes: peakMemoryBytes(origin) };
 }
@@ -63,7 +65,12 @@ async function measure(plan: Plan, ack: string, rig: Rig): Promise<Result> {
       { name: `Seawall overloaded, ${mode}`, unit: "likes", ...overloaded },
     ],
     figures: [
-      { name: `Load offered against the best throughput, ${mode}`, value: overloaded.excess, unit: "×", atLeast: EXCESS },
+      {
+        name: `Load offered against the best throughput, ${mode}`,
+        value: overloaded.excess,
+        unit: "×",
+        atLeast: EXCESS,
+      },
       ratio(`Throughput kept under that load, ${mode}`, overloaded, best, 0.8),
       { name: `Peak memory, ${mode}`, value: peakMemoryBytes(rig.origin) / MEGABYTE, unit: "MB", atMost: 256 },
       { name: `A refusal's time at the 99th percentile, ${mode}`, value: overloaded.refusalMs, unit: "ms" },

@@ -2,19 +2,20 @@ import type { Fault } from "./fault.ts";
 import { cutOrigin, dropReplies, skewClock, slowLoads } from "./network.ts";
 import { fillRedis, flushRedis, flushScripts, moveSlots } from "./redis.ts";
 import {
+  aConsumer,
   allOfRedis,
   anOrigin,
   aPrimary,
   aReplica,
   freeze,
+  kafka,
   kill,
   killEverything,
   lagAndKillPrimary,
   mysql,
 } from "./servers.ts";
 
-/** docs/faults.md describes each. */
-export const FAULTS: Record<string, Fault> = {
+export const COMMON_FAULTS: Record<string, Fault> = {
   "kill-origin": kill(anOrigin),
   "freeze-origin": freeze(anOrigin),
   "kill-primary": kill(aPrimary),
@@ -36,6 +37,16 @@ export const FAULTS: Record<string, Fault> = {
   "move-slots": moveSlots,
   "kill-everything": killEverything,
 };
+
+export const KAFKA_FAULTS: Record<string, Fault> = {
+  "kill-kafka": kill(kafka),
+  "freeze-kafka": freeze(kafka),
+  "kill-consumer": kill(aConsumer),
+  "freeze-consumer": freeze(aConsumer),
+};
+
+/** docs/faults.md describes each. */
+export const FAULTS = { ...COMMON_FAULTS, ...KAFKA_FAULTS };
 
 /** With `ack = "replica"` it loses acknowledged likes by design. */
 export const STRICT_ONLY = "flush-redis";

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { eventually, type Process, type RedisNode, whileFrozen } from "../../stack/index.ts";
 import type { Allowances } from "../history.ts";
-import { processesOf } from "../rig/rig.ts";
+import { processesOf, programsOf, storesOf } from "../rig/rig.ts";
 import type { Fault, Scene } from "./fault.ts";
 
 /** How long `appendfsync everysec` leaves a write in memory. */
@@ -13,6 +13,8 @@ const UNSYNCED_MS = 1000;
 const REPLICA_LAG_MS = 1500;
 /** So that a freeze outlasts the longest that the edge may take. */
 const EDGE_EXTRA_MS = 2000;
+/** The group's session timeout, and two heartbeats. */
+const REBALANCE_MS = 8000;
 
 interface Victims {
   processes: Process[];
@@ -72,6 +74,15 @@ export const mysql: Target = async ({ rig, ack }) => ({
   allowances: { outage: true, refusals: ack === "database" },
 });
 
+export const kafka: Target = async ({ rig }) => ({ processes: [rig.kafka!], allowances: {} });
+
+/** It stays away until the group has given its partitions to the others. */
+export const aConsumer: Target = async ({ rig }) => ({
+  processes: [rig.consumer!],
+  allowances: {},
+  meanwhile: () => sleep(REBALANCE_MS),
+});
+
 /** The replica stops applying what it is sent, and drops that when its primary dies. */
 export const lagAndKillPrimary: Fault = async (scene) => {
   const [primary, replica] = await pickShard(scene);
@@ -93,6 +104,6 @@ export const killEverything: Fault = async ({ rig, ack, strike }) => {
   strike({ outage: true, refusals: true, losesUnsynced: ack === "replica" });
   await killAll(processesOf(rig));
   for (const { file, size } of synced) truncateSync(file, size);
-  await startAll([rig.mysql, ...rig.redis.nodes]);
-  await startAll([rig.edge, ...rig.site.origins]);
+  await startAll(storesOf(rig));
+  await startAll(programsOf(rig));
 };

@@ -1,10 +1,11 @@
-// The system under test: the edge, two origins, a Redis Cluster and MySQL, with a network between them that can fail.
+// The system under test: the edge, two origins and the stores, with a network between them that can fail.
 
 import { join } from "node:path";
 import {
   type Edge,
   freePort,
   HOST,
+  type KafkaServer,
   type MysqlServer,
   type Origin,
   type Place,
@@ -43,13 +44,20 @@ export interface Machine {
   toMysql: Network;
 }
 
-export interface Rig {
-  place: Place;
+/** The servers that are slow to create, and so serve one run after another. */
+export interface Lasting {
   mysql: MysqlServer;
+  kafka?: KafkaServer;
+}
+
+export interface Rig extends Lasting {
+  place: Place;
   redis: Redis;
   site: Site;
   machines: Machine[];
   edge: Edge;
+  /** With Kafka, a `seawall consume` that shares the partitions with the origins. */
+  consumer?: Process;
 }
 
 async function addMachine(site: Site, place: Place, host: string): Promise<Machine> {
@@ -70,9 +78,9 @@ async function addMachine(site: Site, place: Place, host: string): Promise<Machi
   return { door: origin.name as Door, host, origin, clock, fromEdge, toRedis, toMysql };
 }
 
-/** Everything is new but MySQL, which is slow to create. `prepare` runs before the origins start. */
+/** `prepare` runs before the origins start. */
 export async function startRig(
-  mysql: MysqlServer,
+  lasting: Lasting,
   plan: Plan,
   prepare: (site: Site, machines: Machine[]) => Promise<unknown>,
 ): Promise<Rig> {
@@ -80,18 +88,19 @@ export async function startRig(
   const redis = await startRedis("cluster", place, REDIS_SETTINGS);
   const likes = { ack: plan.ack, idle_time: plan.sweeps ? "3s" : undefined };
   const config = { likes, namespaces: { goods: undefined } };
-  const site = await startSite({ mysql, redis, stop: () => redis.stop() }, { origins: 0, place, config });
+  const site = await startSite({ ...lasting, redis, stop: () => redis.stop() }, { origins: 0, place, config });
   const machines: Machine[] = [];
   for (const host of ORIGIN_HOSTS) machines.push(await addMachine(site, place, host));
   await run([...site.origins[0].seawall, "migrate"]);
   await prepare(site, machines);
 
   const origins = machines.map(({ origin, host }) => ({ url: origin.url.replace(HOST, host) }));
-  const [edge] = await Promise.all([
+  const [edge, consumer] = await Promise.all([
     startEdge({ origins, secrets: site.secrets }, { place }),
+    lasting.kafka && site.origins[1].consumer("consumer").start(),
     ...site.origins.map((origin) => origin.start()),
   ]);
-  return { place, mysql, redis, site, machines, edge };
+  return { ...lasting, place, redis, site, machines, edge, consumer };
 }
 
 /** Starts a Redis node that the origins can reach, and that knows no cluster yet. */
@@ -106,13 +115,20 @@ export function doorsOf({ edge, site }: Rig): Doors {
   return { edge: edge.client, "origin-0": site.origins[0].client, "origin-1": site.origins[1].client };
 }
 
-export function processesOf({ edge, site, redis, mysql }: Rig): Process[] {
-  return [edge, ...site.origins, ...redis.nodes, mysql];
+export function storesOf({ redis, mysql, kafka }: Rig): Process[] {
+  return [...redis.nodes, mysql, kafka ?? []].flat();
+}
+
+export function programsOf({ edge, site, consumer }: Rig): Process[] {
+  return [edge, ...site.origins, consumer ?? []].flat();
+}
+
+export function processesOf(rig: Rig): Process[] {
+  return [...programsOf(rig), ...storesOf(rig)];
 }
 
 export async function stopRig(rig: Rig): Promise<void> {
-  const own = processesOf(rig).filter((process) => process !== rig.mysql);
-  await Promise.all(own.map((process) => process.kill()));
+  await Promise.all([...programsOf(rig), ...rig.redis.nodes].map((process) => process.kill()));
   for (const { fromEdge, toRedis, toMysql } of rig.machines)
     [fromEdge, toRedis, toMysql].forEach((each) => each.close());
 }

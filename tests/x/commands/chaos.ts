@@ -5,7 +5,7 @@ import { describeOutcome, describePlan, summarize } from "../../chaos/report.ts"
 import { type Defence, SABOTAGES } from "../../chaos/rig/sabotage.ts";
 import { type Outcome, runPlan } from "../../chaos/run.ts";
 import { planRun } from "../../chaos/schedule.ts";
-import { buildOrigin, buildWorker, Failure, startMysql } from "../../stack/index.ts";
+import { buildOrigin, buildWorker, Failure, startKafka, startMysql } from "../../stack/index.ts";
 import { choiceFlag, integerFlag } from "../flags.ts";
 
 const LAST_SEED = 1_000_000_000;
@@ -16,6 +16,7 @@ export const help = `Breaks a stack under traffic, and checks what happened agai
 
   --seed N          picks the ack mode, the traffic and three faults (a random seed)
   --runs K          runs K seeds in a row, and ends with a table for each fault (1)
+  --kafka           adds a broker, a \`seawall consume\`, and two faults of theirs
   --fault NAME      only this fault
   --without NAME    takes a defence out, so that there should be violations: ${DEFENCES.join(", ")}
 
@@ -30,6 +31,7 @@ export async function main(args: string[]): Promise<void> {
     options: {
       seed: { type: "string", default: `${randomInt(1_000_000)}` },
       runs: { type: "string", default: "1" },
+      kafka: { type: "boolean" },
       fault: { type: "string" },
       without: { type: "string" },
     },
@@ -37,22 +39,24 @@ export async function main(args: string[]): Promise<void> {
   const first = integerFlag("seed", values.seed, 0, LAST_SEED);
   const runs = integerFlag("runs", values.runs, 1, MOST_RUNS);
   const choices = {
+    kafka: values.kafka,
     fault: values.fault === undefined ? undefined : choiceFlag("fault", values.fault, Object.keys(FAULTS)),
     without: values.without === undefined ? undefined : choiceFlag("without", values.without, DEFENCES),
   };
-  await buildOrigin();
+  const { kafka: usesKafka } = planRun(first, choices);
+  await buildOrigin({ kafka: usesKafka });
   await buildWorker();
-  const mysql = await startMysql();
+  const [mysql, kafka] = await Promise.all([startMysql(), usesKafka ? startKafka() : undefined]);
 
   const outcomes: Outcome[] = [];
   for (let seed = first; seed < first + runs; seed++) {
     const plan = planRun(seed, choices);
     console.log(describePlan(plan));
-    const outcome = await runPlan(mysql, plan);
+    const outcome = await runPlan({ mysql, kafka }, plan);
     console.log(`${describeOutcome(outcome)}\n`);
     outcomes.push(outcome);
   }
-  await mysql.kill();
+  await Promise.all([mysql.kill(), kafka?.kill()]);
   if (runs > 1) console.log(summarize(outcomes));
   const broken = outcomes.filter(({ violations }) => violations.length > 0).map(({ plan }) => plan.seed);
   if (broken.length > 0) throw new Failure(`promises were broken with --seed ${broken.join(", ")}`);

@@ -105,7 +105,7 @@ impl Reconciler {
         }
         let mut residents = Residents::new(&self.stores, &chosen, since_ms);
         while let Some(subjects) = residents.next_page().await? {
-            for subjects in subjects.chunks(SUBJECTS_PER_PAGE) {
+            for subjects in subjects.chunks(tables::SUBJECTS_PER_PAGE) {
                 self.check(subjects, scope.dry_run, &mut report).await?;
                 progress(report.checked, expected);
             }

@@ -6,7 +6,7 @@ mod read;
 #[cfg(feature = "kafka")]
 pub use merge::merge_replayed;
 pub use merge::{Locked, Merging, merge};
-pub use read::{StoredCounts, counts, page, registers, small_lanes, subjects};
+pub use read::{SUBJECTS_PER_PAGE, StoredCounts, counts, page, registers, small_lanes, subjects};
 
 use seawall_shared::ids::{Subject, User};
 use seawall_shared::keys::Lane;

@@ -8,7 +8,7 @@ use crate::likes::{Change, SubjectLane, group_by_lane};
 use crate::stores::StoreResult;
 use crate::stores::mysql::{Database, Purpose, Sql, sql};
 
-const SUBJECTS_PER_PAGE: usize = 64;
+pub const SUBJECTS_PER_PAGE: usize = 64;
 
 /// The next page of the subjects that meet a condition.
 pub async fn subjects(database: &Database, chosen: &Sql, after: Option<&Subject>) -> StoreResult<Vec<Subject>> {
