@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import { check } from "./checks/index.ts";
-import { FAULTS } from "./faults/index.ts";
+import { COMMON_FAULTS, KAFKA_FAULTS } from "./faults/index.ts";
 import type { Click, CountRead, Episode, ItemRead, ItemWrite, OwnRead, Request } from "./history.ts";
 import { planRun } from "./schedule.ts";
 import type { Snapshot } from "./snapshot.ts";
@@ -209,7 +209,7 @@ describe("service", () => {
 });
 
 test("any 20 seeds in a row have every fault in both modes, and wipe Redis only in the strict one", () => {
-  const wanted = Object.keys(FAULTS).flatMap((name) => [`${name} database`, `${name} replica`]);
+  const wanted = Object.keys(COMMON_FAULTS).flatMap((name) => [`${name} database`, `${name} replica`]);
   for (const first of [0, 1, 7, 123_456]) {
     const plans = Array.from({ length: 20 }, (_, index) => planRun(first + index));
     const met = new Set(plans.flatMap(({ faults, ack }) => faults.map((name) => `${name} ${ack}`)));
@@ -217,5 +217,15 @@ test("any 20 seeds in a row have every fault in both modes, and wipe Redis only 
       wanted.filter((each) => !met.has(each)),
       ["flush-redis replica"],
     );
+  }
+});
+
+test("any 5 seeds in a row with Kafka have each of its faults in both modes", () => {
+  for (const first of [0, 1, 7, 123_456]) {
+    const plans = Array.from({ length: 5 }, (_, index) => planRun(first + index, { kafka: true }));
+    for (const name of Object.keys(KAFKA_FAULTS)) {
+      const modes = plans.filter(({ faults }) => faults.includes(name)).map(({ ack }) => ack);
+      assert.deepEqual(new Set(modes), new Set(["database", "replica"]), name);
+    }
   }
 });

@@ -68,7 +68,10 @@ test("rebalances under traffic leave the counts exact", async (t) => {
     await consumesMore(first);
     await consumesMore(await second.start());
     // The group goes on without a frozen member, which then comes back with an old batch.
-    await whileFrozen([second], () => site.client.drain(PATIENCE_MS));
+    await whileFrozen([second], async () => {
+      await ledger.like("on-every-partition", users(300));
+      await eventuallyEqual(async () => (await site.client.likers("on-every-partition")).length, 300, PATIENCE_MS);
+    });
     await consumesMore(second);
     await second.stop();
   });

@@ -272,6 +272,13 @@ test("one Redis without a replica is no problem, nor is a command that it forbid
   );
 });
 
+test("a MySQL user that does not exist is named as the cause, whichever plugin MySQL pretends that it has", async () => {
+  for (let attempt = 0; attempt < 12; attempt++) {
+    const { findings } = await doctor({ mysql: { url: `mysql://${fresh()}:x@${address(mysql)}/${site.name}` } });
+    assert.match(findings[0].fact, /Access denied/);
+  }
+});
+
 test("stores that refuse it are problems, the rest is skipped, and no password is printed", async () => {
   const password = fresh();
   const report = await doctor({

@@ -29,7 +29,10 @@ impl fmt::Debug for Secret {
 /// Serde's own message for a wrong type quotes the value.
 impl<'de> Deserialize<'de> for Secret {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        String::deserialize(from).map(Self).map_err(|_| D::Error::custom("expected a string in quotes"))
+        match toml::Value::deserialize(from)? {
+            toml::Value::String(text) => Ok(Self(text)),
+            _ => Err(D::Error::custom("expected a string in quotes")),
+        }
     }
 }
 

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use mysql_async::prelude::Queryable;
-use mysql_async::{Conn, Opts, OptsBuilder, Params};
+use mysql_async::{Conn, DriverError, Opts, OptsBuilder, Params};
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use tokio::sync::{Semaphore, SemaphorePermit};
@@ -260,7 +260,12 @@ pub fn failure(error: mysql_async::Error) -> StoreError {
         mysql_async::Error::Server(error) if !GOING_AWAY.contains(&error.code) => {
             StoreError::Refused(NAME, error.message)
         }
-        mysql_async::Error::Driver(error) if !matches!(error, mysql_async::DriverError::ConnectionClosed) => {
+        // To hide which users exist, MySQL asks one that does not for a plugin picked at random.
+        mysql_async::Error::Driver(DriverError::UnknownAuthPlugin { name }) => StoreError::Refused(
+            NAME,
+            format!("Access denied: the user does not exist, or needs the unsupported plugin {name}"),
+        ),
+        mysql_async::Error::Driver(error) if !matches!(error, DriverError::ConnectionClosed) => {
             StoreError::Refused(NAME, error.to_string())
         }
         other => StoreError::Connection(NAME, other.to_string()),
