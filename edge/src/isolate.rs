@@ -35,6 +35,10 @@ pub struct Isolate {
 
 impl Isolate {
     fn new(settings: Settings) -> Self {
+        // Every like names these, and making a JavaScript string is a call into the runtime.
+        for name in ["authorization", "origin", "LIKE_LIMIT", "key", "success"] {
+            wasm_bindgen::intern(name);
+        }
         Self {
             origins: Origins::new(&settings.origin_urls),
             settings,

@@ -8,7 +8,7 @@ use seawall_shared::problem::Problem;
 use seawall_shared::token::{self, Checked};
 
 pub use self::keys::KeyCache;
-pub use self::rate_limit::{LIKE_LIMIT, VISITOR_LIMIT};
+pub use self::rate_limit::{LIKE_LIMIT, VISITOR_LIMIT, Verdict};
 use crate::http::Request;
 use crate::isolate::Scope;
 use crate::platform::now_ms;

@@ -5,6 +5,7 @@ use seawall_shared::wire::{CLOCK_HEADER, Click, LIKES_PATH, LikeBatch, Outcome, 
 
 use super::folding::Folding;
 use super::{Origin, answers, no_answer, refusal, to_json};
+use crate::auth::{LIKE_LIMIT, Verdict};
 use crate::batcher::{Answers, Job};
 use crate::isolate::Scope;
 use crate::platform::{Call, Fetched, now_ms, sleep};
@@ -26,29 +27,41 @@ enum Failure {
 pub struct Likes;
 
 impl Job for Likes {
-    type Entry = Click;
+    /// The rate limiter works while the batch gathers.
+    type Entry = (Click, Verdict);
     type Answer = Outcome;
     const FULL: usize = 128;
     const WINDOW_MS: u64 = 50;
     const BUDGET_MS: u64 = 2 * PROBE_MS + LIKE_MS + 500;
 
-    async fn send(scope: &Scope, clicks: Vec<Click>, until_ms: u64) -> Answers<Outcome> {
-        let (folding, clicks) = Folding::new(clicks);
-        let mut batch = LikeBatch { deadline_ms: 0, clicks };
-        let mut problem = no_answer();
-        for origin in scope.isolate.origins.in_turn(scope) {
-            let mut result = attempt(scope, &origin, &mut batch, until_ms).await;
-            if let Err(Failure::Late(_)) = result {
-                result = attempt(scope, &origin, &mut batch, until_ms).await;
-            }
-            match result {
-                Ok(answers) => return Ok(folding.unfold(answers)),
-                Err(Failure::MaybeApplied(problem)) => return Err(problem),
-                Err(Failure::Late(cause) | Failure::Unapplied(cause)) => problem = cause,
-            }
-        }
-        Err(problem)
+    async fn send(scope: &Scope, entries: Vec<Self::Entry>, until_ms: u64) -> Answers<Outcome> {
+        let (clicks, verdicts): (Vec<_>, Vec<_>) = entries.into_iter().unzip();
+        let verdicts = LIKE_LIMIT.hear(&verdicts).await;
+        let allowed: Vec<_> =
+            clicks.into_iter().zip(&verdicts).filter_map(|(click, verdict)| verdict.is_ok().then_some(click)).collect();
+        let count = allowed.len();
+        let answers = if count == 0 { Ok(Vec::new()) } else { deliver(scope, allowed, until_ms).await };
+        let mut answers = answers.unwrap_or_else(|problem| vec![Err(problem); count]).into_iter();
+        Ok(verdicts.into_iter().map(|verdict| verdict.and_then(|()| answers.next().ok_or_else(no_answer)?)).collect())
     }
+}
+
+async fn deliver(scope: &Scope, clicks: Vec<Click>, until_ms: u64) -> Answers<Outcome> {
+    let (folding, clicks) = Folding::new(clicks);
+    let mut batch = LikeBatch { deadline_ms: 0, clicks };
+    let mut problem = no_answer();
+    for origin in scope.isolate.origins.in_turn(scope) {
+        let mut result = attempt(scope, &origin, &mut batch, until_ms).await;
+        if let Err(Failure::Late(_)) = result {
+            result = attempt(scope, &origin, &mut batch, until_ms).await;
+        }
+        match result {
+            Ok(answers) => return Ok(folding.unfold(answers)),
+            Err(Failure::MaybeApplied(problem)) => return Err(problem),
+            Err(Failure::Late(cause) | Failure::Unapplied(cause)) => problem = cause,
+        }
+    }
+    Err(problem)
 }
 
 async fn attempt(

@@ -17,9 +17,9 @@ pub async fn set_like(scope: &Scope, request: &Request, ns: &str, id: &str) -> R
     let user = auth::user(scope, request).await?;
     let subject = url::subject(ns, id)?;
     let _pass = scope.isolate.waiting_writes.enter(1, now_ms())?;
-    LIKE_LIMIT.spend(scope, user.key()).await?;
+    let verdict = LIKE_LIMIT.ask(scope, user.key())?;
     let click = Click { subject, user, liked: request.method == "PUT" };
-    let outcome = scope.isolate.likes.submit(scope, vec![click]).await?.pop().ok_or_else(no_answer)??;
+    let outcome = scope.isolate.likes.submit(scope, vec![(click, verdict)]).await?.pop().ok_or_else(no_answer)??;
     Ok(Reply::json(&outcome))
 }
 

@@ -12,13 +12,19 @@ const DRAIN_MS = 10 * 60_000;
 /** Enough to keep the relay busy, and far below the origin's `outbox_limit`. */
 const MOST_BACKLOG = 500_000;
 
-/** Waits for the relay, and throws unless MySQL and the served count have exactly `acknowledged` likes. */
-export async function checkLikes({ site }: Rig, subject: string, acknowledged: number): Promise<void> {
+/** What MySQL has once the relay is through. */
+export async function storedLikes(site: Rig["site"], subject: string): Promise<number> {
   await drain(site);
   const [{ stored }] = await site.sql<{ stored: number }>(
     "SELECT COUNT(*) AS `stored` FROM likes WHERE ns = 'posts' AND id = ? AND liked",
     [subject],
   );
+  return stored;
+}
+
+/** Throws unless MySQL and the served count have exactly `acknowledged` likes. */
+export async function checkLikes({ site }: Rig, subject: string, acknowledged: number): Promise<void> {
+  const stored = await storedLikes(site, subject);
   if (stored !== acknowledged) throw new Failure(`${acknowledged} likes were acknowledged, but MySQL has ${stored}`);
   await eventuallyEqual(() => site.client.count(subject), acknowledged);
 }
@@ -30,6 +36,18 @@ export function drain(site: Rig["site"]): Promise<void> {
 /** Holds a long load back while MySQL is far behind. A full outbox would refuse likes. */
 export async function waitForRoom({ site }: Rig): Promise<void> {
   await eventually(async () => ((await site.client.backlog()) ?? Infinity) < MOST_BACKLOG, DRAIN_MS);
+}
+
+/** Batches of `size` likes of `subject`, each by a new user. */
+export function batchLoad({ site }: Rig, subject: string, size: number): Load {
+  const user = (index: number): string => `u${`${index}`.padStart(3, "0")}${SLOT}`;
+  const ops = Array.from({ length: size }, (_, index) => ({
+    ns: "posts",
+    id: subject,
+    user: user(index),
+    liked: true,
+  }));
+  return { method: "POST", path: "/v1/batch/likes", token: site.secrets.service, body: JSON.stringify({ ops }) };
 }
 
 /** One post, liked by ever new users in batches. */
@@ -48,18 +66,8 @@ export class ViralPost {
 
   /** Sends as fast as the origin answers, but not past `mostLikes` in all. The rate is in likes a second. */
   async burst(seconds: number, mostLikes = Number.MAX_SAFE_INTEGER): Promise<Sample> {
-    const { origin, site } = this.#rig;
-    const ops = Array.from({ length: BATCH_SIZE }, (_, index) => ({
-      ns: "posts",
-      id: this.#subject,
-      user: `u${`${index}`.padStart(3, "0")}${SLOT}`,
-      liked: true,
-    }));
-    const sample = await wrk(origin, {
-      method: "POST",
-      path: "/v1/batch/likes",
-      token: site.secrets.service,
-      body: JSON.stringify({ ops }),
+    const sample = await wrk(this.#rig.origin, {
+      ...batchLoad(this.#rig, this.#subject, BATCH_SIZE),
       firstSerial: this.#batches,
       limit: Math.ceil(mostLikes / BATCH_SIZE) - this.#batches,
       seconds,

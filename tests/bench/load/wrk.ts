@@ -33,16 +33,21 @@ export interface Load {
   status?: number;
   /** The number of the request whose time of sending is wanted as `markedMs`. */
   mark?: number;
+  /** Requests a second to offer, as far as connections are free. With it, 503 is a valid reply. */
+  pace?: number;
 }
 
 export interface LoadSample extends Sample {
   requests: number;
+  /** With a `pace`: the requests that got 503, and the operations that failed inside the others. */
+  refused: number;
+  failedOperations: number;
   /** Times by the wall clock. */
   startedMs: number;
   markedMs: number;
 }
 
-type Counter = "sent" | "answered" | "broken" | "refused" | "unwanted";
+type Counter = "sent" | "answered" | "broken" | "refused" | "unwanted" | "failedOperations";
 type Report = Record<Counter | "startedMs" | "markedMs" | "endedMs" | "p50Ms" | "p99Ms", number>;
 
 function template(url: string, { method = "GET", path, token, body, values }: Load): string {
@@ -62,13 +67,14 @@ export async function wrk(target: Target, load: Load): Promise<LoadSample> {
   writeFileSync(valuesFile, (load.values ?? []).join("\n"));
   const flags = ["-t1", `-c${connections}`, `-d${Math.ceil(seconds) + REPLY_SECONDS}`, `--timeout=${REPLY_SECONDS}`];
   const numbers = [seconds * 1000, limit, connections, load.firstSerial ?? 0, load.mark ?? 0, status];
+  if (load.pace) numbers.push(1000 / load.pace);
   const scriptArgs = [template(target.url, load), valuesFile, ...numbers.map(String)];
   const output = await run([findProgram("wrk"), ...flags, "-s", SCRIPT, target.url, "--", ...scriptArgs]);
   rmSync(valuesFile);
 
   const report: Report = JSON.parse(output.slice(output.lastIndexOf("{")));
-  const { sent, answered, broken, startedMs, markedMs, endedMs, p50Ms, p99Ms } = report;
-  const wrong = status === 200 ? report.refused : report.unwanted;
+  const { sent, answered, broken, refused, failedOperations, startedMs, markedMs, endedMs, p50Ms, p99Ms } = report;
+  const wrong = status === 200 && !load.pace ? refused : report.unwanted;
   if (sent === 0 || answered !== sent || broken > 0 || wrong > 0) {
     throw new Failure(
       `${target.name} answered ${answered} of ${sent} requests to ${load.path}: ` +
@@ -76,5 +82,6 @@ export async function wrk(target: Target, load: Load): Promise<LoadSample> {
     );
   }
   const rate = (1000 * answered) / (endedMs - startedMs);
-  return { rate, p50Ms, p99Ms, memoryBytes: peakMemoryBytes(target), requests: answered, startedMs, markedMs };
+  const memoryBytes = peakMemoryBytes(target);
+  return { rate, p50Ms, p99Ms, memoryBytes, requests: answered, refused, failedOperations, startedMs, markedMs };
 }

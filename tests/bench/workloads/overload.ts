@@ -1,61 +1,52 @@
-import { Failure } from "../../stack/index.ts";
-import { drain } from "../load/likes.ts";
-import { Crowd } from "../load/offered.ts";
+import { Failure, fresh } from "../../stack/index.ts";
+import { batchLoad, BURST_SECONDS, storedLikes } from "../load/likes.ts";
+import { wrk } from "../load/wrk.ts";
 import { peakMemoryBytes } from "../memory.ts";
-import {
-  alternate,
-  type Benchmark,
-  latencies,
-  MEGABYTE,
-  percentile,
-  type Plan,
-  ratio,
-  type Result,
-  type Sample,
-} from "../method.ts";
+import { alternate, type Benchmark, MEGABYTE, type Plan, ratio, type Result, type Sample } from "../method.ts";
 import { type Rig, withRig } from "../rig.ts";
 
-const SECONDS = 5;
 const EXCESS = 3;
+/** The largest that the API takes. */
+const BATCH_SIZE = 1000;
 /** Batches under way, all within the origin's queue. The best throughput is the highest that one of these gives. */
-const WIDTHS = [4, 12, 32];
+const WIDTHS = [8, 32];
+const OVERLOAD_CONNECTIONS = 512;
 
-/** Throws unless MySQL has every acknowledged like, and none that was refused. */
-async function settle({ site, origin }: Rig, crowd: Crowd, rate: number): Promise<Sample> {
-  await drain(site);
-  const [{ likes }] = await site.sql<{ likes: number }>(
-    "SELECT COUNT(*) AS likes FROM likes WHERE ns = 'posts' AND id = ?",
-    [crowd.subject],
-  );
-  if (likes < crowd.acknowledged || likes > crowd.acknowledged + crowd.uncertain) {
-    throw new Failure(
-      `${crowd.acknowledged} likes were acknowledged and ${crowd.uncertain} uncertain, but MySQL has ${likes}`,
-    );
+/** Rates are in likes a second. Throws unless MySQL has every acknowledged like, and none that was refused. */
+async function offer(
+  rig: Rig,
+  seconds: number,
+  connections: number,
+  rate: number,
+): Promise<Sample & { offered: number }> {
+  const subject = fresh();
+  const load = { ...batchLoad(rig, subject, BATCH_SIZE), seconds, connections, pace: rate / BATCH_SIZE };
+  const sample = await wrk(rig.origin, load);
+  const taken = BATCH_SIZE * (sample.requests - sample.refused);
+  const [acknowledged, stored] = [taken - sample.failedOperations, await storedLikes(rig.site, subject)];
+  if (stored < acknowledged || stored > taken) {
+    throw new Failure(`${acknowledged} of ${taken} likes were acknowledged, but MySQL has ${stored}`);
   }
-  return { rate, ...latencies(crowd.takenMs), memoryBytes: peakMemoryBytes(origin) };
+  const offered = (BATCH_SIZE * sample.requests) / seconds;
+  return { ...sample, rate: (sample.rate * acknowledged) / sample.requests, offered };
 }
 
 async function measure(plan: Plan, ack: string, rig: Rig): Promise<Result> {
   let bestRate = 0;
   const [best, overloaded] = await alternate(
     plan,
-    SECONDS,
+    BURST_SECONDS,
     async (seconds) => {
       const samples: Sample[] = [];
-      for (const width of WIDTHS) {
-        const crowd = new Crowd(rig.site);
-        samples.push(await settle(rig, crowd, await crowd.follow(width, seconds)));
-      }
+      for (const width of WIDTHS) samples.push(await offer(rig, seconds, width, Infinity));
       const [highest] = samples.toSorted((a, b) => b.rate - a.rate);
       bestRate = highest.rate;
       return highest;
     },
     async (seconds) => {
-      const crowd = new Crowd(rig.site);
-      // A little more, since the last batches are still on their way when the time ends.
-      const { rate, offeredRate } = await crowd.offer(1.05 * EXCESS * bestRate, seconds);
-      const refusalMs = percentile(crowd.refusedMs, 0.99) ?? 0;
-      return { ...(await settle(rig, crowd, rate)), excess: offeredRate / bestRate, refusalMs };
+      // A little more, so that the last requests, which may miss the end, do not leave it short.
+      const sample = await offer(rig, seconds, OVERLOAD_CONNECTIONS, 1.05 * EXCESS * bestRate);
+      return { ...sample, excess: sample.offered / bestRate };
     },
   );
   const mode = `ack = ${ack}`;
@@ -73,14 +64,13 @@ async function measure(plan: Plan, ack: string, rig: Rig): Promise<Result> {
       },
       ratio(`Throughput kept under that load, ${mode}`, overloaded, best, 0.8),
       { name: `Peak memory, ${mode}`, value: peakMemoryBytes(rig.origin) / MEGABYTE, unit: "MB", atMost: 256 },
-      { name: `A refusal's time at the 99th percentile, ${mode}`, value: overloaded.refusalMs, unit: "ms" },
     ],
   };
 }
 
 export const overload: Benchmark = {
   title: "Three times the likes that an origin can take",
-  needs: [],
+  needs: ["wrk"],
   async run(plan) {
     const results: Result[] = [];
     for (const ack of ["replica", "database"]) {
