@@ -34,22 +34,27 @@ local function merge_group(group, resident, used_ms)
   local likes, reply, arg, position = tonumber(state[1] or 0), { 0 }, group.first, 0
   for key = group.key + 1, group.key + group.runs do
     local size = tonumber(ARGV[arg])
-    local stored = call('HMGET', KEYS[key], unpack(ARGV, arg + 1, arg + size))
-    local writes, written = {}, 0
-    for i = 1, size do
-      local stamp, old = ARGV[arg + size + i], stored[i]
-      if old then
-        old = tonumber(old)
-        local length = #reply
-        reply[length + 1], reply[length + 2] = position + i - 1, old
+    -- In a small batch most runs are one new member, which then costs one command.
+    if size == 1 and call('HSETNX', KEYS[key], ARGV[arg + 1], ARGV[arg + 2]) == 1 then
+      likes = likes + 1 - byte(ARGV[arg + 2], -1) % 2
+    else
+      local stored = call('HMGET', KEYS[key], unpack(ARGV, arg + 1, arg + size))
+      local writes, written = {}, 0
+      for i = 1, size do
+        local stamp, old = ARGV[arg + size + i], stored[i]
+        if old then
+          old = tonumber(old)
+          local length = #reply
+          reply[length + 1], reply[length + 2] = position + i - 1, old
+        end
+        if not old or tonumber(stamp) > old then
+          writes[written + 1], writes[written + 2] = ARGV[arg + i], stamp
+          written = written + 2
+          likes = likes - byte(stamp, -1) % 2 + (old and old % 2 or 1)
+        end
       end
-      if not old or tonumber(stamp) > old then
-        writes[written + 1], writes[written + 2] = ARGV[arg + i], stamp
-        written = written + 2
-        likes = likes - byte(stamp, -1) % 2 + (old and old % 2 or 1)
-      end
+      if written > 0 then call('HSET', KEYS[key], unpack(writes)) end
     end
-    if written > 0 then call('HSET', KEYS[key], unpack(writes)) end
     arg, position = arg + 1 + 2 * size, position + size
   end
   call('HSET', head, 'likes', likes, 'rev', (state[2] or 0) + 1)
