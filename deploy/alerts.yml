@@ -47,6 +47,19 @@ groups:
         annotations:
           summary: "The source of {{ $labels.namespace }} cannot be reached"
 
+      - alert: SeawallKafkaDown
+        expr: min by (job) (seawall_kafka_up) == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "An origin cannot reach Kafka, and relays likes straight to MySQL"
+
+      - alert: SeawallDeadLetters
+        expr: max by (job) (delta(seawall_kafka_dead_letters[15m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "Malformed events went to the dead-letter topic"
+
       # One Redis that never had a replica is a supported set-up.
       - alert: SeawallReplicaMissing
         expr: >-

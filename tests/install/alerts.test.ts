@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { ROOT, run, scratchPlace, startServers, startSite } from "../stack/index.ts";
+import { eventually, ROOT, run, scratchPlace, startServers, startSite } from "../stack/index.ts";
 import { deployed } from "./rig.ts";
 
 const RULES = deployed("alerts.yml");
@@ -10,11 +10,12 @@ const MINUTES = 30;
 const rules = readFileSync(RULES, "utf8");
 const alerts = [...rules.matchAll(/- alert: (\w+)/g)].map(([, name]) => name);
 
-/** What a healthy origin on one Redis really reports: each series, with its value. */
+/** What a healthy origin on one Redis and Kafka really reports: each series, with its value. */
 async function scrape(): Promise<[series: string, value: string][]> {
-  const servers = await startServers({ redis: "single" });
+  const servers = await startServers({ redis: "single", kafka: true });
   const site = await startSite(servers, { config: { redis: { timeout: "10s" } } });
   try {
+    await eventually(async () => typeof (await site.client.status()).kafka?.lag === "number");
     await site.client.likeAll("a", ["ann"]);
     await site.client.count("a");
     await site.client.drain();
@@ -42,6 +43,8 @@ const TROUBLES: Record<string, [series: RegExp, values: string]> = {
   SeawallMysqlDown: [/mysql_up/, steady(0)],
   SeawallRedisDown: [/redis_lanes_down/, steady(5)],
   SeawallSourceDown: [/source_up.*namespace="goods"/, steady(0)],
+  SeawallKafkaDown: [/kafka_up/, steady(0)],
+  SeawallDeadLetters: [/kafka_dead_letters/, RISING],
   SeawallReplicaMissing: [/redis_replicas/, `1 ${steady(0)}`],
   SeawallRedisMemoryHigh: [/redis_used_bytes/, steady(4_000_000_000)],
   SeawallBacklogOld: [/backlog_oldest_seconds/, RISING],
