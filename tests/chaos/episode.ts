@@ -15,14 +15,8 @@ const NORMAL_BACKLOG_MS = 1000;
 /** The age of what waits in Kafka is known only to within two looks at the group's offsets. */
 const KAFKA_UNCERTAINTY_MS = 1000;
 
-interface Status {
-  lanes_down: number;
-  oldest_ms: number | null;
-  kafka?: unknown;
-}
-
 async function hasCaughtUp({ client }: Origin): Promise<boolean> {
-  const { lanes_down, oldest_ms, kafka } = (await client.admin("GET", "/admin/status")).json<Status>();
+  const { lanes_down, oldest_ms, kafka } = await client.status();
   return lanes_down === 0 && oldest_ms !== null && oldest_ms < NORMAL_BACKLOG_MS + (kafka ? KAFKA_UNCERTAINTY_MS : 0);
 }
 

@@ -8,9 +8,9 @@ import {
   eventually,
   type RedisMode,
   type Reply,
+  serversForFile,
   type Site,
   startEdge,
-  startServers,
   startSite,
 } from "../stack/index.ts";
 import { Proxy } from "./proxy.ts";
@@ -23,12 +23,8 @@ const NAMESPACES = {
 
 /** A site for all the tests of one file. */
 export async function siteForFile(config: Config = {}, redis: RedisMode = "single"): Promise<Site> {
-  const servers = await startServers({ redis });
-  const site = await startSite(servers, { config: { namespaces: NAMESPACES, ...config } });
-  after(async () => {
-    await site.stop();
-    await servers.stop();
-  });
+  const site = await startSite(await serversForFile(redis), { config: { namespaces: NAMESPACES, ...config } });
+  after(() => Promise.all(site.origins.map((origin) => origin.kill())));
   return site;
 }
 

@@ -4,8 +4,8 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { eventually, eventuallyEqual, type LikeResult } from "../stack/index.ts";
-import { keysOf, medianMs, serversForFile, siteForTest } from "./rig.ts";
+import { eventually, eventuallyEqual, type LikeResult, serversForFile } from "../stack/index.ts";
+import { keysOf, medianMs, siteForTest } from "./rig.ts";
 
 const MILLION = 1_000_000;
 const LIKE_MS = 100;

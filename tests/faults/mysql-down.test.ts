@@ -1,7 +1,16 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { assertUnavailable, query, readCount } from "../edge/rig.ts";
-import { eventually, eventuallyEqual, fresh, type Site, startRedis, together, whileFrozen } from "../stack/index.ts";
+import {
+  eventually,
+  eventuallyEqual,
+  fresh,
+  serversForFile,
+  type Site,
+  startRedis,
+  together,
+  whileFrozen,
+} from "../stack/index.ts";
 import {
   assertConverged,
   assertNoWaiting,
@@ -9,9 +18,7 @@ import {
   likeAll,
   likedPost,
   OUTAGES,
-  serversForFile,
   siteForTest,
-  status,
   untilStatus,
   users,
 } from "./rig.ts";
@@ -43,7 +50,7 @@ for (const [how, whileAway] of OUTAGES) {
       await untilNoticed(site);
       await assertNoWaiting(() => likeAll(writer, loaded.id, newcomers));
       await assertNoWaiting(() => likeAll(writer, cold.id, cold.likers.slice(50), false));
-      const { backlog, outbox } = await status(writer);
+      const { backlog, outbox } = await writer.status();
       assert.equal(backlog, null);
       assert.ok(outbox! >= 250);
 
@@ -109,7 +116,7 @@ test("the outbox grows to its limit, likes then get 503, and none that was ackno
     await untilNoticed(site);
     for (const user of newcomers) (await site.client.like(id, user)).ok();
     await assertNoWaiting(async () => assertUnavailable(await site.client.like(id, fresh())));
-    assert.equal((await status(site.client)).outbox, 100);
+    assert.equal((await site.client.status()).outbox, 100);
   });
   await assertConverged(site, id, [...likers, ...newcomers]);
   (await site.client.like(id, fresh())).ok();

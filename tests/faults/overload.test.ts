@@ -3,8 +3,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { assertUnavailable } from "../edge/rig.ts";
-import { eventually, fresh, type Reply, type Site, together, whileFrozen } from "../stack/index.ts";
-import { assertConverged, assertNoWaiting, likeAll, serversForFile, siteForTest, users } from "./rig.ts";
+import { eventually, fresh, type Reply, serversForFile, type Site, together, whileFrozen } from "../stack/index.ts";
+import { assertConverged, assertNoWaiting, likeAll, siteForTest, users } from "./rig.ts";
 
 const BATCH = 1000;
 /** The queue, and the four batches that may be under way; each closes with the request that fills it. */

@@ -1,16 +1,23 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { assertUnavailable } from "../edge/rig.ts";
-import { eventually, eventuallyEqual, fresh, run, seededRandom, type Site, whileFrozen } from "../stack/index.ts";
+import {
+  eventually,
+  eventuallyEqual,
+  fresh,
+  run,
+  seededRandom,
+  serversForFile,
+  type Site,
+  whileFrozen,
+} from "../stack/index.ts";
 import {
   assertConverged,
   drift,
   keysOf,
   likeAll,
   likedPost,
-  serversForFile,
   siteForTest,
-  status,
   untilStatus,
   users,
   whileLocked,
@@ -116,7 +123,7 @@ test("the command checks what changed, or with --all everything, and shows its p
   assert.equal(await output("--dry-run"), "Checked 0 subjects and would repair 0.\n");
   assert.equal(await output("--all", "--dry-run"), "Checked 150 subjects and would repair 2.\n");
   assert.equal(await output("--all"), "Checked 150 subjects and repaired 2.\n");
-  assert.equal((await status(site.client)).last_reconcile?.repaired, 2);
+  assert.equal((await site.client.status()).last_reconcile?.repaired, 2);
 
   // `script` gives it a terminal.
   const line = `stty cols 80 rows 24; ${origin.seawall.map((word) => `'${word}'`).join(" ")} reconcile --all`;
@@ -179,7 +186,7 @@ for (const ack of ["replica", "database"]) {
       load.isLive = false;
       await Promise.all(traffic);
     }
-    assert.ok((await status(site.client)).last_reconcile!.checked > 20);
+    assert.ok((await site.client.status()).last_reconcile!.checked > 20);
     await site.client.drain();
     await assertConverged(site, ids[0], await site.client.likers(ids[0]));
   });

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { assertUnavailable, readCount } from "../edge/rig.ts";
-import { eventually, eventuallyEqual, fresh, together, whileFrozen } from "../stack/index.ts";
+import { eventually, eventuallyEqual, fresh, serversForFile, together, whileFrozen } from "../stack/index.ts";
 import {
   assertConverged,
   assertNoWaiting,
@@ -9,9 +9,7 @@ import {
   likeAll,
   likedPost,
   OUTAGES,
-  serversForFile,
   siteForTest,
-  status,
   untilStatus,
   users,
   whileLocked,
@@ -49,7 +47,7 @@ for (const [how, whileAway] of OUTAGES) {
         await likeAll(writer, id, leavers, false);
         await writer.putItem(id, { title: "during" });
 
-        const { backlog, repairs } = await status(writer);
+        const { backlog, repairs } = await writer.status();
         assert.equal(backlog, null);
         assert.ok(repairs! > 0);
         await eventually(async () => {

@@ -1,30 +1,22 @@
 import assert from "node:assert/strict";
-import { after, type TestContext } from "node:test";
+import type { TestContext } from "node:test";
 import {
   eventually,
   eventuallyEqual,
   fresh,
   type OriginClient,
   type Process,
-  type RedisMode,
   type Reply,
   type Servers,
   type Site,
   type SiteOptions,
-  startServers,
   startSite,
+  type Status,
   whileFrozen,
 } from "../stack/index.ts";
 
 /** Half of the shortest timeout towards a store. */
 const NO_WAIT_MS = 375;
-
-/** Servers for all the tests of one file. */
-export async function serversForFile(redis: RedisMode): Promise<Servers> {
-  const servers = await startServers({ redis });
-  after(() => Promise.all([servers.mysql, ...servers.redis.nodes].map((server) => server.kill())));
-  return servers;
-}
 
 /** A site for one test, whose origins must live through it. */
 export async function siteForTest(context: TestContext, servers: Servers, options?: SiteOptions): Promise<Site> {
@@ -52,24 +44,10 @@ export async function whileDead<T>(processes: readonly Process[], work: () => Pr
 /** The two ways for a server to be away. */
 export const OUTAGES = Object.entries({ dead: whileDead, frozen: whileFrozen });
 
-export interface Status {
-  backlog: number | null;
-  outbox: number | null;
-  repairs: number | null;
-  lanes_down: number;
-  mysql: { up: boolean };
-  redis: { up: boolean; replicas: number }[];
-  last_reconcile: { checked: number; repaired: number } | null;
-}
-
-export async function status(client: OriginClient): Promise<Status> {
-  return (await client.admin("GET", "/admin/status")).json();
-}
-
 /** Waits until the status of each running origin passes `check`. */
 export async function untilStatus(site: Site, check: (status: Status) => boolean): Promise<void> {
   for (const origin of site.origins.filter(({ running }) => running)) {
-    await eventually(async () => check(await status(origin.client)));
+    await eventually(async () => check(await origin.client.status()));
   }
 }
 

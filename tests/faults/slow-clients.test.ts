@@ -4,8 +4,8 @@ import { connect, type Socket } from "node:net";
 import { describe, test, type TestContext } from "node:test";
 import { peakMemoryBytes } from "../bench/memory.ts";
 import { assertUnavailable } from "../edge/rig.ts";
-import { eventually, eventuallyEqual, fresh, HOST, type Site, together } from "../stack/index.ts";
-import { likeAll, serversForFile, siteForTest, users } from "./rig.ts";
+import { eventually, eventuallyEqual, fresh, HOST, serversForFile, type Site, together } from "../stack/index.ts";
+import { likeAll, siteForTest, users } from "./rig.ts";
 
 const MEGABYTE = 1024 * 1024;
 const HEALTH = "GET /healthz HTTP/1.1\r\nHost: origin\r\n\r\n";

@@ -1,7 +1,15 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { eventually, eventuallyEqual, fresh, type Site, together, whileFrozen } from "../stack/index.ts";
-import { assertConverged, keysOf, likeAll, likedPost, serversForFile, siteForTest, untilStatus, users } from "./rig.ts";
+import {
+  eventually,
+  eventuallyEqual,
+  fresh,
+  serversForFile,
+  type Site,
+  together,
+  whileFrozen,
+} from "../stack/index.ts";
+import { assertConverged, keysOf, likeAll, likedPost, siteForTest, untilStatus, users } from "./rig.ts";
 
 const servers = await serversForFile("cluster");
 const { redis, mysql } = servers;

@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import { eventually, eventuallyEqual, type Site, startServers, startSite } from "../stack/index.ts";
-import { kafkaReady, Ledger, parked, PATIENCE_MS, startConsumer, startKafkaSite, status, users } from "./rig.ts";
+import { kafkaReady, Ledger, parked, PATIENCE_MS, startConsumer, startKafkaSite, users } from "./rig.ts";
 
 const servers = await startServers({ kafka: true });
 const kafka = servers.kafka!;
@@ -79,7 +79,7 @@ test("lag is backlog, and the sweeper waits for it, until `seawall consume` runs
   await eventuallyEqual(() => client.metric("seawall_kafka_lag"), 300);
 
   // By this age the sweeper has had several rounds in which the post was idle.
-  await eventually(async () => (await status(client)).oldest_ms! > 5000);
+  await eventually(async () => (await client.status()).oldest_ms! > 5000);
   assert.deepEqual(await client.likers("post"), []);
   assert.equal(await client.metric("seawall_lanes_swept_total"), 0);
   assert.equal(await client.count("post"), 300);
@@ -173,7 +173,7 @@ test("switching Kafka on and off strands nothing", async (t) => {
   await without.stop();
   await kafkaReady((await producing.start()).client);
   await ledger.like("post", users(100), false, producing.client);
-  await eventuallyEqual(async () => (await status(producing.client)).outbox, 0);
+  await eventuallyEqual(async () => (await producing.client.status()).outbox, 0);
   await producing.stop();
 
   // The section has been removed too early.

@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { after, afterEach, test } from "node:test";
 import { eventually, eventuallyEqual, startServers, whileFrozen } from "../stack/index.ts";
-import { kafkaReady, Ledger, parked, PATIENCE_MS, startConsumer, startKafkaSite, status, users } from "./rig.ts";
+import { kafkaReady, Ledger, parked, PATIENCE_MS, startConsumer, startKafkaSite, users } from "./rig.ts";
 
 const servers = await startServers({ kafka: true });
 const { mysql, redis } = servers;
@@ -25,7 +25,7 @@ test("200,000 likes sent while MySQL is down wait in Kafka, and reach it though 
   for (let post = 0; post < 10; post++) await ledger.like(`post${post}`, users(5000));
 
   await eventually(async () => {
-    const { outbox, backlog, kafka: topic } = await status(client);
+    const { outbox, backlog, kafka: topic } = await client.status();
     assert.deepEqual({ outbox, backlog }, { outbox: 0, backlog: null });
     assert.ok(topic!.lag! >= 200_000);
   }, PATIENCE_MS);
@@ -92,7 +92,7 @@ test("with the broker down the relay writes MySQL, and returns to Kafka after it
   await ledger.like("direct", ["alice"]);
   await eventuallyEqual(() => client.likers("direct"), ["alice"]);
   await eventually(async () => {
-    const { backlog, kafka: topic } = await status(client);
+    const { backlog, kafka: topic } = await client.status();
     assert.deepEqual(topic, { address: kafka.address, up: false, lag: null, dead_letters: null });
     assert.equal(backlog, null);
   });
@@ -148,9 +148,9 @@ test("with Redis down, followers still hear of likes, and the consumer leaves re
   await whileFrozen(redis.nodes, async () => {
     await eventuallyEqual(() => site.client.metric("seawall_redis_lanes_down"), 16);
     await ledger.like("other", ["alice"]);
-    await eventually(async () => (await status(site.client)).kafka!.lag! > 300);
+    await eventually(async () => (await site.client.status()).kafka!.lag! > 300);
     await startConsumer(t, site.origins[0]);
-    await eventuallyEqual(async () => (await status(site.client)).kafka!.lag, 0, PATIENCE_MS);
+    await eventuallyEqual(async () => (await site.client.status()).kafka!.lag, 0, PATIENCE_MS);
   });
   await redis.healthy();
   await ledger.check();

@@ -22,25 +22,14 @@ import {
 export const PATIENCE_MS = 180_000;
 const BATCH = 1000;
 
-export interface Status {
-  backlog: number | null;
-  oldest_ms: number | null;
-  outbox: number | null;
-  kafka?: { address: string; up: boolean; lag: number | null; dead_letters: number | null };
-}
-
-export async function status(client: OriginClient): Promise<Status> {
-  return (await client.admin("GET", "/admin/status")).json<Status>();
-}
-
 export function kafkaReady(client: OriginClient): Promise<unknown> {
-  return eventually(async () => typeof (await status(client)).kafka?.lag === "number", PATIENCE_MS);
+  return eventually(async () => typeof (await client.status()).kafka?.lag === "number", PATIENCE_MS);
 }
 
 /** Waits until the outboxes are empty and the group is `lag` events behind. */
 export function parked(client: OriginClient, lag: number): Promise<void> {
   const read = async () => {
-    const { outbox, kafka } = await status(client);
+    const { outbox, kafka } = await client.status();
     return { outbox, lag: kafka?.lag };
   };
   return eventuallyEqual(read, { outbox: 0, lag }, PATIENCE_MS);

@@ -5,7 +5,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { type Config, eventually, fresh, HOST, run, scratchPlace, startServers, startSite } from "../stack/index.ts";
-import { Ledger, PATIENCE_MS, startKafkaSite, status, users } from "./rig.ts";
+import { Ledger, PATIENCE_MS, startKafkaSite, users } from "./rig.ts";
 
 const { folder } = scratchPlace();
 const password = fresh();
@@ -83,7 +83,7 @@ for (const [name, [kafka, cause]] of Object.entries(REFUSED)) {
     const ledger = new Ledger(site);
     await ledger.like("post", users(10));
     await eventually(() => ledger.checkDatabase());
-    assert.equal((await status(site.client)).kafka?.up, false);
+    assert.equal((await site.client.status()).kafka?.up, false);
     assert.ok(!log().includes(password));
   });
 }

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { call, newSecrets, type Origin, OriginClient, type Secrets } from "../stack/index.ts";
-import { anotherOrigin, assertProblem, serversForFile, siteForTest, visitorToken } from "./rig.ts";
+import { call, newSecrets, type Origin, OriginClient, type Secrets, serversForFile } from "../stack/index.ts";
+import { anotherOrigin, assertProblem, siteForTest, visitorToken } from "./rig.ts";
 
 const servers = await serversForFile("single");
 const LIKE = { ns: "posts", id: "a", user: "fan", liked: true };

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { query } from "../edge/rig.ts";
-import { type BatchResult, eventuallyEqual, together } from "../stack/index.ts";
-import { assertProblem, forgetKeys, numbered, serversForFile, siteForTest } from "./rig.ts";
+import { type BatchResult, eventuallyEqual, serversForFile, together } from "../stack/index.ts";
+import { assertProblem, forgetKeys, numbered, siteForTest } from "./rig.ts";
 
 const servers = await serversForFile("cluster");
 const config = { namespaces: { numbers: { id_pattern: "[0-9]+" } } };

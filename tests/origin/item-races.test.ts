@@ -2,13 +2,12 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { eventually, eventuallyEqual, fresh, HOST, startEdge, together } from "../stack/index.ts";
+import { eventually, eventuallyEqual, fresh, HOST, serversForFile, startEdge, together } from "../stack/index.ts";
 import {
   anotherOrigin,
   assertReplacedWithin,
   itemLoads,
   keysOf,
-  serversForFile,
   siteForTest,
   tierOf,
   untilFilterReady,

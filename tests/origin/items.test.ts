@@ -1,18 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { cacheStatus } from "../edge/rig.ts";
-import { eventuallyEqual, type Site, together } from "../stack/index.ts";
-import {
-  assertProblem,
-  itemLoads,
-  keysOf,
-  numbered,
-  rowsRead,
-  serversForFile,
-  siteForTest,
-  tierOf,
-  untilFilterReady,
-} from "./rig.ts";
+import { eventuallyEqual, serversForFile, type Site, together } from "../stack/index.ts";
+import { assertProblem, itemLoads, keysOf, numbered, rowsRead, siteForTest, tierOf, untilFilterReady } from "./rig.ts";
 
 const servers = await serversForFile("cluster");
 const NO_MEMORY = { namespaces: { posts: { memory_ttl: "0s" }, goods: { memory_ttl: "0s" } } };

@@ -3,8 +3,8 @@ import { once } from "node:events";
 import { request } from "node:http";
 import { json } from "node:stream/consumers";
 import { test } from "node:test";
-import { eventually, fresh } from "../stack/index.ts";
-import { anotherOrigin, refusalOf, serversForFile, siteForTest } from "./rig.ts";
+import { eventually, fresh, serversForFile } from "../stack/index.ts";
+import { anotherOrigin, refusalOf, siteForTest } from "./rig.ts";
 import { tappedSite, WRITING_LIKES } from "./tap.ts";
 
 const servers = await serversForFile("single");

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { after, describe, test } from "node:test";
-import { eventuallyEqual, seededRandom, type Site, startRedis, together } from "../stack/index.ts";
-import { anotherOrigin, keysOf, metricOf, numbered, serversForFile, siteForTest } from "./rig.ts";
+import { eventuallyEqual, seededRandom, serversForFile, type Site, startRedis, together } from "../stack/index.ts";
+import { anotherOrigin, keysOf, metricOf, numbered, siteForTest } from "./rig.ts";
 import { tappedSite, WRITING_LIKES } from "./tap.ts";
 
 const cluster = await serversForFile("cluster");

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { cacheStatus, query, readCount } from "../edge/rig.ts";
-import { eventually, eventuallyEqual, type Site, together } from "../stack/index.ts";
-import { assertReplacedWithin, forgetKeys, keysOf, numbered, serversForFile, siteForTest, tierOf } from "./rig.ts";
+import { eventually, eventuallyEqual, serversForFile, type Site, together } from "../stack/index.ts";
+import { assertReplacedWithin, forgetKeys, keysOf, numbered, siteForTest, tierOf } from "./rig.ts";
 
 const servers = await serversForFile("cluster");
 const NO_MEMORY = { namespaces: { posts: { memory_ttl: "0s" } } };

@@ -1,26 +1,14 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { call, eventually, eventuallyEqual, HOST, type Site, whileFrozen } from "../stack/index.ts";
-import { assertProblem, numbered, serversForFile, siteForTest, visitorToken } from "./rig.ts";
+import { call, eventually, eventuallyEqual, HOST, serversForFile, whileFrozen } from "../stack/index.ts";
+import { assertProblem, numbered, siteForTest, visitorToken } from "./rig.ts";
 import { tappedSite, WRITING_LIKES } from "./tap.ts";
 
 const servers = await serversForFile("cluster");
 
-interface Status {
-  backlog: number | null;
-  oldest_ms: number | null;
-  repairs: number | null;
-  redis: { address: string; up: boolean; lanes: number; replicas: number }[];
-  mysql: { up: boolean };
-}
-
-async function statusOf(site: Site): Promise<Status> {
-  return (await site.client.admin("GET", "/admin/status")).json();
-}
-
 test("the status counts waiting operations and repairs, and names each primary", async (context) => {
   const { site, tap } = await tappedSite(context, servers);
-  const idle = await statusOf(site);
+  const idle = await site.client.status();
   assert.deepEqual([idle.backlog, idle.oldest_ms, idle.mysql.up], [0, 0, true]);
   const addresses = (await servers.redis.primaries()).map((node) => `${HOST}:${node.port}`);
   assert.deepEqual(idle.redis.map((node) => node.address).toSorted(), addresses.toSorted());
@@ -32,7 +20,7 @@ test("the status counts waiting operations and repairs, and names each primary",
   assert.equal(await site.client.backlog(), 30);
   await site.client.putItem("post", {});
   assert.equal(await site.client.metric("seawall_backlog"), 31);
-  await eventually(async () => Number((await statusOf(site)).oldest_ms) > 300);
+  await eventually(async () => Number((await site.client.status()).oldest_ms) > 300);
   tap.release();
   await site.client.drain();
   assert.equal((await site.client.likers("post")).length, 30);
@@ -85,7 +73,7 @@ test("the probes need no token, and an origin is ready while Redis or MySQL is u
   const probes = [url, adminUrl].flatMap((port) => [`${port}/healthz`, `${port}/readyz`]);
   const statuses = () => Promise.all(probes.map(async (probe) => (await call("GET", probe)).status));
   await whileFrozen([servers.mysql], async () => {
-    await eventually(async () => !(await statusOf(site)).mysql.up);
+    await eventually(async () => !(await site.client.status()).mysql.up);
     assert.equal(await site.client.backlog(), null);
     await eventuallyEqual(statuses, [200, 200, 200, 200]);
     await whileFrozen(servers.redis.nodes, async () => {

@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { readCount } from "../edge/rig.ts";
-import { eventually, eventuallyEqual, type OriginClient, type Site, together } from "../stack/index.ts";
+import { eventually, eventuallyEqual, type OriginClient, serversForFile, type Site, together } from "../stack/index.ts";
 import { hotKeys, pin, untilHot } from "./hot.ts";
-import { anotherOrigin, assertProblem, itemLoads, keysOf, serversForFile, siteForTest, tierOf } from "./rig.ts";
+import { anotherOrigin, assertProblem, itemLoads, keysOf, siteForTest, tierOf } from "./rig.ts";
 
 const servers = await serversForFile("cluster");
 

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { test, type TestContext } from "node:test";
-import { eventually, eventuallyEqual, type Site, together } from "../stack/index.ts";
+import { eventually, eventuallyEqual, serversForFile, type Site, together } from "../stack/index.ts";
 import { pin, untilHot } from "./hot.ts";
-import { assertReplacedWithin, itemLoads, keysOf, serversForFile, siteForTest } from "./rig.ts";
+import { assertReplacedWithin, itemLoads, keysOf, siteForTest } from "./rig.ts";
 
 const servers = await serversForFile("cluster");
 const { redis } = servers;

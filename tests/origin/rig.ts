@@ -1,29 +1,21 @@
 import assert from "node:assert/strict";
-import { after, type TestContext } from "node:test";
+import type { TestContext } from "node:test";
 import { mergeConfigs } from "../stack/config.ts";
 import {
   type Client,
   type Config,
   eventually,
   type Origin,
-  type RedisMode,
   type Reply,
   type Servers,
   type Site,
   type SiteOptions,
-  startServers,
   startSite,
 } from "../stack/index.ts";
 
 const LANES = 16;
 /** A busy machine is not to be taken for an outage of Redis. */
 const PATIENT: Config = { redis: { timeout: "5s" } };
-
-export async function serversForFile(redis: RedisMode): Promise<Servers> {
-  const servers = await startServers({ redis });
-  after(() => servers.stop());
-  return servers;
-}
 
 /** A site of its own for one test, which fails if an origin has panicked. */
 export async function siteForTest(context: TestContext, servers: Servers, options: SiteOptions = {}): Promise<Site> {

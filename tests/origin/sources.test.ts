@@ -1,7 +1,15 @@
 import assert from "node:assert/strict";
 import { test, type TestContext } from "node:test";
 import { cacheStatus } from "../edge/rig.ts";
-import { type Config, eventually, eventuallyEqual, fresh, type Site, together } from "../stack/index.ts";
+import {
+  type Config,
+  eventually,
+  eventuallyEqual,
+  fresh,
+  serversForFile,
+  type Site,
+  together,
+} from "../stack/index.ts";
 import {
   anotherOrigin,
   assertProblem,
@@ -10,7 +18,6 @@ import {
   numbered,
   refusalOf,
   rowsRead,
-  serversForFile,
   siteForTest,
   untilFilterReady,
 } from "./rig.ts";

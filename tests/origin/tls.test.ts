@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { test } from "node:test";
-import { type Config, eventually, freePort, fresh, HOST, run, scratchPlace } from "../stack/index.ts";
-import { anotherOrigin, refusalOf, serversForFile, siteForTest } from "./rig.ts";
+import { type Config, eventually, freePort, fresh, HOST, run, scratchPlace, serversForFile } from "../stack/index.ts";
+import { anotherOrigin, refusalOf, siteForTest } from "./rig.ts";
 
 const servers = await serversForFile("cluster");
 const { folder } = scratchPlace();

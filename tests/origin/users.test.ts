@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { test, type TestContext } from "node:test";
 import { Proxy } from "../edge/proxy.ts";
-import { eventuallyEqual, newSecrets, signJwt, together, userToken } from "../stack/index.ts";
+import { eventuallyEqual, newSecrets, serversForFile, signJwt, together, userToken } from "../stack/index.ts";
 import { CLAIMS, newKey } from "../stack/issuer.ts";
-import { anotherOrigin, assertProblem, numbered, serversForFile, siteForTest, visitorToken } from "./rig.ts";
+import { anotherOrigin, assertProblem, numbered, siteForTest, visitorToken } from "./rig.ts";
 
 const servers = await serversForFile("single");
 const POST = "/v1/likes/posts/post";

@@ -60,6 +60,19 @@ export class Client {
   }
 }
 
+/** The parts of `/admin/status` that tests wait on. */
+export interface Status {
+  backlog: number | null;
+  oldest_ms: number | null;
+  outbox: number | null;
+  repairs: number | null;
+  lanes_down: number;
+  mysql: { up: boolean };
+  redis: { address: string; up: boolean; lanes: number; replicas: number }[];
+  kafka?: { address: string; up: boolean; lag: number | null; dead_letters: number | null };
+  last_reconcile: { checked: number; repaired: number } | null;
+}
+
 /** An origin's public, service and admin APIs. */
 export class OriginClient extends Client {
   readonly adminUrl: string;
@@ -92,8 +105,12 @@ export class OriginClient extends Client {
     (await this.admin("PUT", `/admin/items/${ns}/${escape(id)}`, body)).ok();
   }
 
+  async status(): Promise<Status> {
+    return (await this.admin("GET", "/admin/status")).json();
+  }
+
   async backlog(): Promise<number | null> {
-    return (await this.admin("GET", "/admin/status")).json<{ backlog: number | null }>().backlog;
+    return (await this.status()).backlog;
   }
 
   /** Waits until MySQL holds every accepted operation. */

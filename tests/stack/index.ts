@@ -2,7 +2,7 @@
 
 export { buildOrigin, buildWorker } from "./build.ts";
 export { attempt, run } from "./child.ts";
-export { type BatchResult, Client, type LikeResult, type Operation, OriginClient } from "./client.ts";
+export { type BatchResult, Client, type LikeResult, type Operation, OriginClient, type Status } from "./client.ts";
 export type { Config } from "./config.ts";
 export { type Edge, type EdgeOptions, startEdge } from "./edge.ts";
 export { Failure } from "./failure.ts";
@@ -18,7 +18,7 @@ export { seededRandom } from "./random.ts";
 export { type RedisNode, startRedisNode } from "./redis-node.ts";
 export { type Redis, type RedisMode, startRedis } from "./redis.ts";
 export { fresh, newSecrets, type Secrets, signJwt, userToken } from "./secrets.ts";
-export { type Servers, startServers } from "./servers.ts";
+export { type Servers, serversForFile, startServers } from "./servers.ts";
 export { type Site, type SiteOptions, startSite } from "./site.ts";
 export { type Stack, startStack } from "./stack.ts";
 export { eventually, eventuallyEqual, together } from "./wait.ts";

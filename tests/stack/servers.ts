@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { after } from "node:test";
 import { buildOrigin } from "./build.ts";
 import { type KafkaOptions, type KafkaServer, startKafka } from "./kafka.ts";
 import { type MysqlServer, startMysql } from "./mysql.ts";
@@ -39,4 +40,11 @@ export async function startServers(options: ServersOptions = {}): Promise<Server
       await Promise.all([mysql.stop(), redis.stop(), kafka?.stop()]);
     },
   };
+}
+
+/** Servers for all the tests of one file. */
+export async function serversForFile(redis: RedisMode): Promise<Servers> {
+  const servers = await startServers({ redis });
+  after(() => Promise.all([servers.mysql, ...servers.redis.nodes].map((server) => server.kill())));
+  return servers;
 }

@@ -15,7 +15,7 @@ export const help = `Measures Seawall beside its peers, prints the tables and dr
   --quick               one short round on less data, for tuning
   --out DIR             where benchmarks.md and benchmarks.svg go (target/bench)
 
-${[...BENCHMARKS].map(([name, { title }]) => `  ${name.padEnd(6)} ${title}`).join("\n")}`;
+${[...BENCHMARKS].map(([name, { title }]) => `  ${name.padEnd(8)} ${title}`).join("\n")}`;
 
 function choose(word: string): [string, Benchmark] {
   const found = [...BENCHMARKS].find(([name]) => name.toLowerCase() === word.toLowerCase());

@@ -4,6 +4,7 @@ import { attempt, buildOrigin, Failure, ROOT, run, startServers } from "../../st
 
 const QUICK_FOLDERS = ["origin", "edge"];
 const SLOW_FOLDERS = ["stack", "x", "bench", "faults", "chaos", "browser", "kafka", "install"];
+const NEEDS_KAFKA = /^tests\/(kafka|install)\//;
 const FILE_TIMEOUT_MS = 20 * 60_000;
 
 export const help = `Runs the tests, on real servers that it starts and stops.
@@ -57,7 +58,7 @@ async function testNode(files: string[], flags: string[]): Promise<void> {
   const settings = ["--test-concurrency=1", "--test-reporter=spec", `--test-timeout=${FILE_TIMEOUT_MS}`];
   const names = files.map((file) => relative(ROOT, file));
   // Built here, so that no test's time limit pays for it. One build serves all the files.
-  const env = { SEAWALL_BIN: await buildOrigin({ kafka: names.some((name) => name.startsWith("tests/kafka/")) }) };
+  const env = { SEAWALL_BIN: await buildOrigin({ kafka: names.some((name) => NEEDS_KAFKA.test(name)) }) };
   const { status } = await attempt(["node", "--test", ...settings, ...flags, ...names], { env, show: "all" });
   if (status !== 0) throw new Failure("some tests failed");
 }
