@@ -54,6 +54,7 @@ struct Survey {
     totals: u64,
     without_time: u64,
     without_offset: u64,
+    raw_addresses: u64,
     order: OrderEvidence,
     /// Counts like `7.000`. Any other count in the file shows that these are thousands.
     with_decimals: u64,
@@ -62,6 +63,8 @@ struct Survey {
 
 impl Survey {
     fn add(&mut self, record: &Record, row: &Row) {
+        let (Row::Like { subject, .. } | Row::Total { subject, .. }) = row;
+        self.raw_addresses += u64::from(is_raw_address(subject.id.as_str()));
         match row {
             Row::Like { at: None, .. } => {
                 self.likes += 1;
@@ -89,6 +92,7 @@ impl Survey {
             ("Lines above the header, ignored", ignored.title_lines as u64),
             ("Likes with no `at`, dated now", self.without_time),
             ("Times with no offset, read as UTC", self.without_offset),
+            ("Ids that are addresses, but not in the button's default form (/blog/post, decoded)", self.raw_addresses),
         ];
         let counted = counted.into_iter().filter(|(_, count)| *count > 0);
         let mut notes: Vec<_> = counted.map(|(what, count)| format!("{what}: {}", HumanCount(count))).collect();
@@ -96,6 +100,15 @@ impl Survey {
             notes.push(format!("Columns ignored: {}", Vec::from_iter(ignored.columns.iter().cloned()).join(", ")));
         }
         notes
+    }
+}
+
+/// Hosted buttons export pages like this. As ids they are valid, but a button with no `subject` would never read them.
+fn is_raw_address(id: &str) -> bool {
+    let is_escape = |three: &[u8]| three[0] == b'%' && three[1..].iter().all(u8::is_ascii_hexdigit);
+    match id.strip_prefix('/') {
+        Some(path) => path.ends_with('/') || id.ends_with("/index.html") || path.as_bytes().windows(3).any(is_escape),
+        None => id.starts_with("https://") || id.starts_with("http://"),
     }
 }
 

@@ -163,6 +163,20 @@ fn whatever_is_passed_over_or_assumed_is_noted() {
     assert_eq!(read_with(file.as_bytes(), |_| {}).unwrap().1, notes);
 }
 
+#[test]
+fn addresses_that_the_button_would_not_read_are_noted() {
+    let notes = |id: &str| read_with(format!("ns,id,count\nposts,{id},5\n").as_bytes(), |_| {}).unwrap().1;
+    for id in ["https://example.com/blog/a", "/blog/a/", "/index.html", "/blog/%E6%96%87"] {
+        assert_eq!(
+            notes(id),
+            ["Ids that are addresses, but not in the button's default form (/blog/post, decoded): 1"]
+        );
+    }
+    for id in ["/", "/blog/文章", "/100%", "/?p=7", "a/"] {
+        assert_eq!(notes(id), [""; 0], "{id}");
+    }
+}
+
 fn likes() -> impl Strategy<Value = (Subject, User, u64)> {
     let name = || "([-=+@'\";,|{ \\\\.0\u{feff}]|1E\\+9|NULL|\\PC){1,6}";
     let like = ("posts|-1", name(), name(), any::<bool>(), 0..4_000_000_000_000_000u64);
