@@ -88,6 +88,17 @@ test("a pin warms a key on every origin, sizes it for its rate, and ends at its 
   }
 });
 
+test("the origin that took a pin lists it at once, and likewise its end", async (context) => {
+  const { client } = await siteForTest(context, servers);
+  const pinned = async () => (await hotKeys(client)).filter((key) => key.pinned).map((key) => key.id);
+  for (const id of ["a", "b", "c"]) {
+    (await client.admin("PUT", `/admin/hot/posts/${id}`)).ok();
+    assert.deepEqual(await pinned(), [id]);
+    (await client.admin("DELETE", `/admin/hot/posts/${id}`)).ok();
+    assert.deepEqual(await pinned(), []);
+  }
+});
+
 test("a promoted key is refreshed in memory and in Redis with nobody reading it", async (context) => {
   const posts = { redis_ttl: "2s", source_lag: "1h" };
   const site = await siteForTest(context, servers, { origins: 2, config: { namespaces: { posts } } });

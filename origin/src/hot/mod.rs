@@ -26,6 +26,7 @@ script!(PIN, "allow-oom", "pin.lua");
 /// Where the origins meet.
 const LANE: Lane = 0;
 const TICK: Duration = Duration::from_millis(50);
+const LISTING_TICKS: usize = 20;
 const WINDOW: Duration = Duration::from_millis(200);
 /// Edges report their hits in lumps, a second or two apart.
 const EDGE_WINDOW: Duration = Duration::from_secs(2);
@@ -99,14 +100,27 @@ impl HotKeys {
         let call =
             PIN.call(LANE, &[self.key(LaneKey::HotPins)]).arg(format::subject_name(subject)).arg(value).arg(MOST_KEYS);
         match self.redis.run_replicated(vec![call]).await.pop().transpose()? {
-            Some((true, _)) => Ok(()),
-            _ => Err(Problem::new(409, format!("at most {MOST_KEYS} keys can be pinned"))),
+            Some((true, _)) => self.until_listed(subject, true).await,
+            _ => return Err(Problem::new(409, format!("at most {MOST_KEYS} keys can be pinned"))),
         }
+        Ok(())
     }
 
     pub async fn unpin(&self, subject: &Subject) -> StoreResult<()> {
         let call = Call::new(LANE, "HDEL").arg(self.key(LaneKey::HotPins)).arg(format::subject_name(subject));
-        self.redis.run_replicated::<()>(vec![call]).await.pop().transpose().map(drop)
+        self.redis.run_replicated::<()>(vec![call]).await.pop().transpose()?;
+        self.until_listed(subject, false).await;
+        Ok(())
+    }
+
+    /// A change comes back with the next meeting. Waiting for that lets an operator's next look at the list show it.
+    async fn until_listed(&self, subject: &Subject, is_pinned: bool) {
+        for _ in 0..LISTING_TICKS {
+            if self.promoted().get(subject).is_some_and(|hot| hot.pin.is_some()) == is_pinned {
+                return;
+            }
+            tokio::time::sleep(TICK).await;
+        }
     }
 
     /// Calls `refresh` with the promoted keys, often enough to fetch each before it runs out.
