@@ -35,11 +35,9 @@ install_packages() {
 
 install_builders() {
   echo "Compiling worker-build and wasm-bindgen; this takes a few minutes, once"
-  # Unoptimised and sharing one target folder, they compile three times as fast.
-  local install=(env "CARGO_TARGET_DIR=$tools/build" "OPENSSL_DIR=$tools/env"
-    cargo install --quiet --debug --root "$tools")
-  "${install[@]}" "worker-build@$worker_build"
-  "${install[@]}" "wasm-bindgen-cli@$wasm_bindgen" --bin wasm-bindgen
+  OPENSSL_DIR=$tools/env cargo build --quiet --locked --manifest-path tests/x/builders/Cargo.toml \
+    --target-dir "$tools/build" -p worker-build --bin worker-build -p wasm-bindgen-cli --bin wasm-bindgen
+  install -D -t "$tools/bin" "$tools"/build/debug/{worker-build,wasm-bindgen}
   rm -rf "$tools/build"
 }
 
@@ -47,13 +45,10 @@ mkdir -p "$tools"
 (
   cd "$root"
   flock --nonblock 9 || { echo "Waiting for another ./x to finish installing" >&2 && flock 9; }
-  worker_build=0.8.7
-  # The program must be of the same version as the library that the Worker links.
-  wasm_bindgen=$(sed -n '/^name = "wasm-bindgen"$/{n;s/^version = "\(.*\)"/\1/p}' Cargo.lock)
   ensure environment "$(grep -v '^ *#' environment.yml)"
   [ -d node_modules ] || rm -f "$tools/packages.pins"
   ensure packages "$(cksum <package-lock.json)"
-  ensure builders "$worker_build $wasm_bindgen"
+  ensure builders "$(cksum <tests/x/builders/Cargo.lock)"
 ) 9>"$tools/lock"
 
 exec node "$root/tests/x/main.ts" "$@"
