@@ -5,7 +5,8 @@ import { formatTarget, headroom, withUnit } from "./figure.ts";
 
 const TOP_PX = 84;
 const ROW_PX = 26;
-const BAR_LEFT_PX = 350;
+const NAME_LEFT_PX = 80;
+const BAR_LEFT_PX = 450;
 /** The length of a bar that just meets its target. */
 const TARGET_PX = 110;
 /** Longer bars are cut, so that one easy target does not flatten the rest. */
@@ -27,7 +28,7 @@ export function drawChart(results: ReadonlyMap<string, Result>, caption: string)
     const width = Math.round(TARGET_PX * Math.min(room, MOST_HEADROOM));
     return [
       `<text class="note" x="16" y="${y}">${id}</text>`,
-      `<text x="56" y="${y}">${escapeXml(figure.name)}</text>`,
+      `<text x="${NAME_LEFT_PX}" y="${y}">${escapeXml(figure.name)}</text>`,
       `<rect class="${room >= 1 ? "met" : "missed"}" x="${BAR_LEFT_PX}" y="${y - 8}" width="${width}" height="16" rx="2"/>`,
       `<text x="${VALUE_LEFT_PX}" y="${y}">${withUnit(figure.value, figure.unit)}</text>`,
       `<text class="note" x="${VALUE_LEFT_PX + 80}" y="${y}">${formatTarget(figure)}</text>`,
