@@ -79,10 +79,10 @@ pub async fn drained(stores: &Stores, lanes: &[Lane], patience: Duration) -> Sto
     tokio::time::timeout(patience, wait).await.unwrap_or(Err(StoreError::TimedOut("the relay")))
 }
 
-async fn nonempty_lanes(redis: &Redis) -> Vec<Lane> {
-    let calls = redis.keys.lanes().map(|lane| Call::new(lane, "XLEN").arg(redis.keys.of_lane(LaneKey::Outbox, lane)));
+async fn nonempty_lanes(redis: &Redis, lanes: &[Lane]) -> Vec<Lane> {
+    let calls = lanes.iter().map(|&lane| Call::new(lane, "XLEN").arg(redis.keys.of_lane(LaneKey::Outbox, lane)));
     let lengths = redis.run::<u64>(calls.collect()).await;
-    redis.keys.lanes().zip(lengths).filter(|(_, length)| matches!(length, Ok(1..))).map(|(lane, _)| lane).collect()
+    lanes.iter().zip(lengths).filter(|(_, length)| matches!(length, Ok(1..))).map(|(lane, _)| *lane).collect()
 }
 
 /// An entry that cannot be read stays where it is, and holds its lane back, until a release that can read it runs.

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use prometheus_client::metrics::counter::Counter;
+use seawall_shared::keys::Lane;
 
 use super::{Keeper, Lease, nonempty_lanes, release, take};
 use crate::counts::Totals;
@@ -15,6 +17,8 @@ use crate::stores::mysql::{Purpose, Sql};
 use crate::stores::redis::Copies;
 use crate::stores::{Reported, StoreResult, Stores};
 
+/// MySQL gives a transaction one core, so the lanes are dealt out to this many loops.
+const SHARES: usize = 2;
 const LANES_PER_BATCH: usize = 16;
 const OPERATIONS_PER_BATCH: usize = 8_192;
 /// Until there is a backlog, this pause lets likes gather into one transaction.
@@ -30,21 +34,26 @@ pub struct Relay {
 
 impl Relay {
     pub async fn run(self) {
+        let lanes = || self.stores.redis.keys.lanes();
+        join_all((0..SHARES).map(|share| self.relay(lanes().skip(share).step_by(SHARES).collect()))).await;
+    }
+
+    async fn relay(&self, share: Vec<Lane>) {
         loop {
-            if !self.relay_batch().await {
+            if !self.relay_batch(&share).await {
                 tokio::time::sleep(PAUSE).await;
             }
         }
     }
 
     /// Returns whether more is waiting.
-    async fn relay_batch(&self) -> bool {
+    async fn relay_batch(&self, share: &[Lane]) -> bool {
         let Stores { redis, database, .. } = &self.stores;
         let kafka = self.stores.kafka.as_deref().filter(|kafka| kafka.takes_events(&self.stores));
         if kafka.is_none() && !database.breaker.is_up() {
             return false;
         }
-        let waiting = nonempty_lanes(redis).await;
+        let waiting = nonempty_lanes(redis, share).await;
         let lanes = fastrand::choose_multiple(waiting.iter().copied(), LANES_PER_BATCH);
         let operations_each = OPERATIONS_PER_BATCH / lanes.len().max(1);
         let (leases, groups) = take(redis, &lanes, operations_each).await;
