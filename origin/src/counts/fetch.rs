@@ -12,11 +12,12 @@ use crate::cache::{Fetched, Source, Ticket};
 use crate::hot::{HotKeys, Replicas};
 use crate::stores::Stores;
 use crate::stores::redis::{Call, Scatter};
-use crate::support::batcher::{Batcher, Bounds};
+use crate::support::batcher::{Batcher, Bounds, OVERDUE_AFTER};
 use crate::support::clock;
 
 /// The memory tier bounds the tickets that can exist, and so this queue.
-const BOUNDS: Bounds = Bounds { batch_weight: 512, queue_weight: usize::MAX, batches_at_once: 32 };
+const BOUNDS: Bounds =
+    Bounds { batch_weight: 512, queue_weight: usize::MAX, batches_at_once: 32, overdue_after: OVERDUE_AFTER };
 
 /// One feed page touches nearly every lane, so pages that share their calls cost Redis a fraction of the commands.
 pub struct Fetcher(Arc<Batcher<Vec<Ticket<Total>>>>);

@@ -13,7 +13,7 @@ use super::lanes::{self, Page};
 use super::{LaneChanges, SubjectLane, tables};
 use crate::stores::mysql::Purpose;
 use crate::stores::{Reported, StoreResult, Stores};
-use crate::support::batcher::{Batcher, Bounds};
+use crate::support::batcher::{Batcher, Bounds, OVERDUE_AFTER};
 
 /// A lane with at most this many members is loaded while its first request waits.
 const SMALL_MEMBERS: u64 = 128;
@@ -47,7 +47,12 @@ impl Loader {
             large: Mutex::default(),
             large_turns: Semaphore::new(LARGE_LOADS_AT_ONCE),
         });
-        let bounds = Bounds { batch_weight: LANES_PER_QUERY, queue_weight: 8_192, batches_at_once: 1 };
+        let bounds = Bounds {
+            batch_weight: LANES_PER_QUERY,
+            queue_weight: 8_192,
+            batches_at_once: 1,
+            overdue_after: OVERDUE_AFTER,
+        };
         let warming = Batcher::new(bounds, {
             let inner = inner.clone();
             move |lanes| {

@@ -13,9 +13,8 @@ use tokio::time::Instant;
 
 /// A batch that has run this long is waiting on something slow, and others may pass it.
 const STALLED_AFTER: Duration = Duration::from_millis(25);
-/// A job that has waited this long is dropped if a full batch waits behind it. Otherwise, under overload, every job
-/// would start just as its caller gives up, and all the work would be wasted.
-const OVERDUE_AFTER: Duration = Duration::from_millis(500);
+/// For [`Bounds::overdue_after`]: early enough that a job which does start can end before its caller gives up.
+pub const OVERDUE_AFTER: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy)]
 pub struct Bounds {
@@ -23,6 +22,9 @@ pub struct Bounds {
     pub batch_weight: usize,
     pub queue_weight: usize,
     pub batches_at_once: usize,
+    /// A job that has waited this long is dropped if a full batch waits behind it. Otherwise, under overload, every
+    /// job would start just as its caller gives up, and all the work would be wasted.
+    pub overdue_after: Duration,
 }
 
 pub struct Batcher<Job> {
@@ -55,6 +57,13 @@ impl<Job: Send + 'static> Batcher<Job> {
 
     pub fn is_full(&self) -> bool {
         self.queue.lock().weight >= self.bounds.queue_weight
+    }
+
+    /// Whether a job that arrives a moment from now is likely to be refused or dropped.
+    pub fn is_crowded(&self) -> bool {
+        let (Bounds { batch_weight, queue_weight, overdue_after, .. }, queue) = (self.bounds, self.queue.lock());
+        let is_late = queue.jobs.front().is_some_and(|first| first.since.elapsed() > overdue_after / 3);
+        queue.weight >= if is_late { batch_weight } else { queue_weight / 4 * 3 }
     }
 
     /// Gives the job back if the queue is full.
@@ -91,7 +100,7 @@ impl<Job: Send + 'static> Batcher<Job> {
             && let Some(Waiting { job, weight, since }) = queue.jobs.pop_front()
         {
             queue.weight -= weight;
-            if now - since < OVERDUE_AFTER || taken + queue.weight < self.bounds.batch_weight {
+            if now - since < self.bounds.overdue_after || taken + queue.weight < self.bounds.batch_weight {
                 batch.push(job);
                 taken += weight;
             }
@@ -111,13 +120,15 @@ mod tests {
 
     use super::*;
 
+    const BOUNDS: Bounds =
+        Bounds { batch_weight: 3, queue_weight: 4, batches_at_once: 1, overdue_after: Duration::from_secs(5) };
+
     #[tokio::test]
     async fn jobs_that_wait_go_together_and_a_full_queue_refuses() {
         let (started, mut batches) = mpsc::unbounded_channel();
         let gate = Arc::new(Semaphore::new(0));
-        let bounds = Bounds { batch_weight: 3, queue_weight: 4, batches_at_once: 1 };
         let held = gate.clone();
-        let batcher = Batcher::new(bounds, move |jobs: Vec<u8>| {
+        let batcher = Batcher::new(BOUNDS, move |jobs: Vec<u8>| {
             started.send(jobs).unwrap();
             held.clone().acquire_owned().map(drop)
         });
@@ -129,22 +140,28 @@ mod tests {
         assert_eq!(batches.recv().await.unwrap(), [4]);
     }
 
+    /// Holds jobs numbered from 0, the overdue ones first.
+    fn waiting(overdue: u8, fresh: u8) -> Arc<Batcher<u8>> {
+        let batcher = Batcher::new(Bounds { queue_weight: 100, ..BOUNDS }, |_: Vec<u8>| async {});
+        let since = |job| match job < overdue {
+            true => Instant::now() - BOUNDS.overdue_after,
+            false => Instant::now() + Duration::from_secs(60),
+        };
+        let jobs: VecDeque<_> = (0..overdue + fresh).map(|job| Waiting { job, weight: 1, since: since(job) }).collect();
+        *batcher.queue.lock() = Queue { weight: jobs.len(), jobs, runners: 1, last_start: Instant::now() };
+        batcher
+    }
+
     #[test]
     fn overdue_jobs_make_way_only_while_a_full_batch_is_left() {
-        let next_batch = |overdue: u8, fresh: u8| {
-            let bounds = Bounds { batch_weight: 3, queue_weight: 100, batches_at_once: 1 };
-            let batcher = Batcher::new(bounds, |_: Vec<u8>| async {});
-            let since = |job| match job < overdue {
-                true => Instant::now() - OVERDUE_AFTER,
-                false => Instant::now() + Duration::from_secs(60),
-            };
-            let jobs: VecDeque<_> =
-                (0..overdue + fresh).map(|job| Waiting { job, weight: 1, since: since(job) }).collect();
-            *batcher.queue.lock() = Queue { weight: jobs.len(), jobs, runners: 1, last_start: Instant::now() };
-            batcher.next_batch().unwrap()
-        };
-        assert_eq!(next_batch(4, 5), [4, 5, 6]);
-        assert_eq!(next_batch(4, 1), [2, 3, 4]);
-        assert_eq!(next_batch(2, 0), [0, 1]);
+        assert_eq!(waiting(4, 5).next_batch().unwrap(), [4, 5, 6]);
+        assert_eq!(waiting(4, 1).next_batch().unwrap(), [2, 3, 4]);
+        assert_eq!(waiting(2, 0).next_batch().unwrap(), [0, 1]);
+    }
+
+    #[test]
+    fn a_queue_is_crowded_when_nearly_full_or_when_a_full_batch_is_late() {
+        let queues = [(0, 74), (0, 75), (1, 1), (1, 2)];
+        assert_eq!(queues.map(|(overdue, fresh)| waiting(overdue, fresh).is_crowded()), [false, true, false, true]);
     }
 }

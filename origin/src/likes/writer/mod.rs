@@ -21,12 +21,15 @@ use crate::config::{Ack, LikesConfig};
 use crate::counts::Counts;
 use crate::metrics::LikeMetrics;
 use crate::stores::Stores;
-use crate::support::batcher::{Batcher, Bounds};
+use crate::support::batcher::{Batcher, Bounds, OVERDUE_AFTER};
 
 /// How long a caller waits, at most.
 const PATIENCE: Duration = Duration::from_millis(2_500);
-const REDIS_QUEUE: Bounds = Bounds { batch_weight: 8_192, queue_weight: 32_768, batches_at_once: 4 };
-const DATABASE_QUEUE: Bounds = Bounds { batch_weight: 2_048, queue_weight: 32_768, batches_at_once: 4 };
+const REDIS_QUEUE: Bounds =
+    Bounds { batch_weight: 8_192, queue_weight: 32_768, batches_at_once: 4, overdue_after: OVERDUE_AFTER };
+/// Dropping a job here saves little, since the relay commits what Redis has taken. So these wait longer.
+const DATABASE_QUEUE: Bounds =
+    Bounds { batch_weight: 2_048, overdue_after: Duration::from_millis(1_500), ..REDIS_QUEUE };
 
 struct Job {
     operations: Vec<Operation>,
@@ -64,7 +67,7 @@ impl Writer {
 
     /// Refuses early, before a request's body costs anything.
     pub fn admit(&self) -> Result<(), Problem> {
-        if self.queue.is_full() || (self.slow_queue.is_full() && self.every_like_needs_database()) {
+        if self.queue.is_full() || (self.slow_queue.is_crowded() && self.every_like_needs_database()) {
             return Err(overloaded());
         }
         if self.steps.ack == Ack::Database && !self.steps.stores.database.breaker.is_up() {
