@@ -36,6 +36,9 @@ pub struct Batcher<Job> {
 struct Queue<Job> {
     jobs: VecDeque<Waiting<Job>>,
     weight: usize,
+    running_weight: usize,
+    /// The time that a unit of weight added to the wait, in the last full batch.
+    pace: Duration,
     runners: usize,
     last_start: Instant,
 }
@@ -51,7 +54,14 @@ impl<Job: Send + 'static> Batcher<Job> {
     where
         F: Future<Output = ()> + Send + 'static,
     {
-        let queue = Queue { jobs: VecDeque::new(), weight: 0, runners: 0, last_start: Instant::now() };
+        let queue = Queue {
+            jobs: VecDeque::new(),
+            weight: 0,
+            running_weight: 0,
+            pace: Duration::ZERO,
+            runners: 0,
+            last_start: Instant::now(),
+        };
         Arc::new(Self { bounds, queue: Mutex::new(queue), run: Box::new(move |jobs| run(jobs).boxed()) })
     }
 
@@ -59,11 +69,17 @@ impl<Job: Send + 'static> Batcher<Job> {
         self.queue.lock().weight >= self.bounds.queue_weight
     }
 
-    /// Whether a job that arrives a moment from now is likely to be refused or dropped.
-    pub fn is_crowded(&self) -> bool {
+    /// The weight that is waiting or under way.
+    pub fn load(&self) -> usize {
+        let queue = self.queue.lock();
+        queue.weight + queue.running_weight
+    }
+
+    /// Whether a job that comes after `coming` more weight is likely to be refused, or to get near being overdue.
+    pub fn is_crowded(&self, coming: usize) -> bool {
         let (Bounds { batch_weight, queue_weight, overdue_after, .. }, queue) = (self.bounds, self.queue.lock());
-        let is_late = queue.jobs.front().is_some_and(|first| first.since.elapsed() > overdue_after / 3);
-        queue.weight >= if is_late { batch_weight } else { queue_weight / 4 * 3 }
+        let ahead = queue.weight + coming;
+        ahead >= queue_weight || (ahead >= batch_weight && queue.pace * ahead as u32 > overdue_after / 2)
     }
 
     /// Gives the job back if the queue is full.
@@ -87,13 +103,19 @@ impl<Job: Send + 'static> Batcher<Job> {
         loop {
             // Requests that are ready to run get to join first.
             tokio::task::yield_now().await;
-            let Some(batch) = self.next_batch() else { return };
+            let Some((batch, weight)) = self.next_batch() else { return };
+            let started = Instant::now();
             // A panic drops the batch, which fails its callers; the queue must outlive it.
             _ = AssertUnwindSafe((self.run)(batch)).catch_unwind().await;
+            let mut queue = self.queue.lock();
+            if weight >= self.bounds.batch_weight {
+                queue.pace = started.elapsed() / queue.running_weight as u32;
+            }
+            queue.running_weight -= weight;
         }
     }
 
-    fn next_batch(&self) -> Option<Vec<Job>> {
+    fn next_batch(&self) -> Option<(Vec<Job>, usize)> {
         let mut queue = self.queue.lock();
         let (mut batch, mut taken, now) = (Vec::new(), 0, Instant::now());
         while taken < self.bounds.batch_weight
@@ -110,7 +132,8 @@ impl<Job: Send + 'static> Batcher<Job> {
             queue.runners -= 1;
             return None;
         }
-        Some(batch)
+        queue.running_weight += taken;
+        Some((batch, taken))
     }
 }
 
@@ -135,6 +158,7 @@ mod tests {
         batcher.push(0, 1).unwrap();
         assert_eq!(batches.recv().await.unwrap(), [0]);
         assert_eq!([1, 2, 3, 4, 5].map(|job| batcher.push(job, 1)), [Ok(()), Ok(()), Ok(()), Ok(()), Err(5)]);
+        assert_eq!(batcher.load(), 5);
         gate.add_permits(1);
         assert_eq!(batches.recv().await.unwrap(), [1, 2, 3]);
         assert_eq!(batches.recv().await.unwrap(), [4]);
@@ -148,20 +172,30 @@ mod tests {
             false => Instant::now() + Duration::from_secs(60),
         };
         let jobs: VecDeque<_> = (0..overdue + fresh).map(|job| Waiting { job, weight: 1, since: since(job) }).collect();
-        *batcher.queue.lock() = Queue { weight: jobs.len(), jobs, runners: 1, last_start: Instant::now() };
+        let mut queue = batcher.queue.lock();
+        (queue.weight, queue.runners) = (jobs.len(), 1);
+        queue.jobs = jobs;
+        drop(queue);
         batcher
     }
 
     #[test]
     fn overdue_jobs_make_way_only_while_a_full_batch_is_left() {
-        assert_eq!(waiting(4, 5).next_batch().unwrap(), [4, 5, 6]);
-        assert_eq!(waiting(4, 1).next_batch().unwrap(), [2, 3, 4]);
-        assert_eq!(waiting(2, 0).next_batch().unwrap(), [0, 1]);
+        assert_eq!(waiting(4, 5).next_batch().unwrap().0, [4, 5, 6]);
+        assert_eq!(waiting(4, 1).next_batch().unwrap().0, [2, 3, 4]);
+        assert_eq!(waiting(2, 0).next_batch().unwrap().0, [0, 1]);
     }
 
     #[test]
-    fn a_queue_is_crowded_when_nearly_full_or_when_a_full_batch_is_late() {
-        let queues = [(0, 74), (0, 75), (1, 1), (1, 2)];
-        assert_eq!(queues.map(|(overdue, fresh)| waiting(overdue, fresh).is_crowded()), [false, true, false, true]);
+    fn a_queue_is_crowded_by_what_is_coming_and_by_its_pace() {
+        let is_crowded = |(jobs, coming, pace_ms)| {
+            let batcher = waiting(0, jobs);
+            batcher.queue.lock().pace = Duration::from_millis(pace_ms);
+            batcher.is_crowded(coming)
+        };
+        assert_eq!([(60, 39, 0), (60, 40, 0)].map(is_crowded), [false, true]);
+        assert_eq!([(20, 5, 100), (20, 6, 100)].map(is_crowded), [false, true]);
+        // Only a full batch can show that the pace has improved, so one is always let in.
+        assert_eq!([(2, 0, 60_000), (3, 0, 60_000)].map(is_crowded), [false, true]);
     }
 }
