@@ -57,7 +57,7 @@ async function measure(plan: Plan, ack: string, rig: Rig): Promise<Result> {
     ],
     figures: [
       {
-        name: `Load offered against the best throughput, ${mode}`,
+        name: `Load against the best throughput, ${mode}`,
         value: overloaded.excess,
         unit: "×",
         atLeast: EXCESS,
