@@ -14,15 +14,26 @@ use crate::likes::{self, lanes};
 use crate::stores::mysql::{Purpose, Sql};
 use crate::stores::redis::Copies;
 use crate::stores::{Reported, StoreResult, Stores, format};
+use crate::support::grouped;
 
 const LANES_PER_ROUND: usize = 16;
-const ROWS_PER_ROUND: usize = 64;
+/// A round costs the same trips to both stores, however little it holds, and a row may hold one like or hundreds.
+/// So it takes as many rows as make about these bytes, within the two bounds below.
+const BYTES_PER_ROUND: usize = 128 << 10;
+const FEWEST_ROWS: usize = 64;
+const MOST_ROWS: usize = 1_024;
 
 pub struct Replayer {
     pub stores: Stores,
     pub totals: Arc<Totals>,
     pub items: TieredCache,
     pub retired: Counter,
+}
+
+struct Row {
+    lane: Lane,
+    number: u64,
+    body: Vec<u8>,
 }
 
 /// How a lane's replay went. The worst of its calls decides.
@@ -36,7 +47,7 @@ enum Progress {
 
 impl Replayer {
     pub async fn run(self) {
-        let mut due = self.stores.behind.due.subscribe();
+        let (mut due, mut rows_wanted) = (self.stores.behind.due.subscribe(), FEWEST_ROWS);
         while due.changed().await.is_ok() {
             let mut lanes = due.borrow_and_update().clone();
             lanes.retain(|lane| self.stores.redis.is_up(*lane));
@@ -44,28 +55,37 @@ impl Replayer {
             // Lanes that have more go to the back of the line, until the next look brings a new list.
             while !lanes.is_empty() && !due.has_changed().unwrap_or(true) {
                 let round: Vec<_> = lanes.drain(..lanes.len().min(LANES_PER_ROUND)).collect();
-                lanes.extend(self.replay(&round).await.reported("replaying repairs").unwrap_or_default());
+                let more = self.replay(&round, &mut rows_wanted).await;
+                lanes.extend(more.reported("replaying repairs").unwrap_or_default());
             }
         }
     }
 
-    /// Returns the lanes that may have more.
-    async fn replay(&self, lanes: &[Lane]) -> StoreResult<Vec<Lane>> {
-        let rows_per_lane = ROWS_PER_ROUND / lanes.len();
+    async fn oldest(&self, lanes: &[Lane], rows_per_lane: usize) -> StoreResult<Vec<Row>> {
         let mut select = Sql::default();
         select.list(" UNION ALL ", lanes, |sql, lane| {
             sql.push("(SELECT lane,number,body FROM repairs WHERE due_at <= NOW(6) AND lane=").push(*lane);
             sql.push(" ORDER BY due_at LIMIT ").push(rows_per_lane).push(")")
         });
-        let database = &self.stores.database;
-        let rows = database.query(Purpose::Background, &select, |mut row| {
-            Ok((row.take::<Lane>()?, row.take::<u64>()?, format::decode_all::<Repair>(&row.take::<Vec<u8>>()?)?))
+        let rows = self.stores.database.query(Purpose::Background, &select, |mut row| {
+            Ok(Row { lane: row.take()?, number: row.take()?, body: row.take()? })
         });
+        rows.await
+    }
+
+    /// Returns the lanes that may have more, and sets how many rows the next round asks for.
+    async fn replay(&self, lanes: &[Lane], rows_wanted: &mut usize) -> StoreResult<Vec<Lane>> {
+        let rows_per_lane = *rows_wanted / lanes.len();
+        let rows = self.oldest(lanes, rows_per_lane).await?;
+        let bytes: usize = rows.iter().map(|row| row.body.len()).sum();
+        *rows_wanted = (BYTES_PER_ROUND * rows.len() / bytes.max(1)).clamp(FEWEST_ROWS, MOST_ROWS);
+        let mut unfinished = grouped(rows.iter().map(|row| (row.lane, ())));
+        unfinished.retain(|_, rows| rows.len() == rows_per_lane);
 
         let (mut numbers, mut repairs) = (BTreeMap::<Lane, Vec<u64>>::new(), Vec::new());
-        for (lane, number, body) in rows.await? {
+        for Row { lane, number, body } in rows.into_iter().take(*rows_wanted) {
             numbers.entry(lane).or_default().push(number);
-            repairs.extend(body.into_iter().map(|repair| (lane, repair)));
+            repairs.extend(format::decode_all::<Repair>(&body)?.into_iter().map(|repair| (lane, repair)));
         }
         let mut finish = Sql::default();
         let progress = self.apply(repairs, &mut finish).await;
@@ -87,11 +107,10 @@ impl Replayer {
             finish.tuple(unconfirmed.iter().copied()).push(";");
         }
         if settled.len() + unconfirmed.len() > 0 {
-            database.transact(Purpose::Background, &finish).await?;
+            self.stores.database.transact(Purpose::Background, &finish).await?;
             self.retired.inc_by(settled.len() as u64);
         }
-        numbers.retain(|lane, rows| rows.len() == rows_per_lane && progress.get(lane) != Some(&Progress::Failed));
-        Ok(numbers.into_keys().collect())
+        Ok(unfinished.into_keys().filter(|lane| progress.get(lane) != Some(&Progress::Failed)).collect())
     }
 
     /// Adds to `finish` the repairs that these give rise to.
