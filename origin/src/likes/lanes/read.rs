@@ -3,7 +3,7 @@ use seawall_shared::keys::{Keyspace, Lane, LaneKey, SubjectKey, shard_of};
 use seawall_shared::register::Register;
 
 use crate::stores::StoreResult;
-use crate::stores::redis::{Redis, Scatter, script};
+use crate::stores::redis::{Call, Redis, Scatter, script};
 
 script!(HEADS, "no-writes", "../outbox/oldest.lua", "heads.lua");
 script!(MEMBERS, "no-writes", "members.lua");
@@ -60,7 +60,9 @@ pub async fn members(redis: &Redis, pairs: &[(Subject, User)]) -> Vec<StoreResul
             let names = pairs.iter().flat_map(|(subject, user)| {
                 [keys.of_subject(SubjectKey::Head, lane, subject), keys.members(subject, shard_of(user))]
             });
-            pairs.iter().fold(MEMBERS.call(lane, &names.collect::<Vec<_>>()), |call, (_, user)| call.arg(user.key()))
+            let is_one_user = pairs.iter().all(|(_, user)| *user == pairs[0].1);
+            let users = pairs[..if is_one_user { 1 } else { pairs.len() }].iter().map(|(_, user)| user.key());
+            users.fold(MEMBERS.call(lane, &names.collect::<Vec<_>>()), Call::arg)
         },
     );
     let read = |reply: i64| {

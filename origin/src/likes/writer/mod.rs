@@ -67,7 +67,7 @@ impl Writer {
 
     /// Refuses early, before a request's body costs anything.
     pub fn admit(&self) -> Result<(), Problem> {
-        if self.queue.is_full() || (self.slow_queue.is_crowded(self.queue.load()) && self.every_like_needs_database()) {
+        if self.queue.is_full() || (self.every_like_needs_database() && self.slow_queue.is_crowded(self.queue.load())) {
             return Err(overloaded());
         }
         if self.steps.ack == Ack::Database && !self.steps.stores.database.breaker.is_up() {
