@@ -54,9 +54,9 @@ impl<'a> Residents<'a> {
         if subjects.is_empty() {
             return Ok(subjects);
         }
-        let wanted: Vec<_> = subjects.iter().map(|subject| sql!("ns=", &subject.ns, " AND id=", &subject.id)).collect();
+        let keys: Vec<_> = subjects.iter().map(|subject| sql!(subject)).collect();
         let mut sql = Sql::default();
-        sql.for_any("SELECT ns,id FROM subjects FORCE INDEX (PRIMARY) WHERE (", &wanted, &sql!(") AND ", self.covered));
+        sql.select_by_key("ns,id", ("subjects", "ns,id"), &keys, &sql!(" WHERE ", self.covered));
         let covered = self.stores.database.query(Purpose::Scan, &sql, |mut row| row.subject()).await?;
         subjects.retain(|subject| !covered.contains(subject));
         Ok(subjects)

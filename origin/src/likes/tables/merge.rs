@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use seawall_shared::ids::{Subject, User};
 use seawall_shared::register::Register;
 
-use super::{is_lane, is_member, read_change};
+use super::{read_change, select_members};
 use crate::likes::{Change, LaneChanges, SubjectLane, tombstones};
 use crate::repairs;
 use crate::stores::mysql::{Database, Purpose, Sql, Transaction, sql};
@@ -135,13 +135,11 @@ impl<'a> Locked<'a> {
         // Everyone locks in the same order, so nobody deadlocks.
         let mut keys: Vec<_> = groups.iter().map(|group| (&group.subject, group.lane)).collect();
         keys.sort_unstable();
-        let mut sql = sql!("INSERT INTO like_counts (ns,id,lane) VALUES ");
-        sql.list(",", &keys, |sql, (subject, lane)| sql.push(&sql!("(", *subject, ",", *lane, ")")));
-        sql.push(" ON DUPLICATE KEY UPDATE lane=lane;");
-        let locked: Vec<_> = keys.iter().map(|(subject, lane)| is_lane(subject, *lane)).collect();
-        sql.for_any("SELECT ns,id,lane,likes FROM like_counts FORCE INDEX (PRIMARY) WHERE ", &locked, "");
-        let rows = "SELECT ns,id,lane,NULL,visitor,user,version,liked,liked_at FROM likes FORCE INDEX (PRIMARY) WHERE ";
-        sql.for_any(rows, &is_member(groups), "");
+        let keys: Vec<_> = keys.into_iter().map(|(subject, lane)| sql!(subject, ",", lane)).collect();
+        let mut sql = sql!("INSERT INTO like_counts (ns,id,lane) VALUES (");
+        sql.list("),(", &keys, |sql, key| sql.push(key)).push(") ON DUPLICATE KEY UPDATE lane=lane;");
+        sql.select_by_key("ns,id,lane,likes", ("like_counts", "ns,id,lane"), &keys, "");
+        select_members(&mut sql, "ns,id,lane,NULL,visitor,user,version,liked,liked_at", groups);
         let (transaction, rows) = database.begin(purpose, &sql).await?;
 
         let mut lanes = HashMap::<SubjectLane, LockedLane>::default();

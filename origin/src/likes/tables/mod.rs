@@ -16,6 +16,9 @@ use super::{Change, LaneChanges};
 use crate::stores::StoreResult;
 use crate::stores::mysql::{Row, Sql, sql};
 
+/// From this many users of one lane, a list of them is cheaper for MySQL than a key for each.
+const LONG_LIST: usize = 8;
+
 /// `ns=… AND id=… AND lane=…`
 pub fn is_lane(subject: &Subject, lane: Lane) -> Sql {
     let mut sql = Sql::default();
@@ -36,6 +39,16 @@ pub fn is_member<'a>(groups: impl IntoIterator<Item = &'a LaneChanges>) -> Vec<S
         sql
     });
     conditions.collect()
+}
+
+/// Appends statements that select these columns of the rows of `likes` for these changes' users.
+fn select_members(sql: &mut Sql, columns: &'static str, groups: &[LaneChanges]) {
+    let (long, short): (Vec<_>, Vec<_>) = groups.iter().partition(|group| group.changes.len() >= LONG_LIST);
+    sql.for_any(&sql!("SELECT ", columns, " FROM likes FORCE INDEX (PRIMARY) WHERE "), &is_member(long), "");
+    let keys = short.into_iter().flat_map(|LaneChanges { subject, lane, changes }| {
+        changes.iter().map(move |change| sql!(subject, ",", *lane, ",", &change.user))
+    });
+    sql.select_by_key(columns, ("likes", "ns,id,lane,visitor,user"), &keys.collect::<Vec<_>>(), "");
 }
 
 /// The columns `visitor,user,version,liked,liked_at`.

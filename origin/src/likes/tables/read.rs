@@ -3,7 +3,7 @@ use seawall_shared::ids::{Subject, User};
 use seawall_shared::keys::{Keyspace, Lane};
 use seawall_shared::register::Register;
 
-use super::{is_lane, is_member, read_change};
+use super::{is_lane, read_change, select_members};
 use crate::likes::{Change, SubjectLane, group_by_lane};
 use crate::stores::StoreResult;
 use crate::stores::mysql::{Database, Purpose, Sql, sql};
@@ -34,11 +34,7 @@ pub async fn registers(
     let (groups, _) =
         group_by_lane(pairs.iter().map(|(subject, user)| (subject, keys.lane_of_user(user), sought(user))));
     let mut sql = Sql::default();
-    sql.for_any(
-        "SELECT ns,id,visitor,user,version,liked,liked_at FROM likes FORCE INDEX (PRIMARY) WHERE ",
-        &is_member(&groups),
-        "",
-    );
+    select_members(&mut sql, "ns,id,visitor,user,version,liked,liked_at", &groups);
     let rows = database.query(purpose, &sql, |mut row| {
         let (subject, change) = (row.subject()?, read_change(&mut row)?);
         Ok(((subject, change.user), change.register))
@@ -61,15 +57,15 @@ pub async fn small_lanes(
     lanes: &[&SubjectLane],
     most: u64,
 ) -> StoreResult<HashMap<SubjectLane, LaneSize>> {
-    let counts = "SELECT c.ns,c.id,c.lane,c.members,visitor,user,version,liked,liked_at \
-        FROM (SELECT * FROM like_counts FORCE INDEX (PRIMARY) WHERE ";
+    let columns = "c.ns,c.id,c.lane,c.members,visitor,user,version,liked,liked_at";
     // A NULL in the key keeps MySQL from reading a large lane's rows at all.
     let rows = sql! {
-        ") c LEFT JOIN likes l FORCE INDEX (PRIMARY) ON l.ns=c.ns AND l.id=c.id",
+        " LEFT JOIN likes l FORCE INDEX (PRIMARY) ON l.ns=c.ns AND l.id=c.id",
         " AND l.lane=IF(c.members<=", most, ",c.lane,NULL)",
     };
+    let keys: Vec<_> = lanes.iter().map(|(subject, lane)| sql!(subject, ",", *lane)).collect();
     let mut sql = Sql::default();
-    sql.for_any(counts, &lanes.iter().map(|(subject, lane)| is_lane(subject, *lane)).collect::<Vec<_>>(), &rows);
+    sql.select_by_key(columns, ("like_counts c", "ns,id,lane"), &keys, &rows);
     let mut sizes = HashMap::<SubjectLane, LaneSize>::default();
     let read = database.query(purpose, &sql, |mut row| {
         let size = sizes.entry((row.subject()?, row.take()?)).or_default();
@@ -111,10 +107,10 @@ pub struct StoredCounts {
 
 /// A subject that nobody has liked is left out.
 pub async fn counts(database: &Database, subjects: &[&Subject]) -> StoreResult<HashMap<Subject, StoredCounts>> {
-    let wanted: Vec<_> = subjects.iter().map(|subject| sql!("ns=", &subject.ns, " AND id=", &subject.id)).collect();
+    let keys: Vec<_> = subjects.iter().map(|subject| sql!(*subject)).collect();
     let mut sql = Sql::default();
-    sql.for_any("SELECT ns,id,lane,likes FROM like_counts FORCE INDEX (PRIMARY) WHERE ", &wanted, "");
-    sql.for_any("SELECT ns,id,NULL,base FROM subjects FORCE INDEX (PRIMARY) WHERE ", &wanted, "");
+    sql.select_by_key("ns,id,lane,likes", ("like_counts", "ns,id"), &keys, "");
+    sql.select_by_key("ns,id,NULL,base", ("subjects", "ns,id"), &keys, "");
     let mut counts = HashMap::<Subject, StoredCounts>::default();
     let read = database.query(Purpose::Counts, &sql, |mut row| {
         let stored = counts.entry(row.subject()?).or_default();
