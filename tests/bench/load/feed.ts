@@ -4,6 +4,7 @@ import { deepStrictEqual } from "node:assert";
 import { Failure, seededRandom, together } from "../../stack/index.ts";
 import { type Sample, type Side, withGrowth } from "../method.ts";
 import type { Rig } from "../rig.ts";
+import { copyPosts } from "./copies.ts";
 import { drain, waitForRoom } from "./likes.ts";
 import { type Load, SLOT, wrk } from "./wrk.ts";
 
@@ -11,7 +12,11 @@ export const LIKES_PER_SUBJECT = 10;
 export const FEED_SECONDS = 5;
 
 const PAGE_SIZE = 30;
+const MOST_PAGES = 10_000;
 const USER_COUNT = 100_000;
+/** Later subjects have the same likers as these, and ids that end in the same four digits. */
+const ORIGINALS = 10_000;
+const MOST_WARMING_PASSES = 5;
 const SUBJECTS_PER_BATCH = 100;
 const BATCHES_PER_BACKLOG_CHECK = 50;
 
@@ -31,7 +36,7 @@ const subjectId = (subject: number): string => `post${`${subject}`.padStart(8, "
 
 function likersOf(subject: number): string[] {
   const userId = (user: number): string => `user${`${user % USER_COUNT}`.padStart(8, "0")}`;
-  return Array.from({ length: LIKES_PER_SUBJECT }, (_, index) => userId(subject * 7 + index * 1009));
+  return Array.from({ length: LIKES_PER_SUBJECT }, (_, index) => userId((subject % ORIGINALS) * 7 + index * 1009));
 }
 
 /** Calls `store` with the likes of subjects `from` up to `to`, a batch at a time. */
@@ -49,8 +54,14 @@ export async function eachLikeBatch(
   await together(Math.ceil((to - from) / SUBJECTS_PER_BATCH), storeBatch, 2);
 }
 
+async function checkStored({ site }: Rig, subjectCount: number): Promise<void> {
+  deepStrictEqual(await site.sql("SELECT COUNT(*) AS likes FROM likes WHERE liked"), [
+    { likes: subjectCount * LIKES_PER_SUBJECT },
+  ]);
+}
+
 /** Likes subjects `from` up to `to` through the origin, and checks that MySQL has all up to `to`. */
-export async function seedFeed(rig: Rig, from: number, to: number): Promise<void> {
+export async function likeFeed(rig: Rig, from: number, to: number): Promise<void> {
   const { site } = rig;
   await eachLikeBatch(from, to, async (likes, batch) => {
     if (batch % BATCHES_PER_BACKLOG_CHECK === 0) await waitForRoom(rig);
@@ -59,15 +70,22 @@ export async function seedFeed(rig: Rig, from: number, to: number): Promise<void
     if (refused) throw new Failure(`a like was refused: ${JSON.stringify(refused)}`);
   });
   await drain(site);
-  deepStrictEqual(await site.sql("SELECT COUNT(*) AS likes FROM likes WHERE liked"), [
-    { likes: to * LIKES_PER_SUBJECT },
-  ]);
+  await checkStored(rig, to);
 }
 
-/** Pages drawn evenly from all subjects, three times over. Each viewer likes the first subject. */
+/** Puts the likes of so many subjects into MySQL and Redis: the originals through the origin, the rest as copies. */
+export async function seedFeed(rig: Rig, subjectCount: number): Promise<void> {
+  await likeFeed(rig, 0, Math.min(subjectCount, ORIGINALS));
+  const prefix = (_: unknown, copy: number): string => subjectId(copy * ORIGINALS).slice(0, -4);
+  const [originals, ...copies] = Array.from({ length: Math.ceil(subjectCount / ORIGINALS) }, prefix);
+  await copyPosts(rig, originals, copies);
+  await checkStored(rig, subjectCount);
+}
+
+/** Pages drawn evenly from all subjects, up to three times over. Each viewer likes the first subject. */
 export function feedPages(subjectCount: number): Page[] {
   const random = seededRandom(subjectCount);
-  return Array.from({ length: Math.ceil((3 * subjectCount) / PAGE_SIZE) }, () => {
+  return Array.from({ length: Math.min(MOST_PAGES, (3 * subjectCount) / PAGE_SIZE) }, () => {
     const subjects = new Set<number>();
     while (subjects.size < PAGE_SIZE) subjects.add(Math.floor(random() * subjectCount));
     const [first] = subjects;
@@ -89,17 +107,21 @@ async function checkPage({ site }: Rig, page: Page): Promise<void> {
   );
 }
 
-/** Warms Redis with one pass over `pages`, and returns the side that reads them from the origin. */
+/** Warms Redis with passes over `pages`, and returns the side that reads them from the origin. */
 export async function feedReader(rig: Rig, pages: Page[]): Promise<Side<FeedSample>> {
   const { origin, site } = rig;
   const values = pages.map((page) => JSON.stringify(page));
   const load: Load = { method: "POST", path: "/v1/batch/read", token: site.secrets.service, body: SLOT, values };
-  await wrk(origin, { ...load, limit: values.length, connections: 4 });
   const queries = (): Promise<number[]> =>
     Promise.all(["likes", "counts"].map((purpose) => site.client.metric("seawall_mysql_queries_total", { purpose })));
-  return async (seconds) => {
-    const [sample, [likes, counts]] = await withGrowth(queries, () => wrk(origin, { ...load, seconds }));
+  const read = async (bounds: Partial<Load>): Promise<FeedSample> => {
+    const [sample, [likes, counts]] = await withGrowth(queries, () => wrk(origin, { ...load, ...bounds }));
     await checkPage(rig, pages[0]);
     return { ...sample, mysqlQueries: likes + counts };
   };
+  // A busy origin leaves some loading to the next reader.
+  for (let pass = 0; pass < MOST_WARMING_PASSES; pass++) {
+    if ((await read({ limit: values.length, connections: 4 })).mysqlQueries === 0) break;
+  }
+  return (seconds) => read({ seconds });
 }

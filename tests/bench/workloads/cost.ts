@@ -1,6 +1,6 @@
 import { buildWorker, fresh, type Process, together } from "../../stack/index.ts";
 import { cpuMicroseconds } from "../cpu.ts";
-import { LIKES_PER_SUBJECT, seedFeed } from "../load/feed.ts";
+import { likeFeed, LIKES_PER_SUBJECT } from "../load/feed.ts";
 import { sampleItem } from "../load/items.ts";
 import { drain, signedLikeLoad, ViralPost } from "../load/likes.ts";
 import { type Load, SLOT, type Target, wrk } from "../load/wrk.ts";
@@ -40,7 +40,7 @@ async function listWork(rig: Rig, edge: Target): Promise<Work[]> {
   let subjects = 0;
   const scatter = async (seconds: number): Promise<number> => {
     const added = seconds * SUBJECTS_PER_SECOND;
-    await seedFeed(rig, subjects, (subjects += added));
+    await likeFeed(rig, subjects, (subjects += added));
     return added * LIKES_PER_SUBJECT;
   };
 

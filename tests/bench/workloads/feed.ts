@@ -12,7 +12,7 @@ export const feed: Benchmark = {
       const pages = feedPages(subjectCount);
       await createPeerTables(rig);
       const direct = await feedQueries(rig, subjectCount, pages);
-      await seedFeed(rig, 0, subjectCount);
+      await seedFeed(rig, subjectCount);
       const [ours, peer] = await alternate(plan, FEED_SECONDS, await feedReader(rig, pages), direct);
       return {
         rates: [
