@@ -45,6 +45,23 @@ test("an origin starts while Redis is busy with someone's script", async (contex
   await assertConverged(site, "post", ["alice"]);
 });
 
+test("an origin starts, and an export runs, while MySQL is read-only", async (context) => {
+  await redis.healthy();
+  const site = await siteForTest(context, servers);
+  const { id, likers } = await likedPost(site, 3);
+  await site.stop();
+  await mysql.sql("SET GLOBAL super_read_only = ON");
+  try {
+    await site.origins[0].start();
+    await eventuallyEqual(() => site.client.count(id), 3);
+    assert.match((await site.origins[0].cli("export")).stdout, new RegExp(likers[0]));
+  } finally {
+    await mysql.sql("SET GLOBAL read_only = OFF");
+  }
+  await likeAll(site.client, id, ["alice"]);
+  await assertConverged(site, id, [...likers, "alice"]);
+});
+
 test("an origin that started without MySQL stops once it sees that the database is not its own", async (context) => {
   await redis.healthy();
   const site = await siteForTest(context, servers);

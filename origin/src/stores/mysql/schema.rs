@@ -46,7 +46,10 @@ pub async fn verify(database: &Database, lanes: u16) -> StoreResult<Result<(), S
     if found < VERSION {
         return Ok(Err(format!("the schema is at version {found} and {VERSION} is needed: run `seawall migrate`")));
     }
-    run_all(connection, &sql!("INSERT IGNORE INTO settings VALUES ('lanes',", lanes, ")").0).await?;
+    // Only the first start writes, so that any later one can use a server that is read-only for now.
+    if recorded_lanes(connection).await?.is_none() {
+        run_all(connection, &sql!("INSERT IGNORE INTO settings VALUES ('lanes',", lanes, ")").0).await?;
+    }
     Ok(match recorded_lanes(connection).await? {
         Some(recorded) if recorded != usize::from(lanes) => {
             Err(format!("likes.lanes is {lanes}, but this database was started with {recorded}, which cannot change"))
