@@ -44,7 +44,8 @@ if (!customElements.get("seawall-like")) {
     const reply = await fetch(API + path, {
       method,
       headers: token ? { authorization: `Bearer ${token}` } : {},
-      cache: "no-store",
+      // A reply to a token is never stored anyway, and "no-store" would also skip the cache of preflights.
+      cache: token ? "default" : "no-store",
       keepalive: method !== "GET",
       signal: AbortSignal.timeout(15_000),
     });
@@ -58,7 +59,11 @@ if (!customElements.get("seawall-like")) {
   /** @type {() => Promise<string>} */
   const renewVisitor = () =>
     (renewal ??= call("POST", "visitors", stored("visitor")).then(
-      ({ token }) => stored("visitor", token),
+      ({ token }) => {
+        // The secret may be replaced while the page is open.
+        setTimeout(() => (renewal = undefined), 60_000);
+        return stored("visitor", token);
+      },
       (error) => {
         renewal = undefined;
         throw error;
@@ -85,7 +90,7 @@ if (!customElements.get("seawall-like")) {
     const url = new URL((link ?? location).href);
     const path = (url.pathname.replace(/\/(index\.html?)?$/, "") || "/") + (link ? url.search : "");
     try {
-      return decodeURI(path);
+      return decodeURIComponent(path);
     } catch {
       return path;
     }

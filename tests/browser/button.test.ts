@@ -211,6 +211,7 @@ test("the default subject is the page's canonical path", async (context) => {
     ["/", "", "/"],
     ["/blog/post/?utm_source=feed#top", "", "/blog/post"],
     ["/blog/%E6%96%87%E7%AB%A0/index.html", "", "/blog/文章"],
+    ["/tags/c%2B%2B/index.htm", "", "/tags/c++"],
     ["/100%", "", "/100%"],
     ["/amp/post", "https://example.com/Post/", "/Post"],
     ["/?p=7&ref=mail", "/?p=7", "/?p=7"],

@@ -107,7 +107,11 @@ impl Survey {
 fn is_raw_address(id: &str) -> bool {
     let is_escape = |three: &[u8]| three[0] == b'%' && three[1..].iter().all(u8::is_ascii_hexdigit);
     match id.strip_prefix('/') {
-        Some(path) => path.ends_with('/') || id.ends_with("/index.html") || path.as_bytes().windows(3).any(is_escape),
+        Some(path) => {
+            ["/index.html", "/index.htm"].iter().any(|end| id.ends_with(end))
+                || path.ends_with('/')
+                || path.as_bytes().windows(3).any(is_escape)
+        }
         None => id.starts_with("https://") || id.starts_with("http://"),
     }
 }
