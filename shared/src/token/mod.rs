@@ -203,15 +203,26 @@ pub struct KeySet {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct PublicKey {
+    #[serde(deserialize_with = "text_or_null")]
     pub kty: String,
     pub kid: Option<String>,
     pub alg: Option<String>,
     pub r#use: Option<String>,
+    #[serde(deserialize_with = "text_or_null")]
     pub crv: String,
+    #[serde(deserialize_with = "text_or_null")]
     pub n: String,
+    #[serde(deserialize_with = "text_or_null")]
     pub e: String,
+    #[serde(deserialize_with = "text_or_null")]
     pub x: String,
+    #[serde(deserialize_with = "text_or_null")]
     pub y: String,
+}
+
+/// Some issuers write `null` for the members that a kind of key lacks.
+fn text_or_null<'de, D: serde::Deserializer<'de>>(from: D) -> Result<String, D::Error> {
+    Option::deserialize(from).map(Option::unwrap_or_default)
 }
 
 impl PublicKey {

@@ -66,6 +66,13 @@ fn an_unsigned_token_is_refused() {
 }
 
 #[test]
+fn a_key_may_have_null_for_what_it_lacks() {
+    let key = json!({ "kty": "RSA", "n": "AQ", "e": "AQAB", "kid": null, "crv": null, "x": null, "y": null });
+    let set: KeySet = serde_json::from_value(json!({ "keys": [key] })).unwrap();
+    assert!(set.keys[0].algorithm() == Some(Algorithm::Rs256));
+}
+
+#[test]
 fn a_renewed_visitor_stays_the_same_visitor() {
     let rules = rules();
     let first = rules.mint_visitor(None, [1; 16], NOW).unwrap();
