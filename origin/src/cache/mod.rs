@@ -42,7 +42,7 @@ type Loader = Box<dyn Fn(Namespace, Vec<Id>) -> BoxFuture<'static, Loaded> + Sen
 /// - After [`invalidate`](Self::invalidate) has returned `Ok`, no process serves the old value for more than 3 s,
 ///   even if a load of it was under way.
 /// - When the loader fails, the last good value is served for up to [`Policy::max_stale`]. Its
-///   [`age_ms`](Aged::age_ms) is then 3,000 or more.
+///   [`age_ms`](Aged::age_ms) keeps growing, and from 3,000 on it is stale.
 /// - No copy outlives the value in Redis, and one that is read near its end is loaded again in the background.
 /// - A key that is read 1,000 times a second is refreshed ahead and copied to several Redis primaries.
 ///
@@ -100,6 +100,7 @@ impl Builder {
     where
         F: Future<Output = Loaded> + Send + 'static,
     {
+        self.policies.iter().try_for_each(|(ns, policy)| policy.check(ns))?;
         let redis = Redis::connect(&self.redis, DEFAULT_LANES)
             .await
             .map_err(|error| Problem::bad_request(format!("{error:#}")))?;

@@ -3,6 +3,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use seawall_shared::ids::Namespace;
+use seawall_shared::problem::Problem;
 
 /// How long one namespace's items are kept. Start from [`Policy::default`] and set what differs.
 #[derive(Clone, Copy, Debug)]
@@ -30,6 +31,17 @@ impl Default for Policy {
             missing_ttl: seconds(30),
             max_stale: seconds(3_600),
             is_filtered: false,
+        }
+    }
+}
+
+impl Policy {
+    pub(super) fn check(&self, ns: &Namespace) -> Result<(), Problem> {
+        let allowed = Duration::from_millis(1)..=Duration::from_secs(365 * 24 * 3_600);
+        let lives = [("redis_ttl", self.redis_ttl), ("missing_ttl", self.missing_ttl)];
+        match lives.into_iter().find(|(_, life)| !allowed.contains(life)) {
+            Some((name, _)) => Err(Problem::bad_request(format!("the {name} of \"{ns}\" must be from 1 ms to a year"))),
+            None => Ok(()),
         }
     }
 }

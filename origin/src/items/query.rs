@@ -28,7 +28,7 @@ impl Query {
         );
         let database = match &source.url {
             Some(url) => Database::new(url, source.ca_file.as_deref())?,
-            None => Database::new(&fallback.url, fallback.ca_file.as_deref())?,
+            None => Database::new(&fallback.url, source.ca_file.as_deref().or(fallback.ca_file.as_deref()))?,
         };
         Ok(Self { database, text: source.query.clone() })
     }

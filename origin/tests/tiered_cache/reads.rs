@@ -83,3 +83,12 @@ async fn wrong_settings_are_named() {
     assert!(connect("127.0.0.1", "fine").await.contains("URL"));
     assert!(connect("127.0.0.1", "{a}").await.contains("prefix"));
 }
+
+#[tokio::test]
+async fn a_life_that_redis_cannot_hold_is_refused() {
+    let mut policy = Policy::default();
+    policy.missing_ttl = Duration::MAX;
+    let builder = TieredCache::builder(Vec::<String>::new()).policy(subject("a").ns, policy);
+    let refusal = builder.connect(|_, _| async { Ok(Vec::new()) }).await.err().unwrap();
+    assert_eq!(refusal.detail, "the missing_ttl of \"goods\" must be from 1 ms to a year");
+}
