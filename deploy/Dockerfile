@@ -6,7 +6,7 @@ COPY shared shared
 COPY origin origin
 # Not built, but cargo reads every member of the workspace.
 COPY edge edge
-RUN cargo install --path origin --locked --root /installed
+RUN cargo install --path origin --locked --profile production --root /installed
 
 FROM debian:bookworm-slim
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/

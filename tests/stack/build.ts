@@ -3,9 +3,8 @@ import { copyFileSync, existsSync, globSync, mkdirSync, readFileSync, rmSync, st
 import { join, resolve } from "node:path";
 import { run } from "./child.ts";
 import { Failure } from "./failure.ts";
-import { tryLock } from "./lock.ts";
+import { withLock } from "./lock.ts";
 import { ROOT } from "./paths.ts";
-import { eventually } from "./wait.ts";
 
 const OTHER_BUILD_MS = 30 * 60_000;
 const WORKER_INPUTS = ["shared/**", "Cargo.toml", "Cargo.lock", "environment.yml", "package-lock.json", "x"];
@@ -16,24 +15,24 @@ export const WORKER_FILES = ["index.js", "index_bg.wasm"] as const;
 let origin: { binary: Promise<string>; kafka: boolean } | undefined;
 
 /**
- * The `seawall` binary: the one that SEAWALL_BIN names, or a release build of this checkout. Once it has been asked
- * for with the `kafka` feature, that build serves every later call.
+ * The `seawall` binary: the one that SEAWALL_BIN names, or a build of this checkout. The first call chooses the
+ * profile. Once it has been asked for with the `kafka` feature, that build serves every later call.
  */
-export function buildOrigin({ kafka = false } = {}): Promise<string> {
-  if (!origin || (kafka && !origin.kafka)) origin = { binary: findOrigin(kafka), kafka };
+export function buildOrigin({ kafka = false, profile = "release" } = {}): Promise<string> {
+  if (!origin || (kafka && !origin.kafka)) origin = { binary: findOrigin(kafka, profile), kafka };
   return origin.binary;
 }
 
-async function findOrigin(kafka: boolean): Promise<string> {
+async function findOrigin(kafka: boolean, profile: string): Promise<string> {
   const given = process.env.SEAWALL_BIN;
   if (given) {
     if (!existsSync(given)) throw new Failure(`SEAWALL_BIN names ${given}, which does not exist`);
     return resolve(given);
   }
   const features = kafka ? ["--features", "kafka"] : [];
-  await run(["cargo", "build", "--release", "-p", "seawall-origin", ...features], { show: "stderr" });
+  await run(["cargo", "build", `--profile=${profile}`, "-p", "seawall-origin", ...features], { show: "stderr" });
   const metadata = JSON.parse(await run(["cargo", "metadata", "--no-deps", "--format-version=1"]));
-  return join(metadata.target_directory, "release/seawall");
+  return join(metadata.target_directory, profile, "seawall");
 }
 
 /** Builds the Worker in the folder `crate`, unless its sources are unchanged, and returns the output folder. */
@@ -41,17 +40,14 @@ export async function buildWorker(crate = "edge"): Promise<string> {
   const output = join(ROOT, crate, "build");
   const stamp = join(output, ".sources");
   // Two builds at once would write over each other's output.
-  const lock = await eventually(async () => (await tryLock(output)) ?? false, OTHER_BUILD_MS);
-  try {
+  return withLock(output, OTHER_BUILD_MS, async () => {
     const sources = hashSources(crate);
     if (existsSync(stamp) && readFileSync(stamp, "utf8") === sources) return output;
     rmSync(stamp, { force: true });
     await run(["worker-build", "--profile", "edge"], { cwd: join(ROOT, crate), show: "stderr" });
     writeFileSync(stamp, sources);
     return output;
-  } finally {
-    if (lock) lock.close();
-  }
+  });
 }
 
 /** Copies a built Worker to the folder that it will run from, so that a later build does not change it. */

@@ -7,7 +7,7 @@ export type { Config } from "./config.ts";
 export { type Edge, type EdgeOptions, startEdge } from "./edge.ts";
 export { Failure } from "./failure.ts";
 export { call, type Reply } from "./http.ts";
-export { type KafkaOptions, type KafkaServer, startKafka } from "./kafka.ts";
+export { type KafkaServer, startKafka } from "./kafka.ts";
 export { type MysqlServer, startMysql } from "./mysql.ts";
 export type { Origin } from "./origin.ts";
 export { ROOT } from "./paths.ts";

@@ -4,9 +4,8 @@ import { existsSync, mkdirSync, readFileSync, realpathSync, rmSync, writeFileSyn
 import { delimiter, join } from "node:path";
 import { attempt, type Command, run } from "./child.ts";
 import { Failure } from "./failure.ts";
-import { tryLock } from "./lock.ts";
+import { withLock } from "./lock.ts";
 import { ROOT, TOOL_ENVIRONMENT } from "./paths.ts";
-import { eventually } from "./wait.ts";
 
 const HOME = join(ROOT, ".toolchain/kafka");
 const LIBS = join(HOME, "libs");
@@ -22,8 +21,7 @@ const QUICK_JVM = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfD
 /** The start of a command that runs a Java class with Kafka's libraries. */
 export async function installKafka(): Promise<Command> {
   mkdirSync(HOME, { recursive: true });
-  const lock = await eventually(async () => (await tryLock(realpathSync(HOME))) ?? false, OTHER_INSTALL_MS);
-  try {
+  return withLock(realpathSync(HOME), OTHER_INSTALL_MS, async (): Promise<Command> => {
     const bin = await findOrInstallJava();
     const stamp = join(HOME, "libs.pins");
     const pins = readFileSync(POM, "utf8");
@@ -33,9 +31,7 @@ export async function installKafka(): Promise<Command> {
       writeFileSync(stamp, pins);
     }
     return [join(bin, "java"), ...QUICK_JVM, "-Xmx512m", "-cp", join(LIBS, "*")];
-  } finally {
-    if (lock) lock.close();
-  }
+  });
 }
 
 function onPath(program: string): string | undefined {

@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import { createServer, type ListenOptions, type Server } from "node:net";
+import { eventually } from "./wait.ts";
 
 /** Listens without keeping this process alive, or returns undefined if the address is taken. */
 export function tryListen(address: ListenOptions): Promise<Server | undefined> {
@@ -18,4 +19,13 @@ export function tryListen(address: ListenOptions): Promise<Server | undefined> {
  */
 export function tryLock(name: string): Promise<Server | undefined> {
   return tryListen({ path: `\0seawall-${createHash("sha256").update(name).digest("hex")}` });
+}
+
+/** Waits for a machine-wide lock, and holds it during `work`. */
+export async function withLock<T>(name: string, timeoutMs: number, work: () => Promise<T>): Promise<T> {
+  const lock = await eventually(
+    async () => (await tryLock(name)) ?? Promise.reject(Error(`${name} is locked`)),
+    timeoutMs,
+  );
+  return work().finally(() => lock.close());
 }

@@ -3,8 +3,8 @@ import { delimiter, join, resolve } from "node:path";
 export const ROOT = resolve(import.meta.dirname, "../..");
 /** Holds cargo, node, mysqld, mysql, redis-server and redis-cli. */
 export const TOOLCHAIN_BIN = join(ROOT, ".toolchain/env/bin");
-export const CARGO_BIN = join(ROOT, ".toolchain/bin");
-export const NPM_BIN = join(ROOT, "node_modules/.bin");
+const CARGO_BIN = join(ROOT, ".toolchain/bin");
+const NPM_BIN = join(ROOT, "node_modules/.bin");
 
 export type Environment = Record<string, string>;
 

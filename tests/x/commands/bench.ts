@@ -12,7 +12,7 @@ import { buildOrigin, Failure, ROOT } from "../../stack/index.ts";
 export const help = `Measures Seawall beside its peers, prints the tables and draws the chart.
 
   ./x bench [NAME...]   with no name, all but scale
-  --quick               one short round on less data, for tuning
+  --quick               one short round on less data and a quicker build, for tuning
   --out DIR             where benchmarks.md and benchmarks.svg go (target/bench)
 
 ${[...BENCHMARKS].map(([name, { title }]) => `  ${name.padEnd(8)} ${title}`).join("\n")}`;
@@ -41,7 +41,7 @@ export async function main(args: string[]): Promise<void> {
   const chosen = new Map(names.map(choose));
   for (const { needs } of chosen.values()) needs.forEach(findProgram);
   mkdirSync(values.out, { recursive: true });
-  await buildOrigin();
+  await buildOrigin({ profile: values.quick ? "release" : "production" });
 
   const results = new Map<string, Result>();
   const failed: string[] = [];

@@ -1,10 +1,8 @@
-import { globSync } from "node:fs";
 import { parseArgs } from "node:util";
 import type { Command } from "../../stack/child.ts";
 import { attempt, Failure, ROOT } from "../../stack/index.ts";
 import { choiceFlag } from "../flags.ts";
 
-const BROWSER_CODE = "{shared,origin}/assets/**/*.js";
 const DENY_WARNINGS = ["--", "-D", "warnings"];
 const WASM_CRATES = ["-p", "seawall-edge", "-p", "seawall-shared"];
 // Clippy links nothing, so librdkafka's build script is told that the library exists, which saves minutes. The
@@ -26,12 +24,10 @@ function rustChecks(fix: boolean): Command[] {
 }
 
 function scriptChecks(fix: boolean): Command[] {
-  // tsc refuses a project that has no files.
-  const browser = globSync(BROWSER_CODE, { cwd: ROOT }).length > 0 ? ["tsconfig.browser.json"] : [];
   return [
     ["prettier", fix ? "--write" : "--check", "--log-level=warn", "**/*.{ts,js,css,html}"],
     ["oxlint", "--deny-warnings"],
-    ...["tsconfig.json", ...browser].map((project): Command => ["tsc", "--project", project]),
+    ...["tsconfig.json", "tsconfig.browser.json"].map((project): Command => ["tsc", "--project", project]),
   ];
 }
 
