@@ -10,7 +10,7 @@ pub const PREFLIGHT_HEADERS: [(&str, &str); 3] = [
 /// The value of `Access-Control-Expose-Headers`.
 pub const EXPOSED_HEADERS: &str = "age, cache-status, etag, retry-after";
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Cors {
     origins: Vec<String>,
 }

@@ -41,7 +41,7 @@ pub enum Tier {
 }
 
 impl Tier {
-    pub fn name(self) -> &'static str {
+    fn name(self) -> &'static str {
         match self {
             Self::Redis => "seawall-redis",
             Self::Origin => "seawall-origin",

@@ -4,14 +4,14 @@ use std::borrow::Borrow;
 use std::fmt;
 
 use compact_str::CompactString;
-use serde::{Deserialize, Serialize};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::limits;
 use crate::problem::Problem;
 
 /// `[a-z0-9_-]{1,32}`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(try_from = "CompactString")]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct Namespace(CompactString);
 
 impl Namespace {
@@ -27,8 +27,7 @@ impl Namespace {
 }
 
 /// The id of a subject or an item within its namespace.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(try_from = "CompactString")]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct Id(CompactString);
 
 impl Id {
@@ -57,11 +56,9 @@ macro_rules! reads_as_text {
             }
         }
 
-        impl TryFrom<CompactString> for $name {
-            type Error = Problem;
-
-            fn try_from(text: CompactString) -> Result<Self, Problem> {
-                Self::parse(&text)
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+                Self::parse(&CompactString::deserialize(from)?).map_err(D::Error::custom)
             }
         }
     )*};
@@ -86,8 +83,8 @@ impl Subject {
 const VISITOR_MARK: char = '\u{1}';
 
 /// A signed-in user or an anonymous visitor. It is serialised as its [key](Self::key).
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(try_from = "CompactString")]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[doc(hidden)]
 pub struct User(CompactString);
 
 impl User {
@@ -122,11 +119,9 @@ impl User {
     }
 }
 
-impl TryFrom<CompactString> for User {
-    type Error = Problem;
-
-    fn try_from(key: CompactString) -> Result<Self, Problem> {
-        Self::from_key(&key)
+impl<'de> Deserialize<'de> for User {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        Self::from_key(&CompactString::deserialize(from)?).map_err(D::Error::custom)
     }
 }
 

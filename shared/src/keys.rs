@@ -11,7 +11,7 @@ const FORMAT_VERSION: u8 = 1;
 const SLOTS: u32 = 16_384;
 
 /// How many hashes one subject's likers are spread over.
-pub const SHARDS: u16 = 1_024;
+const SHARDS: u16 = 1_024;
 
 /// The same on every platform and in every release.
 pub fn stable_hash(bytes: &[u8]) -> u64 {
@@ -81,7 +81,7 @@ impl Keyspace {
         self.lanes[usize::from(lane)].slot
     }
 
-    pub fn lane_of_shard(&self, shard: u16) -> Lane {
+    fn lane_of_shard(&self, shard: u16) -> Lane {
         shard % self.lane_count()
     }
 
@@ -178,7 +178,7 @@ pub enum NamespaceKey {
 pub enum LaneKey {
     /// A stream of accepted operations that MySQL may lack.
     Outbox,
-    /// The outbox's backlog and its relay's lease.
+    /// The outbox's backlog, its relay's lease, what Kafka holds of it, and the note that shows a restart.
     OutboxState,
     /// The subjects that have members in the lane, by the time of last use.
     Resident,
@@ -211,6 +211,7 @@ mod tests {
             keys.of_namespace(NamespaceKey::Generation, 0, &subject.ns),
             keys.of_lane(LaneKey::Outbox, 15),
             keys.of_lane(LaneKey::OutboxState, 15),
+            keys.invalidations(),
         ];
         assert_eq!(
             lines,
@@ -220,8 +221,24 @@ mod tests {
                 "seawall:1:{3635}:t:posts:a:{b}",
                 "seawall:1:{1768}:generation:posts",
                 "seawall:1:{48623}:outbox",
-                "seawall:1:{48623}:outbox-state"
+                "seawall:1:{48623}:outbox-state",
+                "seawall:1:{1768}:invalidations",
             ]
+        );
+    }
+
+    #[test]
+    fn the_other_kinds_of_key_are_pinned() {
+        use {LaneKey::*, NamespaceKey::*, SubjectKey::*};
+        let (keys, subject) = (Keyspace::new("s", 16).unwrap(), Subject::parse("n", "a").unwrap());
+        let all = [
+            &[TotalReplica, Item, ItemReplica, ItemLease].map(|kind| keys.of_subject(kind, 0, &subject))[..],
+            &[FilterState, FilterBits].map(|kind| keys.of_namespace(kind, 0, &subject.ns)),
+            &[Resident, HotReports, HotKeys, HotPins].map(|kind| keys.of_lane(kind, 0)),
+        ];
+        assert_eq!(
+            all.concat().join(" ").replace("s:1:{1768}:", ""),
+            "tr:n:a i:n:a ir:n:a il:n:a filter-state:n filter-bits:n resident hot-reports hot-keys hot-pins"
         );
     }
 

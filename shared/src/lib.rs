@@ -1,20 +1,33 @@
-//! The rules that Seawall's edge and origin must agree on. No I/O and no clock; builds for wasm.
+//! Seawall's rules that need no I/O and no clock. It builds for wasm.
+//!
+//! Programs use it through what `seawall-origin` re-exports. What is hidden here is for the edge and the origin alone,
+//! and may change in any release.
 
+#[doc(hidden)]
 pub mod cors;
+#[doc(hidden)]
 pub mod freshness;
 pub mod ids;
+#[doc(hidden)]
 pub mod keys;
+#[doc(hidden)]
 pub mod limits;
 pub mod problem;
+#[doc(hidden)]
 pub mod register;
+#[doc(hidden)]
 pub mod token;
+#[doc(hidden)]
 pub mod url;
+#[doc(hidden)]
 pub mod wire;
 
 /// The `<seawall-like>` element, which both tiers serve at `/v1/button.js`.
+#[doc(hidden)]
 pub const BUTTON_JS: &str = include_str!("../assets/button.js");
 
 /// The `Content-Type` of [`BUTTON_JS`], and of any other script.
+#[doc(hidden)]
 pub const SCRIPT_TYPE: &str = "text/javascript; charset=utf-8";
 
 /// Property tests run from a fixed seed, so that a failure repeats.

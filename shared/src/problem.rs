@@ -5,10 +5,12 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+#[doc(hidden)]
 pub const CONTENT_TYPE: &str = "application/problem+json";
 
 /// An HTTP status and its cause. Inside a batch's results it has exactly this form.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Problem {
     pub status: u16,
     pub detail: Cow<'static, str>,
@@ -40,6 +42,7 @@ impl Problem {
     }
 
     /// The value of `Retry-After`, for the statuses that carry it.
+    #[doc(hidden)]
     pub fn retry_after_seconds(&self) -> Option<u32> {
         match self.status {
             429 => Some(10),
@@ -49,6 +52,7 @@ impl Problem {
     }
 
     /// The body of a reply that is this problem alone.
+    #[doc(hidden)]
     pub fn to_json(&self) -> String {
         serde_json::json!({ "title": self.title(), "status": self.status, "detail": self.detail }).to_string()
     }

@@ -34,11 +34,6 @@ impl Register {
         self.0 >> 1
     }
 
-    #[must_use]
-    pub fn merge(self, other: Self) -> Self {
-        self.max(other)
-    }
-
     /// For a call that is still being waited on: the register that makes it win over `stored`, if `stored`
     /// came from a clock that is ahead and says the opposite.
     pub fn restamped_over(self, stored: Self) -> Option<Self> {
@@ -70,8 +65,8 @@ mod tests {
 
     #[test]
     fn the_higher_version_wins_and_on_a_tie_the_unlike() {
-        assert!(Register::new(true, 8).merge(Register::new(false, 7)).liked());
-        assert!(!Register::new(true, 7).merge(Register::new(false, 7)).liked());
+        assert!(Register::new(true, 8).max(Register::new(false, 7)).liked());
+        assert!(!Register::new(true, 7).max(Register::new(false, 7)).liked());
     }
 
     #[test]
@@ -84,13 +79,8 @@ mod tests {
         #![proptest_config(crate::seeded())]
 
         #[test]
-        fn order_and_repeats_do_not_matter(a in registers(), b in registers(), c in registers()) {
-            prop_assert_eq!(a.merge(b).merge(c), c.merge(a).merge(b.merge(a)));
-        }
-
-        #[test]
         fn a_waiting_call_always_gets_its_way(call in registers(), stored in registers()) {
-            prop_assert_eq!(stored.merge(call.restamped_over(stored).unwrap_or(call)).liked(), call.liked());
+            prop_assert_eq!(stored.max(call.restamped_over(stored).unwrap_or(call)).liked(), call.liked());
         }
 
         #[test]

@@ -106,6 +106,30 @@ mod tests {
     }
 
     #[test]
+    fn the_batches_of_reads_are_pinned() {
+        let (subject, user) = (Subject::parse("n", "a").unwrap(), User::parse("u", false).unwrap());
+        let counts = CountBatch { queries: vec![CountQuery { subject: subject.clone(), hits: 3 }] };
+        assert_eq!(
+            serde_json::to_string(&counts).unwrap(),
+            r#"{"queries":[{"subject":{"ns":"n","id":"a"},"hits":3}]}"#
+        );
+        let liked = LikedBatch { pairs: vec![(subject, user)] };
+        assert_eq!(serde_json::to_string(&liked).unwrap(), r#"{"pairs":[[{"ns":"n","id":"a"},"u"]]}"#);
+    }
+
+    #[test]
+    fn the_paths_and_headers_are_pinned() {
+        assert_eq!(
+            [LIKES_PATH, COUNTS_PATH, LIKED_PATH, ITEMS_PATH],
+            ["/edge/v1/likes", "/edge/v1/counts", "/edge/v1/liked", "/edge/v1/items"]
+        );
+        assert_eq!(
+            [CLOCK_HEADER, UNAPPLIED_HEADER, AGE_HEADER, MAX_STALE_HEADER, HITS_HEADER],
+            ["seawall-clock-ms", "seawall-unapplied", "seawall-age-ms", "seawall-max-stale-ms", "seawall-hits"]
+        );
+    }
+
+    #[test]
     fn a_later_release_may_add_fields() {
         let reply = r#"{"count":1,"age_ms":2,"max_stale_ms":3,"cache_status":"","new":true}"#;
         assert_eq!(serde_json::from_str::<CountReply>(reply).unwrap().count, 1);
