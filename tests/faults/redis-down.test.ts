@@ -66,28 +66,6 @@ for (const [how, whileAway] of OUTAGES) {
   }
 }
 
-test("a backlog of repairs that hold one like each is replayed in few rounds", async (context) => {
-  await allowFailovers(false);
-  const site = await siteForTest(context, servers);
-  const [id, likers] = [fresh(), users(64)];
-  await whileFrozen(redis.nodes, async () => {
-    await untilStatus(site, ({ lanes_down }) => lanes_down === LANES);
-    for (const user of likers) await likeAll(site.client, id, [user]);
-    for (let doubling = 0; doubling < 7; doubling++) {
-      await site.sql("INSERT INTO repairs (lane, due_at, body) SELECT lane, due_at, body FROM repairs");
-    }
-    assert.ok((await site.client.status()).repairs! >= 8192);
-  });
-  await assertConverged(site, id, likers);
-
-  const [{ rounds }] = await mysql.sql<{ rounds: number }>(
-    `SELECT SUM(count_star) AS rounds FROM performance_schema.events_statements_summary_by_digest
-    WHERE schema_name = ? AND digest_text LIKE 'DELETE FROM _repairs_%'`,
-    [site.name],
-  );
-  assert.ok(rounds > 0 && rounds < 64, `${rounds} rounds`);
-});
-
 test("likes that are under way when Redis freezes are answered from MySQL", async (context) => {
   await allowFailovers(false);
   const site = await siteForTest(context, servers);

@@ -32,7 +32,7 @@ export async function siteForTest(context: TestContext, servers: Servers, option
 }
 
 /** Runs `work` while the processes are dead, and starts them again however it ends. */
-export async function whileDead<T>(processes: readonly Process[], work: () => Promise<T>): Promise<T> {
+async function whileDead<T>(processes: readonly Process[], work: () => Promise<T>): Promise<T> {
   await Promise.all(processes.map((process) => process.kill()));
   try {
     return await work();

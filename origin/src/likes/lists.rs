@@ -1,25 +1,19 @@
 //! Lists of likes, from MySQL's indexes. A cursor names the last row that was given, so a page never repeats or
 //! skips a like because others came or went.
 
-use std::time::Duration;
-
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use jiff::Timestamp;
 use seawall_shared::ids::{Id, Namespace, Subject, User};
 use seawall_shared::keys::Lane;
-use seawall_shared::limits::OPERATIONS_PER_BATCH;
 use seawall_shared::problem::Problem;
-use seawall_shared::wire::Click;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Writer, outbox};
+use super::tables::{after_member, is_liked_by};
 use crate::stores::mysql::{Database, Purpose, Row, Sql, sql};
-use crate::stores::{Reported, StoreResult, Stores, format};
+use crate::stores::{Reported, StoreResult, format};
 use crate::support::clock;
-
-const DRAIN_PATIENCE: Duration = Duration::from_secs(8);
 
 pub struct PageRequest {
     pub limit: usize,
@@ -71,11 +65,7 @@ pub async fn likers_of(
     let mut sql = sql!("SELECT lane,visitor,user,liked_at FROM likes FORCE INDEX (PRIMARY) WHERE liked=1 AND ");
     sql.is_subject(subject);
     if let Some((lane, user)) = page.after::<(Lane, User)>()? {
-        let (visitor, name) = (user.is_visitor(), user.name().as_bytes());
-        sql.push(&sql! {
-            " AND (lane=", lane, " AND (visitor=", visitor, " AND user>", name, " OR visitor>", visitor, ") OR lane>",
-            lane, ")",
-        });
+        sql.push(" AND ").push(&after_member(lane, &user));
     }
     sql.push(" ORDER BY lane,visitor,user");
     let read = |mut row: Row| {
@@ -85,28 +75,6 @@ pub async fn likers_of(
         Ok(((lane, user), liker))
     };
     page.fetch(database, sql, read).await
-}
-
-/// Unlikes all that the user has liked, and returns how much that was. It can be repeated after a failure.
-pub async fn remove_user(stores: &Stores, writer: &Writer, user: &User) -> Result<usize, Problem> {
-    let (lane, mut removed) = ([stores.redis.keys.lane_of_user(user)], 0);
-    let liked = sql! {
-        "SELECT ns,id FROM likes FORCE INDEX (by_user) WHERE ", &is_liked_by(user), " LIMIT ", OPERATIONS_PER_BATCH,
-    };
-    loop {
-        // First for the likes that are still queued, and then for the unlikes of the round before.
-        outbox::drained(stores, &lane, DRAIN_PATIENCE).await?;
-        let unlike = |mut row: Row| Ok(Click { subject: row.subject()?, user: user.clone(), liked: false });
-        let clicks = stores.database.query(Purpose::Background, &liked, unlike).await?;
-        if clicks.is_empty() {
-            return Ok(removed);
-        }
-        removed += writer.write(clicks, None).await?.into_iter().collect::<Result<Vec<_>, _>>()?.len();
-    }
-}
-
-fn is_liked_by(user: &User) -> Sql {
-    sql!("user=", user.name().as_bytes(), " AND visitor=", user.is_visitor(), " AND liked=1")
 }
 
 impl PageRequest {

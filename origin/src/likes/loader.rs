@@ -20,7 +20,7 @@ const SMALL_MEMBERS: u64 = 128;
 const LANES_PER_QUERY: usize = 256;
 /// One script call merges a page in about a millisecond, so Redis is never blocked.
 const PAGE_ROWS: usize = 500;
-/// A lane of more than one page is worth loading once it is used this often within `BUSY_WINDOW`.
+/// A lane of more than one page is worth loading once it is used this often, with no pause as long as `BUSY_WINDOW`.
 const BUSY_TOUCHES: u32 = 8;
 const BUSY_WINDOW: Duration = Duration::from_secs(10);
 const LARGE_LOADS_AT_ONCE: usize = 2;

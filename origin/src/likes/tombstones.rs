@@ -69,13 +69,15 @@ async fn expire_some(stores: &Stores, up_to_version: u64) -> StoreResult<usize> 
         let stored = lanes.get(&(group.subject.clone(), group.lane));
         group.changes.retain(|change| stored.and_then(|lane| lane.rows.get(&change.user)) == Some(&change.register));
         if !group.changes.is_empty() {
-            sql.for_any("DELETE FROM likes WHERE ", &is_member([&group]), "").push(&sql! {
-                "UPDATE like_counts SET members=members-", group.changes.len(), " WHERE ",
-                &is_lane(&group.subject, group.lane), ";",
-            });
+            sql.for_any("DELETE FROM likes USING likes FORCE INDEX (PRIMARY) WHERE ", &is_member([&group])).push(
+                &sql! {
+                    "UPDATE like_counts SET members=members-", group.changes.len(), " WHERE ",
+                    &is_lane(&group.subject, group.lane), ";",
+                },
+            );
         }
     }
-    sql.push("DELETE FROM tombstones WHERE (version,ns,id,visitor,user) IN (");
+    sql.push("DELETE FROM tombstones USING tombstones FORCE INDEX (PRIMARY) WHERE (version,ns,id,visitor,user) IN (");
     sql.list(",", &old, |sql, (subject, change)| {
         sql.push(&sql!("(", change.register.version(), ",", subject, ",", &change.user, ")"))
     });

@@ -53,6 +53,16 @@ pub fn record_likes<'a>(sql: &mut Sql, groups: impl IntoIterator<Item = &'a Lane
     record(sql, Duration::ZERO, parts.map(|part| (part.lane, Repair::Likes(part))));
 }
 
+/// Records these by themselves, to be replayed at once. With none, MySQL is not asked.
+pub async fn record_now(database: &Database, repairs: Vec<(Lane, Repair)>) -> StoreResult<()> {
+    if repairs.is_empty() {
+        return Ok(());
+    }
+    let mut sql = Sql::default();
+    record(&mut sql, Duration::ZERO, repairs);
+    database.execute(Purpose::Background, &sql).await
+}
+
 /// How many rows are waiting, and the age of the oldest in milliseconds.
 pub async fn pending(database: &Database) -> StoreResult<(u64, u64)> {
     let sql =

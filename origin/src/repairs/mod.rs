@@ -7,6 +7,6 @@ mod replayer;
 mod restarts;
 
 pub use behind::Behind;
-pub use journal::{Repair, pending, record, record_likes, replayed};
+pub use journal::{Repair, pending, record, record_likes, record_now, replayed};
 pub use replayer::Replayer;
 pub use restarts::Restarts;

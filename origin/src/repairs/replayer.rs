@@ -58,6 +58,9 @@ impl Replayer {
                 let more = self.replay(&round, &mut rows_wanted).await;
                 lanes.extend(more.reported("replaying repairs").unwrap_or_default());
             }
+            if lanes.is_empty() {
+                rows_wanted = FEWEST_ROWS;
+            }
         }
     }
 
@@ -84,8 +87,13 @@ impl Replayer {
 
         let (mut numbers, mut repairs) = (BTreeMap::<Lane, Vec<u64>>::new(), Vec::new());
         for Row { lane, number, body } in rows.into_iter().take(*rows_wanted) {
+            // A row that a later release wrote stays, and holds up no other lane.
+            let Ok(decoded) = format::decode_all::<Repair>(&body).reported("reading a repair") else {
+                unfinished.remove(&lane);
+                continue;
+            };
             numbers.entry(lane).or_default().push(number);
-            repairs.extend(format::decode_all::<Repair>(&body)?.into_iter().map(|repair| (lane, repair)));
+            repairs.extend(decoded.into_iter().map(|repair| (lane, repair)));
         }
         let mut finish = Sql::default();
         let progress = self.apply(repairs, &mut finish).await;
@@ -99,11 +107,13 @@ impl Replayer {
                 .collect()
         };
         let (settled, unconfirmed) = (with(Progress::Settled), with(Progress::Unconfirmed));
+        // MySQL would rather scan a small table, and wait for every transaction that is adding a row to it.
         if !settled.is_empty() {
-            finish.push("DELETE FROM repairs WHERE number IN ").tuple(settled.iter().copied()).push(";");
+            finish.push("DELETE FROM repairs USING repairs FORCE INDEX (PRIMARY) WHERE number IN ");
+            finish.tuple(settled.iter().copied()).push(";");
         }
         if !unconfirmed.is_empty() {
-            finish.push("UPDATE repairs SET due_at=NOW(6) + INTERVAL 1 SECOND WHERE number IN ");
+            finish.push("UPDATE repairs FORCE INDEX (PRIMARY) SET due_at=NOW(6) + INTERVAL 1 SECOND WHERE number IN ");
             finish.tuple(unconfirmed.iter().copied()).push(";");
         }
         if settled.len() + unconfirmed.len() > 0 {

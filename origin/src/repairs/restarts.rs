@@ -11,11 +11,11 @@ use std::time::{Duration, Instant};
 use seawall_shared::ids::Namespace;
 use seawall_shared::keys::{Lane, LaneKey};
 
-use super::journal::record;
+use super::journal::record_now;
 use crate::cache::TieredCache;
 use crate::counts::Totals;
 use crate::likes::{lanes, tables};
-use crate::stores::mysql::{Purpose, Sql, sql};
+use crate::stores::mysql::sql;
 use crate::stores::redis::script;
 use crate::stores::{Reported, StoreResult, Stores};
 use crate::support::clock;
@@ -84,9 +84,7 @@ impl Restarts {
                 break;
             }
             lanes::unload(redis, restarted, &subjects).await?;
-            let mut sql = Sql::default();
-            record(&mut sql, Duration::ZERO, self.totals.refresh_or_repair(subjects).await);
-            database.transact(Purpose::Background, &sql).await?;
+            record_now(database, self.totals.refresh_or_repair(subjects).await).await?;
         }
         for ns in &self.namespaces {
             let flushes: Vec<_> = restarted.iter().map(|lane| (*lane, ns.clone())).collect();

@@ -7,6 +7,7 @@ use seawall_shared::ids::{Subject, User};
 use seawall_shared::keys::Lane;
 
 use super::Output;
+use crate::likes::tables::{after_member, after_subject};
 use crate::stores::StoreResult;
 use crate::stores::mysql::{Database, Purpose, Row, Sql, sql};
 
@@ -73,17 +74,8 @@ async fn page_of_totals(database: &Database, after: &Sql, output: &mut Output<im
     Ok((totals.len(), totals.get(ROWS_PER_PAGE - 1).map(|(subject, _)| after_subject(subject))))
 }
 
-/// Spelled out, because MySQL answers `(ns,id) > (…)` with a scan from the first row.
-fn after_subject(Subject { ns, id }: &Subject) -> Sql {
-    sql!("ns>", ns, " OR ns=", ns, " AND id>", id)
-}
-
 fn after_like(subject: &Subject, lane: Lane, user: &User) -> Sql {
-    let (visitor, name) = (user.is_visitor(), user.name().as_bytes());
     let mut sql = after_subject(subject);
-    sql.push(" OR ").is_subject(subject).push(&sql! {
-        " AND (lane>", lane, " OR lane=", lane, " AND (visitor>", visitor, " OR visitor=", visitor, " AND user>", name,
-        "))",
-    });
+    sql.push(" OR ").is_subject(subject).push(" AND ").push(&after_member(lane, user));
     sql
 }

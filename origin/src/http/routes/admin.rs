@@ -18,8 +18,8 @@ use crate::hot::{Pin, Replicas, sample};
 use crate::http::openapi::{bodies, parameters::*};
 use crate::http::reply::{self, Reply};
 use crate::http::request::{self, Payload};
-use crate::likes::lists;
 use crate::likes::reconciler::Scope;
+use crate::likes::{self, lists};
 use crate::metrics;
 use crate::status::Status;
 use crate::support::clock;
@@ -160,7 +160,7 @@ pub async fn remove_user(app: State, headers: HeaderMap, uri: Uri) -> Reply {
         None => false,
     };
     let user = User::parse(&url::decode(request::last_segment(&uri))?, visitor)?;
-    Ok(reply::json(&json!({ "unliked": lists::remove_user(&app.stores, &app.writer, &user).await? })))
+    Ok(reply::json(&json!({ "unliked": likes::remove_user(&app.stores, &app.writer, &user).await? })))
 }
 
 /// Checks and mends the subjects that changed since the last run

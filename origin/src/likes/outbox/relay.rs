@@ -98,11 +98,6 @@ impl Relay {
 
         // The origin that took these likes may have died before it recomputed their totals.
         let failed = self.totals.refresh_or_repair(groups.iter().map(|group| group.subject.clone()).collect()).await;
-        if !failed.is_empty() {
-            let mut sql = Sql::default();
-            repairs::record(&mut sql, Duration::ZERO, failed);
-            database.execute(Purpose::Background, &sql).await?;
-        }
-        Ok(())
+        repairs::record_now(database, failed).await
     }
 }

@@ -26,6 +26,26 @@ pub fn is_lane(subject: &Subject, lane: Lane) -> Sql {
     sql
 }
 
+pub fn is_liked_by(user: &User) -> Sql {
+    sql!("user=", user.name().as_bytes(), " AND visitor=", user.is_visitor(), " AND liked=1")
+}
+
+/// Rows that come later in key order. Spelled out, because MySQL answers `(ns,id) > (…)` with a scan from the start.
+pub fn after_subject(Subject { ns, id }: &Subject) -> Sql {
+    sql!("(ns>", ns, " OR ns=", ns, " AND id>", id, ")")
+}
+
+/// The same, within a subject.
+pub fn after_member(lane: Lane, user: &User) -> Sql {
+    sql!("(lane>", lane, " OR lane=", lane, " AND ", &after_user(user), ")")
+}
+
+/// The same, within a lane.
+fn after_user(user: &User) -> Sql {
+    let (visitor, name) = (user.is_visitor(), user.name().as_bytes());
+    sql!("(visitor>", visitor, " OR visitor=", visitor, " AND user>", name, ")")
+}
+
 /// Conditions that between them match the rows of `likes` for these changes' users.
 pub fn is_member<'a>(groups: impl IntoIterator<Item = &'a LaneChanges>) -> Vec<Sql> {
     let users_of = |group: &'a LaneChanges, visitor: bool| {
@@ -44,7 +64,7 @@ pub fn is_member<'a>(groups: impl IntoIterator<Item = &'a LaneChanges>) -> Vec<S
 /// Appends statements that select these columns of the rows of `likes` for these changes' users.
 fn select_members(sql: &mut Sql, columns: &'static str, groups: &[LaneChanges]) {
     let (long, short): (Vec<_>, Vec<_>) = groups.iter().partition(|group| group.changes.len() >= LONG_LIST);
-    sql.for_any(&sql!("SELECT ", columns, " FROM likes FORCE INDEX (PRIMARY) WHERE "), &is_member(long), "");
+    sql.for_any(&sql!("SELECT ", columns, " FROM likes FORCE INDEX (PRIMARY) WHERE "), &is_member(long));
     let keys = short.into_iter().flat_map(|LaneChanges { subject, lane, changes }| {
         changes.iter().map(move |change| sql!(subject, ",", *lane, ",", &change.user))
     });

@@ -3,7 +3,7 @@ use seawall_shared::ids::{Subject, User};
 use seawall_shared::keys::{Keyspace, Lane};
 use seawall_shared::register::Register;
 
-use super::{is_lane, read_change, select_members};
+use super::{after_subject, after_user, is_lane, read_change, select_members};
 use crate::likes::{Change, SubjectLane, group_by_lane};
 use crate::stores::StoreResult;
 use crate::stores::mysql::{Database, Purpose, Sql, sql};
@@ -13,8 +13,8 @@ pub const SUBJECTS_PER_PAGE: usize = 64;
 /// The next page of the subjects that meet a condition.
 pub async fn subjects(database: &Database, chosen: &Sql, after: Option<&Subject>) -> StoreResult<Vec<Subject>> {
     let mut sql = sql!("SELECT ns,id FROM subjects WHERE ", chosen);
-    if let Some(Subject { ns, id }) = after {
-        sql.push(&sql!(" AND (ns=", ns, " AND id>", id, " OR ns>", ns, ")"));
+    if let Some(subject) = after {
+        sql.push(" AND ").push(&after_subject(subject));
     }
     sql.push(" ORDER BY ns,id LIMIT ").push(SUBJECTS_PER_PAGE);
     database.query(Purpose::Scan, &sql, |mut row| row.subject()).await
@@ -91,8 +91,7 @@ pub async fn page(
         "SELECT visitor,user,version,liked,liked_at FROM likes FORCE INDEX (PRIMARY) WHERE ", &is_lane(subject, lane),
     };
     if let Some(user) = after {
-        let (visitor, name) = (user.is_visitor(), user.name().as_bytes());
-        sql.push(&sql!(" AND (visitor=", visitor, " AND user>", name, " OR visitor>", visitor, ")"));
+        sql.push(" AND ").push(&after_user(user));
     }
     sql.push(" ORDER BY visitor,user LIMIT ").push(limit);
     database.query(Purpose::Background, &sql, |mut row| read_change(&mut row)).await

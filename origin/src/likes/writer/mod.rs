@@ -65,7 +65,7 @@ impl Writer {
         Self { steps, counts, queue, slow_queue }
     }
 
-    /// Refuses early, before a request's body costs anything.
+    /// Refuses early, before a request's body is parsed.
     pub fn admit(&self) -> Result<(), Problem> {
         if self.queue.is_full() || (self.every_like_needs_database() && self.slow_queue.is_crowded(self.queue.load())) {
             return Err(overloaded());

@@ -78,7 +78,7 @@ impl Purpose {
 
 pub struct Database {
     pub breaker: Breaker,
-    /// Statements sent, by [`Purpose`].
+    /// Round trips, by [`Purpose`].
     pub queries: [Counter; 5],
     options: Opts,
     idle: Mutex<Vec<(Conn, Instant)>>,

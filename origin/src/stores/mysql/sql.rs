@@ -49,9 +49,9 @@ impl Sql {
     ///
     /// MySQL tests every row that it finds against all of a statement's `OR`s, so one long statement would take
     /// quadratic time.
-    pub fn for_any(&mut self, before: impl Part + Copy, conditions: &[Self], after: impl Part + Copy) -> &mut Self {
+    pub fn for_any(&mut self, before: impl Part + Copy, conditions: &[Self]) -> &mut Self {
         for conditions in conditions.chunks(CONDITIONS_PER_STATEMENT) {
-            self.push(before).list(" OR ", conditions, |sql, condition| sql.push(condition)).push(after).push(";");
+            self.push(before).list(" OR ", conditions, |sql, condition| sql.push(condition)).push(";");
         }
         self
     }
