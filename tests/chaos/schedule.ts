@@ -39,7 +39,7 @@ function drawFaults(seed: number, ack: Ack, kafka: boolean): string[] {
 export function planRun(seed: number, choices: Choices = {}): Plan {
   const { without, fault = without && SABOTAGES[without].fault } = choices;
   const kafka = choices.kafka || (fault !== undefined && fault in KAFKA_FAULTS);
-  const ack = seed % 2 === 0 || fault === STRICT_ONLY ? "database" : "replica";
+  const ack = (seed % 2 === 0 && !without) || fault === STRICT_ONLY ? "database" : "replica";
   const sweeps = !without && seed % 3 === 0;
   return { seed, ack, sweeps, kafka, faults: fault ? [fault] : drawFaults(seed, ack, kafka), without };
 }

@@ -58,7 +58,9 @@ function showLikes(atMs, rate) {
   ]);
   const batches = rate("like_batch_size_count");
   const size = rate("like_batch_size_sum") / batches;
-  charts.batches.add(atMs, short(size), [reading("Batches a second", "violet", size, short(batches))]);
+  charts.batches.add(atMs, short(size), [
+    reading("Likes per batch", "violet", size, `${short(size)}, in ${short(batches)} batches a second`),
+  ]);
 }
 
 /** @type {(atMs: number, status: Status) => void} */

@@ -4,7 +4,7 @@ import { type Click, type CountRead, type History, isStale, ofKind, overlaps } f
 import { itemRegister, likeRegister, type Likes } from "./register.ts";
 import { type Violation, violatedBy } from "./violation.ts";
 
-export const COUNT_BOUND_MS = 2000;
+const COUNT_BOUND_MS = 2000;
 /** 3 s, and the default `source_lag`. */
 export const ITEM_BOUND_MS = 3500;
 
