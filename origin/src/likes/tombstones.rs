@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use seawall_shared::register::Register;
 
-use super::tables::{Locked, is_lane, is_member};
+use super::tables::{Locked, delete_members, is_lane};
 use super::{Change, group_by_lane, lanes, outbox};
 use crate::stores::mysql::{Purpose, Sql, Transaction, sql};
 use crate::stores::{Reported, StoreResult, Stores};
@@ -69,19 +69,15 @@ async fn expire_some(stores: &Stores, up_to_version: u64) -> StoreResult<usize> 
         let stored = lanes.get(&(group.subject.clone(), group.lane));
         group.changes.retain(|change| stored.and_then(|lane| lane.rows.get(&change.user)) == Some(&change.register));
         if !group.changes.is_empty() {
-            sql.for_any("DELETE FROM likes USING likes FORCE INDEX (PRIMARY) WHERE ", &is_member([&group])).push(
-                &sql! {
-                    "UPDATE like_counts SET members=members-", group.changes.len(), " WHERE ",
-                    &is_lane(&group.subject, group.lane), ";",
-                },
-            );
+            delete_members(&mut sql, &group);
+            sql.push(&sql! {
+                "UPDATE like_counts SET members=members-", group.changes.len(), " WHERE ",
+                &is_lane(&group.subject, group.lane), ";",
+            });
         }
     }
-    sql.push("DELETE FROM tombstones USING tombstones FORCE INDEX (PRIMARY) WHERE (version,ns,id,visitor,user) IN (");
-    sql.list(",", &old, |sql, (subject, change)| {
-        sql.push(&sql!("(", change.register.version(), ",", subject, ",", &change.user, ")"))
-    });
-    sql.push(");").push(&sql! {
+    let keys = old.iter().map(|(subject, change)| sql!(change.register.version(), ",", subject, ",", &change.user));
+    sql.delete_by_key(("tombstones", "version,ns,id,visitor,user"), &keys.collect::<Vec<_>>()).push(&sql! {
         "INSERT INTO settings VALUES ('forgotten',", up_to_version, ") AS new",
         " ON DUPLICATE KEY UPDATE value=GREATEST(settings.value,new.value);",
     });

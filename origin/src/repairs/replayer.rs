@@ -11,7 +11,7 @@ use super::journal::{Repair, record};
 use crate::cache::TieredCache;
 use crate::counts::Totals;
 use crate::likes::{self, lanes};
-use crate::stores::mysql::{Purpose, Sql};
+use crate::stores::mysql::{Purpose, Sql, sql};
 use crate::stores::redis::Copies;
 use crate::stores::{Reported, StoreResult, Stores, format};
 use crate::support::grouped;
@@ -107,13 +107,9 @@ impl Replayer {
                 .collect()
         };
         let (settled, unconfirmed) = (with(Progress::Settled), with(Progress::Unconfirmed));
-        // MySQL would rather scan a small table, and wait for every transaction that is adding a row to it.
-        if !settled.is_empty() {
-            finish.push("DELETE FROM repairs USING repairs FORCE INDEX (PRIMARY) WHERE number IN ");
-            finish.tuple(settled.iter().copied()).push(";");
-        }
+        finish.delete_by_key(("repairs", "number"), &settled.iter().map(|number| sql!(*number)).collect::<Vec<_>>());
         if !unconfirmed.is_empty() {
-            finish.push("UPDATE repairs FORCE INDEX (PRIMARY) SET due_at=NOW(6) + INTERVAL 1 SECOND WHERE number IN ");
+            finish.push("UPDATE repairs SET due_at=NOW(6) + INTERVAL 1 SECOND WHERE number IN ");
             finish.tuple(unconfirmed.iter().copied()).push(";");
         }
         if settled.len() + unconfirmed.len() > 0 {

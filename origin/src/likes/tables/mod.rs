@@ -18,6 +18,7 @@ use crate::stores::mysql::{Row, Sql, sql};
 
 /// From this many users of one lane, a list of them is cheaper for MySQL than a key for each.
 const LONG_LIST: usize = 8;
+const LIKES: (&str, &str) = ("likes", "ns,id,lane,visitor,user");
 
 /// `ns=… AND id=… AND lane=…`
 pub fn is_lane(subject: &Subject, lane: Lane) -> Sql {
@@ -47,7 +48,7 @@ fn after_user(user: &User) -> Sql {
 }
 
 /// Conditions that between them match the rows of `likes` for these changes' users.
-pub fn is_member<'a>(groups: impl IntoIterator<Item = &'a LaneChanges>) -> Vec<Sql> {
+fn is_member<'a>(groups: impl IntoIterator<Item = &'a LaneChanges>) -> Vec<Sql> {
     let users_of = |group: &'a LaneChanges, visitor: bool| {
         let users = group.changes.iter().map(|change| &change.user).filter(move |user| user.is_visitor() == visitor);
         users.clone().next().map(|_| (group, visitor, users))
@@ -65,10 +66,16 @@ pub fn is_member<'a>(groups: impl IntoIterator<Item = &'a LaneChanges>) -> Vec<S
 fn select_members(sql: &mut Sql, columns: &'static str, groups: &[LaneChanges]) {
     let (long, short): (Vec<_>, Vec<_>) = groups.iter().partition(|group| group.changes.len() >= LONG_LIST);
     sql.for_any(&sql!("SELECT ", columns, " FROM likes FORCE INDEX (PRIMARY) WHERE "), &is_member(long));
-    let keys = short.into_iter().flat_map(|LaneChanges { subject, lane, changes }| {
-        changes.iter().map(move |change| sql!(subject, ",", *lane, ",", &change.user))
-    });
-    sql.select_by_key(columns, ("likes", "ns,id,lane,visitor,user"), &keys.collect::<Vec<_>>(), "");
+    sql.select_by_key(columns, LIKES, &short.into_iter().flat_map(member_keys).collect::<Vec<_>>(), "");
+}
+
+/// Appends statements that delete the rows of `likes` for these changes' users.
+pub fn delete_members(sql: &mut Sql, group: &LaneChanges) {
+    sql.delete_by_key(LIKES, &member_keys(group).collect::<Vec<_>>());
+}
+
+fn member_keys(LaneChanges { subject, lane, changes }: &LaneChanges) -> impl Iterator<Item = Sql> {
+    changes.iter().map(move |change| sql!(subject, ",", *lane, ",", &change.user))
 }
 
 /// The columns `visitor,user,version,liked,liked_at`.
