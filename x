@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the pinned toolchain into .toolchain, then runs a command from tests/x. Try ./x help.
+# Installs the pinned toolchain into .toolchain, then runs a command from tools/x. Try ./x help.
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")" && pwd)
@@ -35,7 +35,7 @@ install_packages() {
 
 install_builders() {
   echo "Compiling worker-build and wasm-bindgen; this takes a few minutes, once"
-  OPENSSL_DIR=$tools/env cargo build --quiet --locked --manifest-path tests/x/builders/Cargo.toml \
+  OPENSSL_DIR=$tools/env cargo build --quiet --locked --manifest-path tools/x/builders/Cargo.toml \
     --target-dir "$tools/build" -p worker-build --bin worker-build -p wasm-bindgen-cli --bin wasm-bindgen
   install -D -t "$tools/bin" "$tools"/build/debug/{worker-build,wasm-bindgen}
   rm -rf "$tools/build"
@@ -48,7 +48,7 @@ mkdir -p "$tools"
   ensure environment "$(grep -v '^ *#' environment.yml)"
   [ -d node_modules ] || rm -f "$tools/packages.pins"
   ensure packages "$(cksum <package-lock.json)"
-  ensure builders "$(cksum <tests/x/builders/Cargo.lock)"
+  ensure builders "$(cksum <tools/x/builders/Cargo.lock)"
 ) 9>"$tools/lock"
 
-exec node "$root/tests/x/main.ts" "$@"
+exec node "$root/tools/x/main.ts" "$@"

@@ -3,7 +3,7 @@ import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { after } from "node:test";
 import type { Page } from "playwright-core";
-import { eventuallyEqual, HOST } from "../stack/index.ts";
+import { eventuallyEqual, HOST } from "../../tools/stack/index.ts";
 
 /** A site on another web origin than the edge, which loads the button under a strict CSP. */
 export async function blogForFile(edgeUrl: string) {

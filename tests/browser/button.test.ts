@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { gzipSync } from "node:zlib";
-import { eventually, eventuallyEqual, fresh, ROOT, startStack } from "../stack/index.ts";
+import { eventually, eventuallyEqual, fresh, ROOT, startStack } from "../../tools/stack/index.ts";
 import { blogForFile, faces, holdLikes, likeButton, listen, untilFaces } from "./blog.ts";
 import { browserForFile, pageForTest } from "./rig.ts";
 

@@ -11,11 +11,11 @@ import {
   scratchPlace,
   startStack,
   whileFrozen,
-} from "../stack/index.ts";
-import { describe } from "../x/commands/dev.ts";
-import posts from "../x/demo/posts.json" with { type: "json" };
-import { seedDemo, VIRAL_POST } from "../x/demo/seed.ts";
-import { writeJson } from "../x/dev-folder.ts";
+} from "../../tools/stack/index.ts";
+import { describe } from "../../tools/x/commands/dev.ts";
+import posts from "../../tools/x/demo/posts.json" with { type: "json" };
+import { seedDemo, VIRAL_POST } from "../../tools/x/demo/seed.ts";
+import { writeJson } from "../../tools/x/dev-folder.ts";
 import { untilFaces } from "./blog.ts";
 import { browserForFile, pageForTest } from "./rig.ts";
 

@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { after, type TestContext } from "node:test";
 import { type Browser, chromium, type Page } from "playwright-core";
-import { Failure } from "../stack/index.ts";
+import { Failure } from "../../tools/stack/index.ts";
 
 const PATIENCE_MS = 20_000;
 

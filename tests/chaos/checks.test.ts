@@ -2,11 +2,11 @@
 
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
-import { check } from "./checks/index.ts";
-import { COMMON_FAULTS, KAFKA_FAULTS } from "./faults/index.ts";
-import type { Click, CountRead, Episode, ItemRead, ItemWrite, OwnRead, Request } from "./history.ts";
-import { planRun } from "./schedule.ts";
-import type { Snapshot } from "./snapshot.ts";
+import { check } from "../../tools/chaos/checks/index.ts";
+import { COMMON_FAULTS, KAFKA_FAULTS } from "../../tools/chaos/faults/index.ts";
+import type { Click, CountRead, Episode, ItemRead, ItemWrite, OwnRead, Request } from "../../tools/chaos/history.ts";
+import { planRun } from "../../tools/chaos/schedule.ts";
+import type { Snapshot } from "../../tools/chaos/snapshot.ts";
 
 /** Every request takes 10 ms at an origin and succeeds, unless a test says otherwise. */
 const at = (start: number) => ({ door: "origin-0" as const, id: "post", start, end: start + 10, status: 200 });

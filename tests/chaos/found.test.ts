@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
-import { eventuallyEqual, startServers, startSite, together } from "../stack/index.ts";
+import { eventuallyEqual, startServers, startSite, together } from "../../tools/stack/index.ts";
 
 const servers = await startServers();
 after(() => servers.stop());

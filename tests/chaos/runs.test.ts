@@ -2,12 +2,12 @@
 
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
-import { startMysql } from "../stack/index.ts";
-import type { Rule } from "./checks/violation.ts";
-import { describeOutcome, describePlan } from "./report.ts";
-import type { Defence } from "./rig/sabotage.ts";
-import { runPlan } from "./run.ts";
-import { planRun } from "./schedule.ts";
+import { startMysql } from "../../tools/stack/index.ts";
+import type { Rule } from "../../tools/chaos/checks/violation.ts";
+import { describeOutcome, describePlan } from "../../tools/chaos/report.ts";
+import type { Defence } from "../../tools/chaos/rig/sabotage.ts";
+import { runPlan } from "../../tools/chaos/run.ts";
+import { planRun } from "../../tools/chaos/schedule.ts";
 
 const mysql = await startMysql();
 after(() => mysql.kill());

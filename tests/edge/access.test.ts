@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test, type TestContext } from "node:test";
-import { eventuallyEqual, fresh, newSecrets, signJwt, together, userToken } from "../stack/index.ts";
-import { CLAIMS, newKey } from "../stack/issuer.ts";
+import { eventuallyEqual, fresh, newSecrets, signJwt, together, userToken } from "../../tools/stack/index.ts";
+import { CLAIMS, newKey } from "../../tools/stack/issuer.ts";
 import { Proxy } from "./proxy.ts";
 import { assertUnavailable, edgeForTest, siteForFile } from "./rig.ts";
 

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { newSecrets, run, scratchPlace, startEdge } from "../stack/index.ts";
+import { newSecrets, run, scratchPlace, startEdge } from "../../tools/stack/index.ts";
 
 test("wrangler accepts wrangler.toml, and the upload is under 400 KB gzipped", async () => {
   const { folder } = scratchPlace();

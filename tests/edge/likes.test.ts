@@ -11,7 +11,7 @@ import {
   type LikeResult,
   startEdge,
   together,
-} from "../stack/index.ts";
+} from "../../tools/stack/index.ts";
 import { LIKED, LIKES } from "./proxy.ts";
 import { assertNoCrash, edgeForTest, query, siteForFile, UNLIMITED } from "./rig.ts";
 

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { eventually, eventuallyEqual, fresh, together } from "../stack/index.ts";
+import { eventually, eventuallyEqual, fresh, together } from "../../tools/stack/index.ts";
 import { type Call, frozen, LIKES, problem } from "./proxy.ts";
 import { assertUnavailable, edgeForTest, isStale, query, readCount, siteForFile, untilStale } from "./rig.ts";
 

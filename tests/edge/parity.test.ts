@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { type Client, eventuallyEqual, fresh, newSecrets, type Reply, userToken } from "../stack/index.ts";
-import { type Operation, operations } from "../stack/openapi.ts";
+import { type Client, eventuallyEqual, fresh, newSecrets, type Reply, userToken } from "../../tools/stack/index.ts";
+import { type Operation, operations } from "../../tools/stack/openapi.ts";
 import { edgeForTest, query, siteForFile } from "./rig.ts";
 
 const HEADERS = [

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import { buffer } from "node:stream/consumers";
-import { freePort, HOST } from "../stack/index.ts";
+import { freePort, HOST } from "../../tools/stack/index.ts";
 
 export const LIKES = "/edge/v1/likes";
 export const COUNTS = "/edge/v1/counts";

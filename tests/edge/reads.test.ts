@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { eventually, eventuallyEqual, fresh, together } from "../stack/index.ts";
+import { eventually, eventuallyEqual, fresh, together } from "../../tools/stack/index.ts";
 import { COUNTS, problem } from "./proxy.ts";
 import { assertUnavailable, cacheStatus, edgeForTest, isStale, query, readCount, siteForFile } from "./rig.ts";
 

@@ -2,9 +2,9 @@ import assert from "node:assert/strict";
 import { join } from "node:path";
 import { test, type TestContext } from "node:test";
 import { convertV4MiniflareOptions, Miniflare } from "miniflare";
-import { copyWorker, WORKER_FILES } from "../stack/build.ts";
-import { edgeSettings } from "../stack/edge.ts";
-import { buildWorker, Client, eventually, fresh, HOST, scratchPlace } from "../stack/index.ts";
+import { copyWorker, WORKER_FILES } from "../../tools/stack/build.ts";
+import { edgeSettings } from "../../tools/stack/edge.ts";
+import { buildWorker, Client, eventually, fresh, HOST, scratchPlace } from "../../tools/stack/index.ts";
 import { Proxy } from "./proxy.ts";
 import { cacheStatus, isStale, readCount, siteForFile, untilStale } from "./rig.ts";
 

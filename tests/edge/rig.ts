@@ -12,7 +12,7 @@ import {
   type Site,
   startEdge,
   startSite,
-} from "../stack/index.ts";
+} from "../../tools/stack/index.ts";
 import { Proxy } from "./proxy.ts";
 
 /** Beside `posts` and `goods`: one namespace that is closed to the public, and one with a pattern for ids. */

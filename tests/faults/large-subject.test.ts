@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { eventually, eventuallyEqual, type LikeResult, serversForFile } from "../stack/index.ts";
+import { eventually, eventuallyEqual, type LikeResult, serversForFile } from "../../tools/stack/index.ts";
 import { keysOf, medianMs, siteForTest } from "./rig.ts";
 
 const MILLION = 1_000_000;

@@ -10,7 +10,7 @@ import {
   startRedis,
   together,
   whileFrozen,
-} from "../stack/index.ts";
+} from "../../tools/stack/index.ts";
 import {
   assertConverged,
   assertNoWaiting,

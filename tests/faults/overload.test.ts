@@ -3,7 +3,15 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { assertUnavailable } from "../edge/rig.ts";
-import { eventually, fresh, type Reply, serversForFile, type Site, together, whileFrozen } from "../stack/index.ts";
+import {
+  eventually,
+  fresh,
+  type Reply,
+  serversForFile,
+  type Site,
+  together,
+  whileFrozen,
+} from "../../tools/stack/index.ts";
 import { assertConverged, assertNoWaiting, likeAll, siteForTest, users } from "./rig.ts";
 
 const BATCH = 1000;

@@ -10,7 +10,7 @@ import {
   serversForFile,
   type Site,
   whileFrozen,
-} from "../stack/index.ts";
+} from "../../tools/stack/index.ts";
 import {
   assertConverged,
   drift,

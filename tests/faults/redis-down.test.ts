@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { assertUnavailable, readCount } from "../edge/rig.ts";
-import { eventually, eventuallyEqual, fresh, serversForFile, together, whileFrozen } from "../stack/index.ts";
+import { eventually, eventuallyEqual, fresh, serversForFile, together, whileFrozen } from "../../tools/stack/index.ts";
 import {
   assertConverged,
   assertNoWaiting,

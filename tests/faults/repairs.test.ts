@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { eventuallyEqual, fresh, serversForFile, type Site, whileFrozen } from "../stack/index.ts";
+import { eventuallyEqual, fresh, serversForFile, type Site, whileFrozen } from "../../tools/stack/index.ts";
 import { assertConverged, likeAll, siteForTest, untilStatus, users } from "./rig.ts";
 
 const LANES = 16;

@@ -13,7 +13,7 @@ import {
   startSite,
   type Status,
   whileFrozen,
-} from "../stack/index.ts";
+} from "../../tools/stack/index.ts";
 
 /** Half of the shortest timeout towards a store. */
 const NO_WAIT_MS = 375;

@@ -2,9 +2,17 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { connect, type Socket } from "node:net";
 import { describe, test, type TestContext } from "node:test";
-import { peakMemoryBytes } from "../bench/memory.ts";
+import { peakMemoryBytes } from "../../tools/bench/memory.ts";
 import { assertUnavailable } from "../edge/rig.ts";
-import { eventually, eventuallyEqual, fresh, HOST, serversForFile, type Site, together } from "../stack/index.ts";
+import {
+  eventually,
+  eventuallyEqual,
+  fresh,
+  HOST,
+  serversForFile,
+  type Site,
+  together,
+} from "../../tools/stack/index.ts";
 import { likeAll, siteForTest, users } from "./rig.ts";
 
 const MEGABYTE = 1024 * 1024;

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { assertUnavailable } from "../edge/rig.ts";
-import { eventually, eventuallyEqual, serversForFile, whileFrozen } from "../stack/index.ts";
+import { eventually, eventuallyEqual, serversForFile, whileFrozen } from "../../tools/stack/index.ts";
 import { assertConverged, likeAll, likedPost, OUTAGES, siteForTest, users } from "./rig.ts";
 
 const servers = await serversForFile("cluster");

@@ -8,7 +8,7 @@ import {
   type Site,
   together,
   whileFrozen,
-} from "../stack/index.ts";
+} from "../../tools/stack/index.ts";
 import { assertConverged, keysOf, likeAll, likedPost, siteForTest, untilStatus, users } from "./rig.ts";
 
 const servers = await serversForFile("cluster");

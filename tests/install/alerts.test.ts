@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { eventually, ROOT, run, scratchPlace, startServers, startSite } from "../stack/index.ts";
+import { eventually, ROOT, run, scratchPlace, startServers, startSite } from "../../tools/stack/index.ts";
 import { deployed } from "./rig.ts";
 
 const RULES = deployed("alerts.yml");

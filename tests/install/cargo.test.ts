@@ -6,8 +6,8 @@ import { homedir } from "node:os";
 import { join } from "node:path";
 import { after, test, type TestContext } from "node:test";
 import { pathToFileURL } from "node:url";
-import { readConfig } from "../stack/config.ts";
-import { call, freePort, fresh, HOST, Process, ROOT, run, scratchPlace, startMysql } from "../stack/index.ts";
+import { readConfig } from "../../tools/stack/config.ts";
+import { call, freePort, fresh, HOST, Process, ROOT, run, scratchPlace, startMysql } from "../../tools/stack/index.ts";
 import { createAccount, deployed } from "./rig.ts";
 
 const WORKSPACE = [".gitignore", "Cargo.toml", "Cargo.lock", "LICENSE", "shared", "origin", "edge"];

@@ -17,7 +17,7 @@ import {
   run,
   scratchPlace,
   startMysql,
-} from "../stack/index.ts";
+} from "../../tools/stack/index.ts";
 import { createAccount, deployed } from "./rig.ts";
 
 interface Service {

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { type MysqlServer, ROOT } from "../stack/index.ts";
+import { type MysqlServer, ROOT } from "../../tools/stack/index.ts";
 
 /** The path of a file in deploy/. */
 export function deployed(name: string): string {

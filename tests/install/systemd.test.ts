@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { attempt, buildOrigin, run, scratchPlace } from "../stack/index.ts";
+import { attempt, buildOrigin, run, scratchPlace } from "../../tools/stack/index.ts";
 import { deployed } from "./rig.ts";
 
 // The validator wants the program to exist.

@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { describeOutcome } from "../chaos/report.ts";
-import { runPlan } from "../chaos/run.ts";
-import { planRun } from "../chaos/schedule.ts";
-import { buildOrigin, startKafka, startMysql } from "../stack/index.ts";
+import { describeOutcome } from "../../tools/chaos/report.ts";
+import { runPlan } from "../../tools/chaos/run.ts";
+import { planRun } from "../../tools/chaos/schedule.ts";
+import { buildOrigin, startKafka, startMysql } from "../../tools/stack/index.ts";
 
 test("the promises hold while a consumer and then the broker die", async (context) => {
   await buildOrigin({ kafka: true });

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { eventually, fresh, OriginClient, Process, scratchPlace } from "../stack/index.ts";
+import { eventually, fresh, OriginClient, Process, scratchPlace } from "../../tools/stack/index.ts";
 import { kafkaReady, PATIENCE_MS } from "./rig.ts";
 
 test("./x dev --kafka sends likes through a broker, and stops it", async () => {

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { after, afterEach, test } from "node:test";
-import { eventually, eventuallyEqual, startServers, whileFrozen } from "../stack/index.ts";
+import { eventually, eventuallyEqual, startServers, whileFrozen } from "../../tools/stack/index.ts";
 import { kafkaReady, Ledger, parked, PATIENCE_MS, startConsumer, startKafkaSite, users } from "./rig.ts";
 
 const servers = await startServers({ kafka: true });

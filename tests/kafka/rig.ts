@@ -16,7 +16,7 @@ import {
   type SiteOptions,
   startSite,
   together,
-} from "../stack/index.ts";
+} from "../../tools/stack/index.ts";
 
 /** Long enough for a group to notice a dead member, on a busy machine. */
 export const PATIENCE_MS = 180_000;

@@ -4,7 +4,16 @@ import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
-import { type Config, eventually, fresh, HOST, run, scratchPlace, startServers, startSite } from "../stack/index.ts";
+import {
+  type Config,
+  eventually,
+  fresh,
+  HOST,
+  run,
+  scratchPlace,
+  startServers,
+  startSite,
+} from "../../tools/stack/index.ts";
 import { Ledger, PATIENCE_MS, startKafkaSite, users } from "./rig.ts";
 
 const { folder } = scratchPlace();

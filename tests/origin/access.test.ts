@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { call, newSecrets, type Origin, OriginClient, type Secrets, serversForFile } from "../stack/index.ts";
+import { call, newSecrets, type Origin, OriginClient, type Secrets, serversForFile } from "../../tools/stack/index.ts";
 import { anotherOrigin, assertProblem, siteForTest, visitorToken } from "./rig.ts";
 
 const servers = await serversForFile("single");

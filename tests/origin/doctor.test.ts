@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test, type TestContext } from "node:test";
-import { Clock } from "../chaos/rig/clock.ts";
+import { Clock } from "../../tools/chaos/rig/clock.ts";
 import {
   type Config,
   eventually,
@@ -16,7 +16,7 @@ import {
   startRedisNode,
   startServers,
   startSite,
-} from "../stack/index.ts";
+} from "../../tools/stack/index.ts";
 
 const CHECKS = 12;
 const BIG_BYTES = 17 << 20;

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
-import { attempt, newSecrets, type Site, startServers, startSite } from "../stack/index.ts";
+import { attempt, newSecrets, type Site, startServers, startSite } from "../../tools/stack/index.ts";
 import { csv, importText, seawall, storedLikes } from "./transfer.ts";
 
 const AWKWARD = ["=1+1", "+1", "-1", "@a", "'=a", "a;=1", ' "a", b ', "007", "1.2E+18", "NULL", "a", "A", "á", "文章"];

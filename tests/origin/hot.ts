@@ -1,4 +1,4 @@
-import { eventually, type OriginClient, type Site } from "../stack/index.ts";
+import { eventually, type OriginClient, type Site } from "../../tools/stack/index.ts";
 
 export interface HotKey {
   ns: string;

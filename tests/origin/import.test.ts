@@ -1,8 +1,15 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { after, afterEach, beforeEach, test } from "node:test";
-import { spawnGroup } from "../stack/child.ts";
-import { eventually, eventuallyEqual, seededRandom, type Site, startServers, startSite } from "../stack/index.ts";
+import { spawnGroup } from "../../tools/stack/child.ts";
+import {
+  eventually,
+  eventuallyEqual,
+  seededRandom,
+  type Site,
+  startServers,
+  startSite,
+} from "../../tools/stack/index.ts";
 import { csv, importText, saved, seawall, storedLikes } from "./transfer.ts";
 
 const servers = await startServers();

@@ -2,8 +2,16 @@ import assert from "node:assert/strict";
 import { existsSync, readFileSync, statSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
-import { readConfig } from "../stack/config.ts";
-import { attempt, buildOrigin, fresh, newSecrets, scratchPlace, startServers, startSite } from "../stack/index.ts";
+import { readConfig } from "../../tools/stack/config.ts";
+import {
+  attempt,
+  buildOrigin,
+  fresh,
+  newSecrets,
+  scratchPlace,
+  startServers,
+  startSite,
+} from "../../tools/stack/index.ts";
 
 const binary = await buildOrigin();
 const { folder } = scratchPlace();

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { query } from "../edge/rig.ts";
-import { type BatchResult, eventuallyEqual, serversForFile, together } from "../stack/index.ts";
+import { type BatchResult, eventuallyEqual, serversForFile, together } from "../../tools/stack/index.ts";
 import { assertProblem, forgetKeys, numbered, siteForTest } from "./rig.ts";
 
 const servers = await serversForFile("cluster");

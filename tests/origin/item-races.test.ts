@@ -2,7 +2,15 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { eventually, eventuallyEqual, fresh, HOST, serversForFile, startEdge, together } from "../stack/index.ts";
+import {
+  eventually,
+  eventuallyEqual,
+  fresh,
+  HOST,
+  serversForFile,
+  startEdge,
+  together,
+} from "../../tools/stack/index.ts";
 import {
   anotherOrigin,
   assertReplacedWithin,

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { cacheStatus } from "../edge/rig.ts";
-import { eventuallyEqual, serversForFile, type Site, together } from "../stack/index.ts";
+import { eventuallyEqual, serversForFile, type Site, together } from "../../tools/stack/index.ts";
 import { assertProblem, itemLoads, keysOf, numbered, rowsRead, siteForTest, tierOf, untilFilterReady } from "./rig.ts";
 
 const servers = await serversForFile("cluster");

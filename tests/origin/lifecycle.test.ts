@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { request } from "node:http";
 import { json } from "node:stream/consumers";
 import { test } from "node:test";
-import { eventually, fresh, serversForFile } from "../stack/index.ts";
+import { eventually, fresh, serversForFile } from "../../tools/stack/index.ts";
 import { anotherOrigin, refusalOf, siteForTest } from "./rig.ts";
 import { tappedSite, WRITING_LIKES } from "./tap.ts";
 

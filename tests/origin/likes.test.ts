@@ -1,6 +1,13 @@
 import assert from "node:assert/strict";
 import { after, describe, test } from "node:test";
-import { eventuallyEqual, seededRandom, serversForFile, type Site, startRedis, together } from "../stack/index.ts";
+import {
+  eventuallyEqual,
+  seededRandom,
+  serversForFile,
+  type Site,
+  startRedis,
+  together,
+} from "../../tools/stack/index.ts";
 import { anotherOrigin, keysOf, metricOf, numbered, siteForTest } from "./rig.ts";
 import { tappedSite, WRITING_LIKES } from "./tap.ts";
 

@@ -1,6 +1,13 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { eventually, eventuallyEqual, type OriginClient, serversForFile, type Site, together } from "../stack/index.ts";
+import {
+  eventually,
+  eventuallyEqual,
+  type OriginClient,
+  serversForFile,
+  type Site,
+  together,
+} from "../../tools/stack/index.ts";
 import { assertProblem, numbered, siteForTest, visitorToken } from "./rig.ts";
 import { tappedSite, WRITING_LIKES } from "./tap.ts";
 

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { cacheStatus, query, readCount } from "../edge/rig.ts";
-import { eventually, eventuallyEqual, serversForFile, type Site, together } from "../stack/index.ts";
+import { eventually, eventuallyEqual, serversForFile, type Site, together } from "../../tools/stack/index.ts";
 import { assertReplacedWithin, forgetKeys, keysOf, numbered, siteForTest, tierOf } from "./rig.ts";
 
 const servers = await serversForFile("cluster");

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { call, eventually, eventuallyEqual, HOST, serversForFile, whileFrozen } from "../stack/index.ts";
+import { call, eventually, eventuallyEqual, HOST, serversForFile, whileFrozen } from "../../tools/stack/index.ts";
 import { assertProblem, numbered, siteForTest, visitorToken } from "./rig.ts";
 import { tappedSite, WRITING_LIKES } from "./tap.ts";
 

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
-import { call, type Reply, startServers, startSite } from "../stack/index.ts";
-import { type Operation, operations } from "../stack/openapi.ts";
+import { call, type Reply, startServers, startSite } from "../../tools/stack/index.ts";
+import { type Operation, operations } from "../../tools/stack/openapi.ts";
 
 const servers = await startServers({ redis: "single" });
 const site = await startSite(servers);

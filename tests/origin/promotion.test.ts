@@ -1,7 +1,14 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { readCount } from "../edge/rig.ts";
-import { eventually, eventuallyEqual, type OriginClient, serversForFile, type Site, together } from "../stack/index.ts";
+import {
+  eventually,
+  eventuallyEqual,
+  type OriginClient,
+  serversForFile,
+  type Site,
+  together,
+} from "../../tools/stack/index.ts";
 import { hotKeys, pin, untilHot } from "./hot.ts";
 import { anotherOrigin, assertProblem, itemLoads, keysOf, siteForTest, tierOf } from "./rig.ts";
 

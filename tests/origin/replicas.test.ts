@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test, type TestContext } from "node:test";
-import { eventually, eventuallyEqual, serversForFile, type Site, together } from "../stack/index.ts";
+import { eventually, eventuallyEqual, serversForFile, type Site, together } from "../../tools/stack/index.ts";
 import { pin, untilHot } from "./hot.ts";
 import { assertReplacedWithin, itemLoads, keysOf, siteForTest } from "./rig.ts";
 

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import type { TestContext } from "node:test";
-import { mergeConfigs } from "../stack/config.ts";
+import { mergeConfigs } from "../../tools/stack/config.ts";
 import {
   type Client,
   type Config,
@@ -11,7 +11,7 @@ import {
   type Site,
   type SiteOptions,
   startSite,
-} from "../stack/index.ts";
+} from "../../tools/stack/index.ts";
 
 const LANES = 16;
 /** A busy machine is not to be taken for an outage of Redis. */

@@ -9,7 +9,7 @@ import {
   serversForFile,
   type Site,
   together,
-} from "../stack/index.ts";
+} from "../../tools/stack/index.ts";
 import {
   anotherOrigin,
   assertProblem,

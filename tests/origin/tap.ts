@@ -2,7 +2,15 @@ import { once } from "node:events";
 import { connect, createServer } from "node:net";
 import { pipeline } from "node:stream/promises";
 import type { TestContext } from "node:test";
-import { eventually, freePort, fresh, HOST, type Servers, type Site, type SiteOptions } from "../stack/index.ts";
+import {
+  eventually,
+  freePort,
+  fresh,
+  HOST,
+  type Servers,
+  type Site,
+  type SiteOptions,
+} from "../../tools/stack/index.ts";
 import { siteForTest } from "./rig.ts";
 
 /** Stands between origins and MySQL, and holds chosen statements back. */

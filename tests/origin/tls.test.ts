@@ -1,7 +1,16 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { test } from "node:test";
-import { type Config, eventually, freePort, fresh, HOST, run, scratchPlace, serversForFile } from "../stack/index.ts";
+import {
+  type Config,
+  eventually,
+  freePort,
+  fresh,
+  HOST,
+  run,
+  scratchPlace,
+  serversForFile,
+} from "../../tools/stack/index.ts";
 import { anotherOrigin, refusalOf, siteForTest } from "./rig.ts";
 
 const servers = await serversForFile("cluster");

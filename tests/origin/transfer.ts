@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { fresh, type Site } from "../stack/index.ts";
+import { fresh, type Site } from "../../tools/stack/index.ts";
 
 /** Writes a file beside the site's logs, and returns its path. */
 export function saved(site: Site, content: string): string {

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { test, type TestContext } from "node:test";
 import { Proxy } from "../edge/proxy.ts";
-import { eventuallyEqual, newSecrets, serversForFile, signJwt, together, userToken } from "../stack/index.ts";
-import { CLAIMS, newKey } from "../stack/issuer.ts";
+import { eventuallyEqual, newSecrets, serversForFile, signJwt, together, userToken } from "../../tools/stack/index.ts";
+import { CLAIMS, newKey } from "../../tools/stack/issuer.ts";
 import { anotherOrigin, assertProblem, numbered, siteForTest, visitorToken } from "./rig.ts";
 
 const servers = await serversForFile("single");

@@ -1,16 +1,18 @@
-import { existsSync, globSync, statSync } from "node:fs";
+import { existsSync, globSync, readdirSync, statSync } from "node:fs";
 import { join, relative, resolve } from "node:path";
 import { attempt, buildOrigin, Failure, ROOT, run, startServers } from "../../stack/index.ts";
 
 const QUICK_FOLDERS = ["origin", "edge"];
-const SLOW_FOLDERS = ["stack", "x", "bench", "faults", "chaos", "browser", "kafka", "install"];
-const NEEDS_KAFKA = /^tests\/(kafka|install)\//;
+const OTHER_FOLDERS = readdirSync(join(ROOT, "tests"), { withFileTypes: true })
+  .filter((entry) => entry.isDirectory() && !QUICK_FOLDERS.includes(entry.name))
+  .map((entry) => entry.name);
+const NEEDS_KAFKA = /^tests\/(kafka|install|upgrade)\//;
 const FILE_TIMEOUT_MS = 20 * 60_000;
 
 export const help = `Runs the tests, on real servers that it starts and stops.
 
   ./x test                 the Rust tests, then tests/{${QUICK_FOLDERS}}
-  ./x test all             also tests/{${SLOW_FOLDERS}}
+  ./x test all             also tests/{${OTHER_FOLDERS}}
   ./x test rust [ARGS]     only cargo test, with ARGS
   ./x test PATH [FLAGS]    only these files or folders; FLAGS such as --test-name-pattern=TEXT go to node`;
 
@@ -18,7 +20,7 @@ export async function main(args: string[]): Promise<void> {
   const [first, ...rest] = args;
   if (first === "rust") return testRust(rest);
   if (first === undefined || (first === "all" && rest.length === 0)) {
-    const folders = first ? [...QUICK_FOLDERS, ...SLOW_FOLDERS] : QUICK_FOLDERS;
+    const folders = first ? [...QUICK_FOLDERS, ...OTHER_FOLDERS] : QUICK_FOLDERS;
     await testRust([]);
     return testNode(
       folders.flatMap((folder) => testsUnder(join(ROOT, "tests", folder))),

@@ -8,7 +8,7 @@ import type { Rig } from "../rig.ts";
 import { startHttpPeer } from "./http-peer.ts";
 import { copyPeerFile } from "./files.ts";
 
-const EMPTY_WORKER = "tests/bench/peers/empty-worker";
+const EMPTY_WORKER = "tools/bench/peers/empty-worker";
 
 export function buildEmptyWorker(): Promise<string> {
   copyFileSync(join(ROOT, "Cargo.lock"), join(ROOT, EMPTY_WORKER, "Cargo.lock"));

@@ -2,11 +2,20 @@ import assert from "node:assert/strict";
 import { existsSync, readFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { test } from "node:test";
-import { eventually, freePort, HOST, Process, run, scratchPlace, startRedis, startRedisNode } from "./index.ts";
-import { tryReservePort } from "./ports.ts";
+import {
+  eventually,
+  freePort,
+  HOST,
+  Process,
+  run,
+  scratchPlace,
+  startRedis,
+  startRedisNode,
+} from "../../tools/stack/index.ts";
+import { tryReservePort } from "../../tools/stack/ports.ts";
 
 function script(body: string) {
-  const imports = 'import * as stack from "./tests/stack/index.ts"; import * as ports from "./tests/stack/ports.ts";';
+  const imports = 'import * as stack from "./tools/stack/index.ts"; import * as ports from "./tools/stack/ports.ts";';
   return ["node", "--input-type=module", "-e", imports + body] as const;
 }
 

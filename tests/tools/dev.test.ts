@@ -2,7 +2,15 @@ import assert from "node:assert/strict";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { attempt, call, eventually, eventuallyEqual, freePort, Process, scratchPlace } from "../stack/index.ts";
+import {
+  attempt,
+  call,
+  eventually,
+  eventuallyEqual,
+  freePort,
+  Process,
+  scratchPlace,
+} from "../../tools/stack/index.ts";
 
 async function refusal(...flags: string[]) {
   const { status, stderr } = await attempt(["./x", "dev", ...flags]);

@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { seededRandom } from "../stack/index.ts";
-import { zipf } from "./load/items.ts";
-import { alternate } from "./method.ts";
-import { formatTables } from "./report/tables.ts";
+import { seededRandom } from "../../tools/stack/index.ts";
+import { zipf } from "../../tools/bench/load/items.ts";
+import { alternate } from "../../tools/bench/method.ts";
+import { formatTables } from "../../tools/bench/report/tables.ts";
 
 test("sides run in turn, and the warm-up is left out of their medians", async () => {
   const order: string[] = [];
