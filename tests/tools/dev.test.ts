@@ -25,6 +25,12 @@ test("a bad flag is refused in one line that names it", async () => {
   assert.match(await refusal("--origins", "0"), /--origins must be a whole number/);
   assert.match(await refusal("--ack", "disk"), /--ack must be replica or database/);
   assert.match(await refusal("--redis", "two"), /--redis must be cluster or single/);
+  assert.match(await refusal("--database", "oracle"), /--database must be mysql or sqlite/);
+});
+
+test("flags that make no shape together are refused", async () => {
+  assert.match(await refusal("--database", "sqlite", "--origins", "2"), /a SQLite file serves one origin/);
+  assert.match(await refusal("--redis", "none", "--kafka"), /--kafka needs Redis/);
 });
 
 test("a port in use is refused", async () => {

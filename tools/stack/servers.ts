@@ -16,28 +16,40 @@ export interface Servers {
   stop(): Promise<void>;
 }
 
+export type Database = "mysql" | "sqlite";
+
 export interface ServersOptions {
   redis?: RedisMode;
   kafka?: boolean | KafkaOptions;
   place?: Place;
 }
 
+export interface ShapeOptions extends Omit<ServersOptions, "redis"> {
+  database?: Database;
+  redis?: RedisMode | false;
+}
+
 /** Starts MySQL, with the sample table `shop.goods`, and Redis: a cluster by default. */
-export async function startServers(options: ServersOptions = {}): Promise<Servers> {
-  const { redis: mode, kafka: wanted, place = scratchPlace() } = options;
+export function startServers(options: ServersOptions = {}): Promise<Servers> {
+  return startServersOfShape({ ...options, database: "mysql" }) as Promise<Servers>;
+}
+
+/** Starts only the servers that a shape needs, which may be none. */
+export async function startServersOfShape(options: ShapeOptions): Promise<Partial<Servers> & Pick<Servers, "stop">> {
+  const { database, redis: mode, kafka: wanted, place = scratchPlace() } = options;
   if (wanted) await buildOrigin({ kafka: true });
   const [mysql, redis, kafka] = await Promise.all([
-    startMysql(place),
-    startRedis(mode, place),
+    database === "sqlite" ? undefined : startMysql(place),
+    mode === false ? undefined : startRedis(mode, place),
     wanted ? startKafka(place, wanted === true ? {} : wanted) : undefined,
   ]);
-  await mysql.sql(readFileSync(join(import.meta.dirname, "shop.sql"), "utf8"));
+  await mysql?.sql(readFileSync(join(import.meta.dirname, "shop.sql"), "utf8"));
   return {
     mysql,
     redis,
     kafka,
     async stop() {
-      await Promise.all([mysql.stop(), redis.stop(), kafka?.stop()]);
+      await Promise.all([mysql?.stop(), redis?.stop(), kafka?.stop()]);
     },
   };
 }

@@ -1,12 +1,25 @@
 import { existsSync, mkdirSync, readFileSync, realpathSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { Failure, freePort, newSecrets, type Place, type RedisMode, type Secrets } from "../stack/index.ts";
+import {
+  type Database,
+  Failure,
+  freePort,
+  newSecrets,
+  type Place,
+  type RedisMode,
+  type Secrets,
+} from "../stack/index.ts";
 import { tryLock } from "../stack/lock.ts";
 import { tryReservePort } from "../stack/ports.ts";
 
+/** The flags that are fixed at a folder's first run. */
+interface Shape {
+  database: Database;
+  redis: RedisMode | "none";
+}
+
 /** What one run of `./x dev` leaves for the next in the same folder. */
-interface State {
-  redis: RedisMode;
+interface State extends Shape {
   secrets: Secrets;
   ports: Record<string, number>;
 }
@@ -33,15 +46,16 @@ async function lockFolder(path: string): Promise<string> {
 }
 
 /** Takes the folder at `path` for this process. An `edgePort` of 0 asks for free ports throughout. */
-export async function openDevFolder(path: string, edgePort: number, redis: RedisMode): Promise<DevFolder> {
+export async function openDevFolder(path: string, edgePort: number, shape: Shape): Promise<DevFolder> {
   const folder = await lockFolder(path);
   const stateFile = join(folder, "state.json");
   const state: State = existsSync(stateFile)
-    ? JSON.parse(readFileSync(stateFile, "utf8"))
-    : { redis, secrets: newSecrets(), ports: {} };
-  // The other kind of Redis would lack the likes that are still queued in this one.
-  if (state.redis !== redis) {
-    throw new Failure(`${folder} holds data of --redis ${state.redis}; pass that, or choose another --dir`);
+    ? { database: "mysql", ...JSON.parse(readFileSync(stateFile, "utf8")) }
+    : { ...shape, secrets: newSecrets(), ports: {} };
+  // Another kind of store would lack the likes that this one holds, or still has queued.
+  for (const flag of ["database", "redis"] as const) {
+    if (state[flag] === shape[flag]) continue;
+    throw new Failure(`${folder} holds data of --${flag} ${state[flag]}; pass that, or choose another --dir`);
   }
 
   // Known ports are reserved now, so that a clash is reported before the build.

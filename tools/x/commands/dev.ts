@@ -1,7 +1,7 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
-import { ROOT, type Stack, startStack, userToken } from "../../stack/index.ts";
+import { Failure, ROOT, type Stack, startStack, userToken } from "../../stack/index.ts";
 import { TOOLCHAIN_BIN } from "../../stack/paths.ts";
 import { seedDemo } from "../demo/seed.ts";
 import { openDevFolder, writeJson } from "../dev-folder.ts";
@@ -14,12 +14,13 @@ const STOP_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 
 export const help = `Runs MySQL, Redis, the origin and the Worker on this machine until Ctrl-C.
 
-  --dir DIR         where data, logs and stack.json live (.stack)
-  --port N          the edge's port (8787); 0 picks free ports for everything
-  --origins N       how many origins (1)
-  --ack database    answers a like only once MySQL has it (replica)
-  --redis single    one Redis in place of a cluster of six (cluster)
-  --kafka           puts Apache Kafka between Redis and MySQL`;
+  --dir DIR             where data, logs and stack.json live (.stack)
+  --port N              the edge's port (8787); 0 picks free ports for everything
+  --origins N           how many origins (1)
+  --ack database        answers a like only once the database has it (replica)
+  --database sqlite     a SQLite file in place of MySQL, for one origin (mysql)
+  --redis single|none   one Redis, or none, in place of a cluster of six (cluster)
+  --kafka               puts Apache Kafka between Redis and the database`;
 
 export async function main(args: string[]): Promise<void> {
   const { values } = parseArgs({
@@ -29,6 +30,7 @@ export async function main(args: string[]): Promise<void> {
       port: { type: "string", default: "8787" },
       origins: { type: "string", default: "1" },
       ack: { type: "string", default: "replica" },
+      database: { type: "string", default: "mysql" },
       redis: { type: "string", default: "cluster" },
       kafka: { type: "boolean", default: false },
     },
@@ -36,15 +38,21 @@ export async function main(args: string[]): Promise<void> {
   const port = integerFlag("port", values.port, 0, 65_535);
   const origins = integerFlag("origins", values.origins, 1, MOST_ORIGINS);
   const ack = choiceFlag("ack", values.ack, ["replica", "database"]);
-  const redis = choiceFlag("redis", values.redis, ["cluster", "single"]);
+  const database = choiceFlag("database", values.database, ["mysql", "sqlite"]);
+  const redis = choiceFlag("redis", values.redis, ["cluster", "single", "none"]);
+  if (database === "sqlite" && origins > 1) {
+    throw new Failure(`a SQLite file serves one origin; drop --origins ${origins}, or use --database mysql`);
+  }
+  if (values.kafka && redis === "none") throw new Failure("--kafka needs Redis; drop it, or drop --redis none");
 
-  const place = await openDevFolder(values.dir, port, redis);
+  const place = await openDevFolder(values.dir, port, { database, redis });
   const stackFile = join(place.folder, "stack.json");
   rmSync(stackFile, { force: true });
   // Until the handlers below are set, a signal ends this process, and its children with it.
   const stack = await startStack({
     place,
-    redis,
+    database,
+    redis: redis !== "none" && redis,
     kafka: values.kafka,
     origins,
     name: "seawall",
@@ -86,8 +94,8 @@ export function describe({ edge, site, redis, mysql, kafka }: Stack): object {
   return {
     edge: edge.url,
     origins: site.origins.map(({ url, adminUrl, pid }) => ({ url, admin_url: adminUrl, pid })),
-    redis: redis.nodes.map(({ port, pid }) => ({ port, pid })),
-    mysql: { port: mysql.port, pid: mysql.pid, user: "root", password: "" },
+    redis: redis?.nodes.map(({ port, pid }) => ({ port, pid })) ?? [],
+    mysql: mysql ? { port: mysql.port, pid: mysql.pid, user: "root", password: "" } : null,
     kafka: kafka && { port: kafka.port, pid: kafka.pid },
     jwt_secret: site.secrets.jwt,
     service_token: site.secrets.service,
@@ -99,14 +107,18 @@ export function describe({ edge, site, redis, mysql, kafka }: Stack): object {
 
 function welcome({ edge, site, redis, mysql, kafka }: Stack, folder: string): string {
   const token = userToken("alice", site.secrets.jwt, SAMPLE_TOKEN_SECONDS);
+  const stores = [
+    redis && `Redis    ${redis.urls[0]} (${redis.mode})`,
+    mysql ? `MySQL    ${mysql.url}/${site.name}` : `SQLite   ${site.sqliteFile}`,
+    kafka && `Kafka    ${kafka.address} (topic ${KAFKA_TOPIC})`,
+  ];
   return `
 Seawall is ready after ${process.uptime().toFixed(1)} s. Ctrl-C stops it.
 
   Edge     ${edge.url}
   Origin   ${site.origins.map((origin) => origin.url).join(" ")}
   Admin    ${site.origins.map((origin) => origin.adminUrl).join(" ")}
-  Redis    ${redis.urls[0]} (${redis.mode})
-  MySQL    ${mysql.url}/${site.name}${kafka ? `\n  Kafka    ${kafka.address} (topic ${KAFKA_TOPIC})` : ""}
+  ${stores.filter(Boolean).join("\n  ")}
   Folder   ${folder} (logs, and the tokens in stack.json)
 
 Open these, then run ./x surge to see a post go viral:
