@@ -4,10 +4,16 @@
 //! and may change in any release.
 
 #[doc(hidden)]
+pub mod address;
+#[doc(hidden)]
 pub mod cors;
+#[doc(hidden)]
+pub mod folding;
 #[doc(hidden)]
 pub mod freshness;
 pub mod ids;
+#[doc(hidden)]
+pub mod jwks;
 #[doc(hidden)]
 pub mod keys;
 #[doc(hidden)]

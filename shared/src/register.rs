@@ -3,8 +3,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::wire::Outcome;
-
 /// Whether a user likes a subject, and since which version.
 ///
 /// It is one integer, the *stamp*: `version × 2`, plus 1 for an unlike. So "the higher version wins, and on a
@@ -41,18 +39,6 @@ impl Register {
     }
 }
 
-/// One user's clicks on one subject are folded into the last of them. From that one's outcome, this gives each
-/// click the outcome that it would have had alone.
-pub fn unfold(last: Outcome, clicks: impl IntoIterator<Item = bool>) -> impl Iterator<Item = Outcome> {
-    let mut before = last.changed.map(|changed| last.liked != changed);
-    let others = last.count.map(|count| count.saturating_sub(last.liked.into()));
-    clicks.into_iter().map(move |liked| Outcome {
-        liked,
-        changed: before.replace(liked).map(|before| before != liked),
-        count: others.map(|others| others + u64::from(liked)),
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -81,15 +67,6 @@ mod tests {
         #[test]
         fn a_waiting_call_always_gets_its_way(call in registers(), stored in registers()) {
             prop_assert_eq!(stored.max(call.restamped_over(stored).unwrap_or(call)).liked(), call.liked());
-        }
-
-        #[test]
-        fn unfolding_equals_applying_each_click(start: bool, others in 0..9u64, clicks in prop::collection::vec(any::<bool>(), 1..9)) {
-            let apply = |before: bool, liked: bool| Outcome { liked, changed: Some(before != liked), count: Some(others + u64::from(liked)) };
-            let befores = std::iter::once(start).chain(clicks.clone());
-            let each: Vec<_> = befores.zip(&clicks).map(|(before, liked)| apply(before, *liked)).collect();
-            let folded = apply(start, *clicks.last().unwrap());
-            prop_assert_eq!(unfold(folded, clicks).collect::<Vec<_>>(), each);
         }
     }
 }

@@ -62,6 +62,12 @@ test("with no key set to be had, a token gets 503 and not 401", async (context) 
   assert.match(reply.detail, /JWKS_URL/);
 });
 
+test("a key set larger than the origin accepts is refused here too", async (context) => {
+  const key = newKey("ES256", "e");
+  const { like } = await edgeWithKeys(context, [key.jwk, { padding: "x".repeat(256 * 1024) }]);
+  assertUnavailable(await like(key.token()));
+});
+
 test("any listed secret signs users, named by the configured claim", async (context) => {
   const { jwt: next } = newSecrets();
   const vars = { JWT_SECRETS: `${next}, ${site.secrets.jwt}`, JWT_USER_CLAIM: "uid" };

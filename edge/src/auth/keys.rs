@@ -1,10 +1,11 @@
 //! The keys published at `JWKS_URL`, and the check of a signature against them.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::rc::Rc;
 
 use js_sys::{Array, Uint8Array};
 use seawall_shared::ids::User;
+use seawall_shared::jwks::{DOCUMENT_BYTES, Schedule, TIMEOUT_MS};
 use seawall_shared::problem::Problem;
 use seawall_shared::token::{self, Algorithm, KeySet, PublicKey, Unverified};
 use wasm_bindgen::JsValue;
@@ -12,11 +13,6 @@ use wasm_bindgen::JsValue;
 use crate::isolate::Scope;
 use crate::platform::{Call, Signal, js, now_ms, object};
 
-/// From this age the set is fetched again in the background, which is how a withdrawn key goes.
-const REFRESH_MS: u64 = 5 * 60_000;
-/// The least time between fetches, since anyone can send a token with an unknown key id.
-const FETCH_GAP_MS: u64 = 5_000;
-const FETCH_MS: u64 = 3_000;
 const MOST_KEYS: usize = 32;
 
 struct Key {
@@ -29,23 +25,22 @@ struct Key {
 pub struct KeyCache {
     /// The last set that could be fetched. It outlives an outage of its server.
     keys: RefCell<Option<Rc<[Key]>>>,
-    fetched_ms: Cell<u64>,
+    schedule: RefCell<Schedule>,
     attempt: RefCell<Rc<Signal<()>>>,
-    attempted_ms: Cell<u64>,
 }
 
 impl KeyCache {
-    /// The end of the latest fetch, which starts now if the gap allows.
-    fn refresh(&self, scope: &Scope, now_ms: u64) -> Rc<Signal<()>> {
-        if now_ms >= self.attempted_ms.get() + FETCH_GAP_MS {
-            self.attempted_ms.set(now_ms);
+    /// The end of the latest fetch, which starts now if one is due.
+    fn refresh(&self, scope: &Scope, knows_key: bool, now_ms: u64) -> Rc<Signal<()>> {
+        if self.schedule.borrow().is_due(knows_key, now_ms) {
+            self.schedule.borrow_mut().started(now_ms);
             let done = Rc::<Signal<()>>::default();
             self.attempt.replace(Rc::clone(&done));
             scope.spawn(|scope| async move {
                 match fetch_keys(scope.isolate.settings.jwks_url.as_deref().unwrap_or_default()).await {
                     Some(keys) => {
                         scope.isolate.keys.keys.replace(Some(keys));
-                        scope.isolate.keys.fetched_ms.set(now_ms);
+                        scope.isolate.keys.schedule.borrow_mut().succeeded(now_ms);
                     }
                     None => worker::console_warn!("JWKS_URL did not give a key set"),
                 }
@@ -62,9 +57,9 @@ pub async fn verify(scope: &Scope, token: Unverified<'_>) -> Result<User, Proble
     let known = cache.keys.borrow().as_deref().is_some_and(|keys| keys.iter().any(|key| key.public.fits(&token)));
     if !known {
         let _pass = scope.isolate.waiting_reads.enter(1, now_ms)?;
-        cache.refresh(scope, now_ms).wait(now_ms + FETCH_MS).await;
-    } else if now_ms >= cache.fetched_ms.get() + REFRESH_MS {
-        cache.refresh(scope, now_ms);
+        cache.refresh(scope, false, now_ms).wait(now_ms + TIMEOUT_MS).await;
+    } else {
+        cache.refresh(scope, true, now_ms);
     }
     let keys = cache.keys.borrow().clone();
     let keys = keys.ok_or_else(|| Problem::unavailable("the keys at JWKS_URL could not be fetched"))?;
@@ -78,7 +73,11 @@ pub async fn verify(scope: &Scope, token: Unverified<'_>) -> Result<User, Proble
 }
 
 async fn fetch_keys(url: &str) -> Option<Rc<[Key]>> {
-    let set: KeySet = Call::default().send(url, FETCH_MS).await.filter(|reply| reply.status == 200)?.json()?;
+    let reply = Call::default().send(url, TIMEOUT_MS).await?;
+    if reply.status != 200 || reply.body.byte_length() as usize > DOCUMENT_BYTES {
+        return None;
+    }
+    let set: KeySet = reply.json()?;
     let mut keys = Vec::new();
     for public in set.keys.into_iter().filter(|key| key.algorithm().is_some()).take(MOST_KEYS) {
         keys.extend(import(public).await);

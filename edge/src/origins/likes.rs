@@ -1,9 +1,9 @@
 //! Sends a batch of likes, so that it is applied at most once and never after its callers were answered.
 
+use seawall_shared::folding::fold;
 use seawall_shared::problem::Problem;
 use seawall_shared::wire::{CLOCK_HEADER, Click, LIKES_PATH, LikeBatch, Outcome, UNAPPLIED_HEADER};
 
-use super::folding::Folding;
 use super::{Origin, answers, no_answer, refusal, to_json};
 use crate::auth::{LIKE_LIMIT, Verdict};
 use crate::batcher::{Answers, Job};
@@ -47,7 +47,7 @@ impl Job for Likes {
 }
 
 async fn deliver(scope: &Scope, clicks: Vec<Click>, until_ms: u64) -> Answers<Outcome> {
-    let (folding, clicks) = Folding::new(clicks);
+    let (folding, clicks) = fold(clicks);
     let mut batch = LikeBatch { deadline_ms: 0, clicks };
     let mut problem = no_answer();
     for origin in scope.isolate.origins.in_turn(scope) {
@@ -56,7 +56,7 @@ async fn deliver(scope: &Scope, clicks: Vec<Click>, until_ms: u64) -> Answers<Ou
             result = attempt(scope, &origin, &mut batch, until_ms).await;
         }
         match result {
-            Ok(answers) => return Ok(folding.unfold(answers)),
+            Ok(answers) => return Ok(folding.unfold_answers(answers)),
             Err(Failure::MaybeApplied(problem)) => return Err(problem),
             Err(Failure::Late(cause) | Failure::Unapplied(cause)) => problem = cause,
         }

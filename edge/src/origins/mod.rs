@@ -1,7 +1,6 @@
 //! The origins: which to ask, and what is known of each.
 
 mod clock;
-mod folding;
 mod likes;
 mod reads;
 

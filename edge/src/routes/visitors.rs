@@ -1,8 +1,8 @@
 //! Tokens for anonymous visitors, which the edge signs itself.
 
 use std::collections::BTreeMap;
-use std::net::{IpAddr, Ipv6Addr};
 
+use seawall_shared::address;
 use seawall_shared::problem::Problem;
 
 use crate::auth::VISITOR_LIMIT;
@@ -25,13 +25,9 @@ pub async fn mint_visitor(scope: &Scope, request: &Request) -> Result<Reply, Pro
     Ok(Reply::json(&BTreeMap::from([("token", token)])))
 }
 
-/// One IPv6 customer has a whole /64. Requests with no readable address share one allowance.
+/// Requests with no readable address share one allowance.
 fn network_of(address: &str) -> String {
-    match address.parse::<IpAddr>().map(|address| address.to_canonical()) {
-        Ok(IpAddr::V4(address)) => address.to_string(),
-        Ok(IpAddr::V6(address)) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).to_string(),
-        Err(_) => "unknown".to_owned(),
-    }
+    address.parse().map_or_else(|_| "unknown".to_owned(), |address| address::network_of(address).to_string())
 }
 
 #[cfg(test)]

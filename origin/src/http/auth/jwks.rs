@@ -9,15 +9,10 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use ring::signature::{ECDSA_P256_SHA256_FIXED, RSA_PKCS1_2048_8192_SHA256, RsaPublicKeyComponents, UnparsedPublicKey};
 use seawall_shared::ids::User;
+use seawall_shared::jwks::{DOCUMENT_BYTES, Schedule, TIMEOUT_MS};
 use seawall_shared::problem::Problem;
 use seawall_shared::token::{Algorithm, KeySet, PublicKey, Unverified, bad_signature};
 use tokio::sync::Mutex;
-
-const REFRESH_AFTER: Duration = Duration::from_secs(600);
-/// Tokens with made-up key ids cannot make us ask more often than this.
-const ASK_AT_MOST_EVERY: Duration = Duration::from_secs(5);
-const TIMEOUT: Duration = Duration::from_secs(2);
-const DOCUMENT_BYTES: usize = 256 * 1024;
 
 #[derive(Clone)]
 pub struct Jwks(Arc<Inner>);
@@ -26,42 +21,50 @@ struct Inner {
     url: String,
     client: reqwest::Client,
     /// The last keys that were fetched stay in use while the issuer is away.
-    keys: ArcSwapOption<(KeySet, Instant)>,
-    last_asked: Mutex<Option<Instant>>,
+    keys: ArcSwapOption<KeySet>,
+    /// Locked for as long as a fetch takes.
+    schedule: Mutex<Schedule>,
+    /// The zero of the schedule's clock.
+    born: Instant,
 }
 
 impl Jwks {
     pub fn new(url: String) -> anyhow::Result<Self> {
         crate::stores::prepare_tls();
-        let client = reqwest::Client::builder().timeout(TIMEOUT).build().context("auth.jwks_url")?;
-        Ok(Self(Arc::new(Inner { url, client, keys: ArcSwapOption::empty(), last_asked: Mutex::default() })))
+        let client = reqwest::Client::builder().timeout(Duration::from_millis(TIMEOUT_MS)).build();
+        let (client, keys, schedule) = (client.context("auth.jwks_url")?, ArcSwapOption::empty(), Mutex::default());
+        Ok(Self(Arc::new(Inner { url, client, keys, schedule, born: Instant::now() })))
     }
 
     pub async fn verify(&self, token: Unverified<'_>) -> Result<User, Problem> {
-        match self.0.keys.load_full().as_deref() {
-            Some((set, fetched_at)) if set.keys.iter().any(|key| key.fits(&token)) => {
-                if fetched_at.elapsed() > REFRESH_AFTER
-                    && self.0.last_asked.try_lock().is_ok_and(|asked| is_due(*asked))
-                {
-                    tokio::spawn(self.clone().refresh());
-                }
-            }
+        let knows_key = self.0.keys.load().as_ref().is_some_and(|set| set.keys.iter().any(|key| key.fits(&token)));
+        if !knows_key {
             // As a task, so that a client who hangs up does not use up everyone's turn to ask.
-            _ => _ = tokio::spawn(self.clone().refresh()).await,
+            _ = tokio::spawn(self.clone().refresh(knows_key)).await;
+        } else if self.0.schedule.try_lock().is_ok_and(|schedule| schedule.is_due(knows_key, self.now_ms())) {
+            tokio::spawn(self.clone().refresh(knows_key));
         }
-        let keys = self.0.keys.load_full().ok_or(Problem::unavailable("the issuer's keys could not be fetched"))?;
-        let is_signed = keys.0.keys.iter().any(|key| key.fits(&token) && signed(key, &token).is_some());
+        let set = self.0.keys.load_full().ok_or(Problem::unavailable("the issuer's keys could not be fetched"))?;
+        let is_signed = set.keys.iter().any(|key| key.fits(&token) && signed(key, &token).is_some());
         if is_signed { Ok(token.user) } else { Err(bad_signature()) }
     }
 
-    async fn refresh(self) {
-        let mut last_asked = self.0.last_asked.lock().await;
-        if is_due(*last_asked) {
+    fn now_ms(&self) -> u64 {
+        self.0.born.elapsed().as_millis() as u64
+    }
+
+    async fn refresh(self, knows_key: bool) {
+        let mut schedule = self.0.schedule.lock().await;
+        let now_ms = self.now_ms();
+        if schedule.is_due(knows_key, now_ms) {
+            schedule.started(now_ms);
             match self.fetch().await {
-                Ok(keys) => self.0.keys.store(Some(Arc::new((keys, Instant::now())))),
+                Ok(keys) => {
+                    self.0.keys.store(Some(Arc::new(keys)));
+                    schedule.succeeded(now_ms);
+                }
                 Err(error) => tracing::warn!(error = format!("{error:#}"), "failed at fetching auth.jwks_url"),
             }
-            *last_asked = Some(Instant::now());
         }
     }
 
@@ -74,10 +77,6 @@ impl Jwks {
         }
         Ok(serde_json::from_slice(&body)?)
     }
-}
-
-fn is_due(last_asked: Option<Instant>) -> bool {
-    last_asked.is_none_or(|asked| asked.elapsed() >= ASK_AT_MOST_EVERY)
 }
 
 fn signed(key: &PublicKey, token: &Unverified<'_>) -> Option<()> {

@@ -4,12 +4,13 @@ mod jwks;
 mod limiter;
 mod tokens;
 
-use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, SocketAddr};
 
 use axum::http::{HeaderMap, header};
 use foldhash::HashMap;
 use ipnet::IpNet;
 use ring::rand::{SecureRandom, SystemRandom};
+use seawall_shared::address::network_of;
 use seawall_shared::cors::Cors;
 use seawall_shared::ids::{Namespace, Subject, User};
 use seawall_shared::problem::Problem;
@@ -159,7 +160,7 @@ fn open_to_public<'a>(
     }
 }
 
-/// The last hop that no trusted proxy vouches for, since anything before it may be made up. IPv6 counts by /64.
+/// The last hop that no trusted proxy vouches for, since anything before it may be made up.
 fn client_network(headers: &HeaderMap, peer: IpAddr, trusted: &[IpNet]) -> IpAddr {
     let forwarded =
         headers.get_all("x-forwarded-for").iter().rev().flat_map(|line| line.to_str().unwrap_or_default().rsplit(','));
@@ -172,10 +173,7 @@ fn client_network(headers: &HeaderMap, peer: IpAddr, trusted: &[IpNet]) -> IpAdd
     {
         client = hop.to_canonical();
     }
-    match client {
-        IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
-        v4 => v4,
-    }
+    network_of(client)
 }
 
 #[cfg(test)]
