@@ -1,15 +1,17 @@
 import type { Benchmark } from "./method.ts";
-import { committedLikes } from "./workloads/committed-likes.ts";
+import type { Workload } from "./rig.ts";
+import { committedLikes, sustainedLikes } from "./workloads/committed-likes.ts";
 import { cost } from "./workloads/cost.ts";
-import { feed } from "./workloads/feed.ts";
-import { hotRead } from "./workloads/hot-read.ts";
+import { embedded } from "./workloads/embedded.ts";
+import { feed, feedReads } from "./workloads/feed.ts";
+import { hotRead, hotReads } from "./workloads/hot-read.ts";
 import { importAndExport } from "./workloads/import.ts";
-import { likeBurst } from "./workloads/like-burst.ts";
+import { bursts, likeBurst } from "./workloads/like-burst.ts";
 import { loneLike } from "./workloads/lone-like.ts";
 import { overload } from "./workloads/overload.ts";
 import { promotion } from "./workloads/promotion.ts";
 import { scale } from "./workloads/scale.ts";
-import { signedLikes } from "./workloads/signed-likes.ts";
+import { signedLikes, singleLikes } from "./workloads/signed-likes.ts";
 import { skewedReads } from "./workloads/skewed-reads.ts";
 import { workerSize } from "./workloads/worker-size.ts";
 import { worker } from "./workloads/worker.ts";
@@ -24,10 +26,20 @@ export const BENCHMARKS = new Map<string, Benchmark>([
   ["B6", skewedReads],
   ["B7", promotion],
   ["B8", feed],
+  ["B10", embedded],
   ["lone", loneLike],
   ["overload", overload],
   ["size", workerSize],
   ["import", importAndExport],
   ["cost", cost],
   ["scale", scale],
+]);
+
+/** Seawall's side of the benchmarks that can compare two builds. */
+export const COMPARABLE = new Map<string, Workload>([
+  ["B1", hotReads],
+  ["B2", bursts],
+  ["B3", sustainedLikes],
+  ["B4", singleLikes],
+  ["B8", feedReads],
 ]);

@@ -13,6 +13,8 @@ export interface Sample {
 export interface Plan {
   /** One short round on less data, for tuning. */
   quick: boolean;
+  /** One if quick, and otherwise three, by default. */
+  rounds?: number;
 }
 
 /** A row of the table of rates. */
@@ -44,9 +46,13 @@ export interface Benchmark {
 
 export const MEGABYTE = 1024 * 1024;
 
-export const ROUNDS = 3;
+const ROUNDS = 3;
 const WARM_UP_SECONDS = 1;
 const QUICK_MOST_SECONDS = 3;
+
+export function roundsOf({ quick, rounds }: Plan): number {
+  return rounds ?? (quick ? 1 : ROUNDS);
+}
 
 export function percentile(values: readonly number[], share: number): number {
   return values.toSorted((a, b) => a - b)[Math.max(0, Math.ceil(values.length * share) - 1)];
@@ -77,7 +83,7 @@ export async function alternate<T extends object[]>(
 ): Promise<T> {
   for (const side of sides) await side(WARM_UP_SECONDS);
   const samples = sides.map((): object[] => []);
-  for (let round = 0; round < (plan.quick ? 1 : ROUNDS); round++) {
+  for (let round = 0; round < roundsOf(plan); round++) {
     for (const [index, side] of sides.entries()) {
       samples[index].push(await side(plan.quick ? Math.min(seconds, QUICK_MOST_SECONDS) : seconds));
     }

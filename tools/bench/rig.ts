@@ -10,6 +10,7 @@ import {
   startServers,
   startSite,
 } from "../stack/index.ts";
+import type { Plan, Sample, Side } from "./method.ts";
 
 /** New servers and a site in the default configuration, for one benchmark. */
 export interface Rig extends Servers {
@@ -19,6 +20,14 @@ export interface Rig extends Servers {
   readonly origin: Origin;
   /** Waits for a peer to start, and ends it with the rig. */
   own<T extends Process>(starting: Promise<T>): Promise<T>;
+}
+
+/** Seawall's side of a benchmark, for which any build or shape will do. */
+export interface Workload<T extends Sample = Sample> {
+  unit: string;
+  seconds: number;
+  /** Stores what the side needs in the rig's site. */
+  prepare(rig: Rig, plan: Plan): Promise<Side<T>>;
 }
 
 export async function withRig<T>(options: SiteOptions, work: (rig: Rig) => Promise<T>): Promise<T> {

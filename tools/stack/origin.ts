@@ -15,6 +15,8 @@ export interface OriginOptions {
   /** Laid over the config file, as in `{ likes: { ack: "database" } }`. */
   config?: Config;
   env?: Environment;
+  /** Another `seawall` binary to run, in place of this checkout's. */
+  binary?: string;
 }
 
 /** One `seawall serve`. */
@@ -70,5 +72,11 @@ export async function prepareOrigin(
   const config = mergeConfigs(options.config, { server: { listen, admin_listen: adminListen } });
   writeFileSync(file, stringify(config), { mode: 0o600 });
   const client = new OriginClient(`http://${listen}`, `http://${adminListen}`, secrets);
-  return new Origin(name, place.folder, [await buildOrigin(), "--config", file], client, options.env);
+  return new Origin(
+    name,
+    place.folder,
+    [options.binary ?? (await buildOrigin()), "--config", file],
+    client,
+    options.env,
+  );
 }

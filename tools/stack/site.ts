@@ -73,6 +73,7 @@ export class Site {
     const origin = await prepareOrigin(this.#place, this.#nextIndex++, this.secrets, {
       config: mergeConfigs(this.#baseConfig(), this.#options.config, options.config),
       env: { ...this.#options.env, ...options.env },
+      binary: options.binary ?? this.#options.binary,
     });
     this.origins.push(origin);
     return origin;

@@ -73,8 +73,9 @@ export async function likeFeed(rig: Rig, from: number, to: number): Promise<void
   await checkStored(rig, to);
 }
 
-/** Puts the likes of so many subjects into MySQL and Redis: the originals through the origin, the rest as copies. */
+/** Stores the likes of so many subjects: the originals through the origin, the rest as copies in MySQL and Redis. */
 export async function seedFeed(rig: Rig, subjectCount: number): Promise<void> {
+  if (rig.site.database === "sqlite") return likeFeed(rig, 0, subjectCount);
   await likeFeed(rig, 0, Math.min(subjectCount, ORIGINALS));
   const prefix = (_: unknown, copy: number): string => subjectId(copy * ORIGINALS).slice(0, -4);
   const [originals, ...copies] = Array.from({ length: Math.ceil(subjectCount / ORIGINALS) }, prefix);

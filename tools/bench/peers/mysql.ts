@@ -32,8 +32,9 @@ function randomUsers(count: number): string[] {
   );
 }
 
-export async function createPeerTables({ site }: Rig): Promise<void> {
-  await site.sql(peerFile("tables.sql"));
+export async function createPeerTables({ mysql, site }: Rig): Promise<void> {
+  // A site on SQLite has made no database here.
+  await mysql.sql(`CREATE DATABASE IF NOT EXISTS ${site.name}; USE ${site.name}; ${peerFile("tables.sql")}`);
 }
 
 /** Sorted upserts of many rows, with no count to keep. The rate is in rows a second. */
@@ -62,8 +63,10 @@ export function transactionPerLike(rig: Rig): Side {
 /** Stores the feed's likes, and returns the side that reads `pages`: two queries in one round trip. */
 export async function feedQueries(rig: Rig, subjectCount: number, pages: Page[]): Promise<Side> {
   const { mysql, site, place } = rig;
-  await eachLikeBatch(0, subjectCount, (likes) => site.sql(UPSERT, [likes.map(({ id, user }) => [id, user])]));
-  await site.sql(`${COUNT_ALL}; ANALYZE TABLE peer_likes, peer_counts`);
+  await eachLikeBatch(0, subjectCount, (likes) =>
+    mysql.sql(UPSERT, [likes.map(({ id, user }) => [id, user])], site.name),
+  );
+  await mysql.sql(`${COUNT_ALL}; ANALYZE TABLE peer_likes, peer_counts`, [], site.name);
   const queries = pages.map(({ ids, user }) => format(`${READ_COUNTS}; ${READ_LIKED}`, [ids, user, ids]));
   const file = join(place.folder, "pages.sql");
   writeFileSync(file, queries.join("\n"));

@@ -1,9 +1,20 @@
 import { ViralPost } from "../load/likes.ts";
 import { alternate, type Benchmark, ratio } from "../method.ts";
 import { bulkUpserts, createPeerTables, transactionPerLike } from "../peers/mysql.ts";
-import { withRig } from "../rig.ts";
+import { withRig, type Workload } from "../rig.ts";
 
 const SECONDS = 60;
+
+export const sustainedLikes: Workload = {
+  unit: "rows",
+  seconds: SECONDS,
+  prepare: async (rig) => async (seconds) => {
+    const post = new ViralPost(rig);
+    const sample = await post.sustain(seconds);
+    await post.check();
+    return sample;
+  },
+};
 
 export const committedLikes: Benchmark = {
   title: "Sustained likes on one post, counted as rows committed to MySQL",
@@ -14,12 +25,7 @@ export const committedLikes: Benchmark = {
       const [ours, bulk, single] = await alternate(
         plan,
         SECONDS,
-        async (seconds) => {
-          const post = new ViralPost(rig);
-          const sample = await post.sustain(seconds);
-          await post.check();
-          return sample;
-        },
+        await sustainedLikes.prepare(rig, plan),
         bulkUpserts(rig),
         transactionPerLike(rig),
       );

@@ -4,10 +4,21 @@ import { sampleItem } from "../load/items.ts";
 import { wrk } from "../load/wrk.ts";
 import { alternate, type Benchmark, ratio, withGrowth } from "../method.ts";
 import { startNginx } from "../peers/nginx.ts";
-import { withRig } from "../rig.ts";
+import { withRig, type Workload } from "../rig.ts";
 
 const SECONDS = 5;
 const PATH = "/v1/items/posts/hot";
+const ITEM = sampleItem(0);
+
+export const hotReads: Workload = {
+  unit: "reads",
+  seconds: SECONDS,
+  async prepare({ origin }) {
+    await origin.client.putItem("hot", ITEM);
+    strictEqual((await call("GET", origin.url + PATH)).text, ITEM);
+    return (seconds) => wrk(origin, { path: PATH, seconds });
+  },
+};
 
 export const hotRead: Benchmark = {
   title: "One hot 1 KB item from the origin",
@@ -15,22 +26,16 @@ export const hotRead: Benchmark = {
   run: (plan) =>
     withRig({}, async (rig) => {
       const { origin } = rig;
-      const item = sampleItem(0);
-      await origin.client.putItem("hot", item);
+      const read = await hotReads.prepare(rig, plan);
       const nginx = await startNginx(rig);
-      for (const { url } of [origin, nginx]) strictEqual((await call("GET", url + PATH)).text, item);
+      strictEqual((await call("GET", nginx.url + PATH)).text, ITEM);
       const originReads = async (): Promise<number[]> => [await origin.client.metric("seawall_reads_total")];
 
-      const [ours, peer] = await alternate(
-        plan,
-        SECONDS,
-        (seconds) => wrk(origin, { path: PATH, seconds }),
-        async (seconds) => {
-          const [sample, [misses]] = await withGrowth(originReads, () => wrk(nginx, { path: PATH, seconds }));
-          ok(misses < sample.requests / 1000, `nginx passed ${misses} reads on to the origin`);
-          return sample;
-        },
-      );
+      const [ours, peer] = await alternate(plan, SECONDS, read, async (seconds) => {
+        const [sample, [misses]] = await withGrowth(originReads, () => wrk(nginx, { path: PATH, seconds }));
+        ok(misses < sample.requests / 1000, `nginx passed ${misses} reads on to the origin`);
+        return sample;
+      });
       return {
         rates: [
           { name: "Seawall", unit: "reads", ...ours },

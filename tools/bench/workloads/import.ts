@@ -2,7 +2,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { eventuallyEqual, Failure, run, seededRandom } from "../../stack/index.ts";
 import { drain } from "../load/likes.ts";
-import { type Benchmark, medians, ROUNDS } from "../method.ts";
+import { type Benchmark, medians, roundsOf } from "../method.ts";
 import { findProgram } from "../programs.ts";
 import { type Rig, withRig } from "../rig.ts";
 
@@ -72,10 +72,10 @@ async function moveInAndOut(rig: Rig, likes: readonly string[]): Promise<Round> 
 export const importAndExport: Benchmark = {
   title: "A site's likes imported from CSV, and exported again",
   needs: ["time"],
-  async run({ quick }) {
-    const likes = siteLikes(quick ? 100_000 : 1_000_000);
+  async run(plan) {
+    const likes = siteLikes(plan.quick ? 100_000 : 1_000_000);
     const rounds: Round[] = [];
-    while (rounds.length < (quick ? 1 : ROUNDS)) rounds.push(await withRig({}, (rig) => moveInAndOut(rig, likes)));
+    while (rounds.length < roundsOf(plan)) rounds.push(await withRig({}, (rig) => moveInAndOut(rig, likes)));
 
     const { importSeconds, importMb, exportSeconds, exportMb } = medians(rounds);
     const [size, atMost] = [likes.length.toLocaleString("en"), (MOST_SECONDS_PER_MILLION * likes.length) / 1_000_000];

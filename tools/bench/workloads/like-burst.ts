@@ -1,7 +1,18 @@
 import { BURST_SECONDS, ViralPost } from "../load/likes.ts";
 import { alternate, type Benchmark, ratio } from "../method.ts";
 import { scriptPerLike } from "../peers/redis.ts";
-import { withRig } from "../rig.ts";
+import { withRig, type Workload } from "../rig.ts";
+
+export const bursts: Workload = {
+  unit: "likes",
+  seconds: BURST_SECONDS,
+  prepare: async (rig) => async (seconds) => {
+    const post = new ViralPost(rig);
+    const sample = await post.burst(seconds);
+    await post.check();
+    return sample;
+  },
+};
 
 export const likeBurst: Benchmark = {
   title: "A burst of likes on one post, in batches, replicated",
@@ -11,12 +22,7 @@ export const likeBurst: Benchmark = {
       const [ours, peer] = await alternate(
         plan,
         BURST_SECONDS,
-        async (seconds) => {
-          const post = new ViralPost(rig);
-          const sample = await post.burst(seconds);
-          await post.check();
-          return sample;
-        },
+        await bursts.prepare(rig, plan),
         await scriptPerLike(rig),
       );
       return {
