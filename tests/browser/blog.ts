@@ -7,22 +7,28 @@ import { eventuallyEqual, HOST } from "../../tools/stack/index.ts";
 
 /** A site on another web origin than the edge, which loads the button under a strict CSP. */
 export async function blogForFile(edgeUrl: string) {
-  let html = "";
+  let [html, styleSources] = ["", ""];
   const policy = `default-src 'none'; script-src ${edgeUrl}; connect-src ${edgeUrl}; style-src-attr 'unsafe-inline'; require-trusted-types-for 'script'`;
   const server = createServer((_, reply) => {
-    reply.writeHead(200, { "content-type": "text/html; charset=utf-8", "content-security-policy": policy }).end(html);
+    reply.setHeader("content-security-policy", `${policy}; style-src ${styleSources}`);
+    reply.writeHead(200, { "content-type": "text/html; charset=utf-8" }).end(html);
   }).listen(0, HOST);
   await once(server, "listening");
   after(() => server.close().closeAllConnections());
 
   /** Shows `body` at `path`, and returns the API calls that the page makes from now on. */
-  return async (page: Page, body: string, { path = "/", script = "async" } = {}): Promise<Call[]> => {
+  return async (
+    page: Page,
+    body: string,
+    { path = "/", script = "async", styles = "'none'" } = {},
+  ): Promise<Call[]> => {
     const calls: Call[] = [];
     page.on("request", (request) => {
       const { pathname, searchParams } = new URL(request.url());
       if (request.resourceType() !== "fetch" || request.method() === "OPTIONS") return;
       calls.push({ route: `${request.method()} ${pathname}`, ids: searchParams.getAll("id") });
     });
+    styleSources = styles;
     html = `<!doctype html><script src="${edgeUrl}/v1/button.js" ${script}></script>${body}`;
     await page.goto(`http://${HOST}:${(server.address() as AddressInfo).port}${path}`);
     return calls;
@@ -61,9 +67,13 @@ export async function listen(page: Page, type: string): Promise<unknown[]> {
   return details;
 }
 
-/** Keeps the page's likes from leaving until the returned function is called. */
-export async function holdLikes(page: Page): Promise<() => void> {
+/** Keeps the requests that match `pattern` from leaving until the returned function is called. */
+export async function hold(page: Page, pattern: string): Promise<() => void> {
   const { promise, resolve } = Promise.withResolvers<void>();
-  await page.route("**/v1/likes/**", (route) => promise.then(() => route.continue()));
+  await page.route(pattern, (route) => promise.then(() => route.continue()));
   return resolve;
+}
+
+export function holdLikes(page: Page): Promise<() => void> {
+  return hold(page, "**/v1/likes/**");
 }

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { after, type TestContext } from "node:test";
-import { type Browser, chromium, type Page } from "playwright-core";
+import { type Browser, type BrowserContextOptions, chromium, type LaunchOptions, type Page } from "playwright-core";
 import { Failure } from "../../tools/stack/index.ts";
 
 const PATIENCE_MS = 20_000;
@@ -18,15 +18,23 @@ function findChromium(): string {
 }
 
 /** One Chromium for all the tests of a file. */
-export async function browserForFile(): Promise<Browser> {
-  const browser = await chromium.launch({ executablePath: findChromium(), args: ["--disable-gpu", "--disable-quic"] });
+export async function browserForFile(options: LaunchOptions = {}): Promise<Browser> {
+  const browser = await chromium.launch({
+    executablePath: findChromium(),
+    args: ["--disable-gpu", "--disable-quic"],
+    ...options,
+  });
   after(() => browser.close());
   return browser;
 }
 
 /** A page with storage of its own. An uncaught error or a breach of the page's CSP fails the test. */
-export async function pageForTest(context: TestContext, browser: Browser): Promise<Page> {
-  const page = await browser.newPage({ locale: "en-US" });
+export async function pageForTest(
+  context: TestContext,
+  browser: Browser,
+  options: BrowserContextOptions = {},
+): Promise<Page> {
+  const page = await browser.newPage({ locale: "en-US", ...options });
   const errors: string[] = [];
   page.setDefaultTimeout(PATIENCE_MS);
   page.on("pageerror", (error) => errors.push(error.message));
