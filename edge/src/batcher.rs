@@ -6,9 +6,7 @@ use std::rc::Rc;
 use seawall_shared::limits::OPERATIONS_PER_BATCH;
 use seawall_shared::problem::Problem;
 
-use crate::isolate::Scope;
-use crate::origins::no_answer;
-use crate::platform::{Signal, now_ms};
+use crate::platform::{Context, Signal, now_ms};
 
 /// A batch leaves once nothing has joined it for a pause: 1 ms, and 1 ms more for this many entries in the last one.
 const ENTRIES_PER_PAUSE_MS: usize = 8;
@@ -23,6 +21,10 @@ const GRACE_MS: u64 = 250;
 /// One answer per entry, in order, or why there are none.
 pub type Answers<T> = Result<Vec<Result<T, Problem>>, Problem>;
 
+pub fn no_answer() -> Problem {
+    Problem::unavailable("the origin did not answer")
+}
+
 /// One kind of batch.
 pub trait Job: 'static {
     type Entry;
@@ -34,7 +36,7 @@ pub trait Job: 'static {
     /// The longest from a batch's opening to its answers.
     const BUDGET_MS: u64;
 
-    async fn send(scope: &Scope, entries: Vec<Self::Entry>, until_ms: u64) -> Answers<Self::Answer>;
+    async fn send(&self, context: &Context, entries: Vec<Self::Entry>, until_ms: u64) -> Answers<Self::Answer>;
 }
 
 struct Batch<J: Job> {
@@ -51,21 +53,20 @@ impl<J: Job> Batch<J> {
 }
 
 pub struct Batcher<J: Job> {
+    job: J,
     open: RefCell<Option<Rc<Batch<J>>>>,
     last_size: Cell<usize>,
     last_sent_ms: Cell<u64>,
 }
 
-impl<J: Job> Default for Batcher<J> {
-    fn default() -> Self {
-        Self { open: RefCell::new(None), last_size: Cell::new(0), last_sent_ms: Cell::new(0) }
-    }
-}
-
 impl<J: Job> Batcher<J> {
+    pub fn new(job: J) -> Rc<Self> {
+        Rc::new(Self { job, open: RefCell::new(None), last_size: Cell::new(0), last_sent_ms: Cell::new(0) })
+    }
+
     /// The entries travel together, in a call that starts after this one does.
-    pub async fn submit(self: &Rc<Self>, scope: &Scope, entries: Vec<J::Entry>) -> Answers<J::Answer> {
-        let batch = self.batch_with_room(scope, entries.len());
+    pub async fn submit(self: &Rc<Self>, context: &Context, entries: Vec<J::Entry>) -> Answers<J::Answer> {
+        let batch = self.batch_with_room(context, entries.len());
         let places = batch.size()..batch.size() + entries.len();
         batch.entries.borrow_mut().extend(entries);
         if batch.size() >= J::FULL {
@@ -79,7 +80,11 @@ impl<J: Job> Batcher<J> {
         }
     }
 
-    fn batch_with_room(self: &Rc<Self>, scope: &Scope, room: usize) -> Rc<Batch<J>> {
+    pub async fn submit_one(self: &Rc<Self>, context: &Context, entry: J::Entry) -> Result<J::Answer, Problem> {
+        self.submit(context, vec![entry]).await?.pop().ok_or_else(no_answer)?
+    }
+
+    fn batch_with_room(self: &Rc<Self>, context: &Context, room: usize) -> Rc<Batch<J>> {
         let now_ms = now_ms();
         let mut open = self.open.borrow_mut();
         if let Some(batch) = open.as_ref()
@@ -90,7 +95,7 @@ impl<J: Job> Batcher<J> {
         }
         let (entries, full, answers) = Default::default();
         let batch = Rc::new(Batch { opened_ms: now_ms, entries, full, answers });
-        scope.spawn(|scope| Rc::clone(self).fill_and_send(scope, Rc::clone(&batch)));
+        context.spawn(|context| Rc::clone(self).fill_and_send(context, Rc::clone(&batch)));
         Rc::clone(open.insert(batch))
     }
 
@@ -98,7 +103,7 @@ impl<J: Job> Batcher<J> {
         self.open.borrow_mut().take_if(|open| Rc::ptr_eq(open, batch));
     }
 
-    async fn fill_and_send(self: Rc<Self>, scope: Scope, batch: Rc<Batch<J>>) {
+    async fn fill_and_send(self: Rc<Self>, context: Context, batch: Rc<Batch<J>>) {
         let busy = batch.opened_ms < self.last_sent_ms.get() + LOAD_MEMORY_MS;
         let load = if busy { self.last_size.get() } else { 0 };
         let pause_ms = (1 + (load / ENTRIES_PER_PAUSE_MS) as u64).min(LONGEST_PAUSE_MS).min(J::WINDOW_MS);
@@ -112,6 +117,6 @@ impl<J: Job> Batcher<J> {
         self.close(&batch);
         self.last_size.set(batch.size());
         self.last_sent_ms.set(now_ms());
-        batch.answers.set(J::send(&scope, batch.entries.take(), batch.opened_ms + J::BUDGET_MS).await);
+        batch.answers.set(self.job.send(&context, batch.entries.take(), batch.opened_ms + J::BUDGET_MS).await);
     }
 }

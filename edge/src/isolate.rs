@@ -3,17 +3,17 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use futures_util::FutureExt;
-use js_sys::futures::future_to_promise;
+use seawall_shared::cors::Cors;
 use seawall_shared::problem::Problem;
 use wasm_bindgen::JsValue;
 
-use crate::auth::KeyCache;
+use crate::auth::Authenticator;
 use crate::batcher::Batcher;
-use crate::cache::Cache;
-use crate::gate::Gate;
-use crate::origins::{Counts, Likes, Origins, OwnLikes};
-use crate::platform::{js, property};
+use crate::cache::{Cache, Region};
+use crate::http::Request;
+use crate::origins::{Likes, Origins, OwnLikes};
+use crate::platform::{Context, property};
+use crate::semaphore::Semaphore;
 use crate::settings::{Settings, Variables};
 
 const WAITING_WRITES: usize = 8_192;
@@ -21,16 +21,16 @@ const WAITING_WRITES: usize = 8_192;
 const WAITING_READS: usize = 16_384;
 
 pub struct Isolate {
-    pub settings: Settings,
-    pub origins: Origins,
-    pub keys: KeyCache,
-    pub cache: Cache,
+    pub cors: Cors,
+    pub demo: bool,
+    pub auth: Authenticator,
+    pub origins: Rc<Origins>,
+    pub cache: Rc<Cache>,
     pub likes: Rc<Batcher<Likes>>,
-    pub counts: Rc<Batcher<Counts>>,
     pub own_likes: Rc<Batcher<OwnLikes>>,
     /// Apart from the reads, so that a flood of one kind leaves room for the other.
-    pub waiting_writes: Gate,
-    pub waiting_reads: Gate,
+    pub waiting_writes: Semaphore,
+    pub waiting_reads: Rc<Semaphore>,
 }
 
 impl Isolate {
@@ -39,16 +39,19 @@ impl Isolate {
         for name in ["authorization", "origin", "LIKE_LIMIT", "key", "success"] {
             wasm_bindgen::intern(name);
         }
+        let region = Region { base_url: settings.origin_urls.first().cloned().unwrap_or_default() };
+        let origins = Rc::new(Origins::new(settings.origin_urls, settings.service_authorization));
+        let (waiting_reads, seed) = (Rc::new(Semaphore::new(WAITING_READS)), js_sys::Math::random().to_bits());
         Self {
-            origins: Origins::new(&settings.origin_urls),
-            settings,
-            keys: KeyCache::default(),
-            cache: Cache::new(js_sys::Math::random().to_bits()),
-            likes: Rc::default(),
-            counts: Rc::default(),
-            own_likes: Rc::default(),
-            waiting_writes: Gate::new(WAITING_WRITES),
-            waiting_reads: Gate::new(WAITING_READS),
+            cors: settings.cors,
+            demo: settings.demo,
+            auth: Authenticator::new(settings.tokens, settings.jwks_url, Rc::clone(&waiting_reads)),
+            cache: Rc::new(Cache::new(region, Rc::clone(&origins), Rc::clone(&waiting_reads), seed)),
+            likes: Batcher::new(Likes(Rc::clone(&origins))),
+            own_likes: Batcher::new(OwnLikes(Rc::clone(&origins))),
+            origins,
+            waiting_writes: Semaphore::new(WAITING_WRITES),
+            waiting_reads,
         }
     }
 }
@@ -64,7 +67,7 @@ thread_local! {
 }
 
 /// Cloudflare may keep an isolate through a deployment that changes only settings, such as a rotated secret.
-fn isolate_for(environment: &JsValue) -> Result<Rc<Isolate>, Problem> {
+pub fn isolate_for(environment: &JsValue) -> Result<Rc<Isolate>, Problem> {
     CONFIGURED.with_borrow_mut(|configured| {
         if let Some(known) = configured.as_ref().filter(|known| known.environment == *environment) {
             return known.isolate.clone();
@@ -84,22 +87,10 @@ fn isolate_for(environment: &JsValue) -> Result<Rc<Isolate>, Problem> {
     })
 }
 
-/// One request's access to the isolate and to the runtime. It must not be handed to another request.
-#[derive(Clone)]
-pub struct Scope {
+/// One request, with its access to the isolate and to the runtime. It must not be handed to another request.
+pub struct Invocation {
     pub isolate: Rc<Isolate>,
+    pub request: Request,
     pub environment: JsValue,
-    context: js::Context,
-}
-
-impl Scope {
-    pub fn new(environment: JsValue, context: js::Context) -> Result<Self, Problem> {
-        Ok(Self { isolate: isolate_for(&environment)?, environment, context })
-    }
-
-    /// Runs work that others may wait for. It goes on when this request has been answered or its client has left.
-    pub fn spawn<F: Future<Output = ()> + 'static>(&self, work: impl FnOnce(Self) -> F) {
-        let done = future_to_promise(work(self.clone()).map(|()| Ok(JsValue::UNDEFINED)));
-        self.context.wait_until(&done);
-    }
+    pub context: Context,
 }

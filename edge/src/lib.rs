@@ -2,16 +2,29 @@
 //!
 //! One rule shapes the code: a request may do I/O only in its own context. So requests share plain data and nothing
 //! else, and they wait for each other through a [`platform::Signal`], never through a Rust channel or lock.
+//!
+//! A module imports only those on lower lines, and is handed the parts that it uses.
+//!
+//! ```text
+//! layers:
+//! routes                         the public API
+//! isolate                        makes each part from the settings, once for all requests
+//! auth cache                     who is asking; the reads that are the same for everyone
+//! origins                        calls to the origins, with failover
+//! batcher http rate_limit        gathering requests; requests and replies; Cloudflare's limiters
+//! platform semaphore settings    the Workers runtime; bounds on waiting; variables and secrets
+//! ```
 
 mod auth;
 mod batcher;
 mod cache;
-mod gate;
 mod http;
 mod isolate;
 mod origins;
 mod platform;
+mod rate_limit;
 mod routes;
+mod semaphore;
 mod settings;
 
 use futures_util::FutureExt;
@@ -19,17 +32,17 @@ use js_sys::futures::future_to_promise;
 use wasm_bindgen::prelude::*;
 
 use crate::http::{Reply, Request};
-use crate::isolate::Scope;
+use crate::isolate::{Invocation, isolate_for};
 use crate::platform::js;
 
 /// The Worker's entry point. It returns a `Response`, or a promise of one.
 #[wasm_bindgen]
 pub fn fetch(request: js::Request, environment: JsValue, context: js::Context) -> JsValue {
-    let scope = match Scope::new(environment, context.clone()) {
-        Ok(scope) => scope,
+    let invocation = match isolate_for(&environment) {
+        Ok(isolate) => Invocation { isolate, request: Request::new(request), environment, context: context.clone() },
         Err(problem) => return Reply::problem(&problem).into_response(),
     };
-    let mut response = Box::pin(async move { routes::answer(&scope, &Request::new(request)).await.into_response() });
+    let mut response = Box::pin(async move { routes::answer(&invocation).await.into_response() });
     // A cache hit or a refusal never waits, and so is spared a task and a promise.
     (&mut response).now_or_never().unwrap_or_else(|| {
         let response = future_to_promise(response.map(Ok));

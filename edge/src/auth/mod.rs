@@ -1,24 +1,37 @@
-//! Who is asking, and how often they may.
+//! Who is asking.
 
-mod keys;
-mod rate_limit;
+mod jwks;
+
+use std::rc::Rc;
 
 use seawall_shared::ids::User;
 use seawall_shared::problem::Problem;
-use seawall_shared::token::{self, Checked};
+use seawall_shared::token::{self, Checked, Rules};
 
-pub use self::keys::KeyCache;
-pub use self::rate_limit::{LIKE_LIMIT, VISITOR_LIMIT, Verdict};
+use self::jwks::Jwks;
 use crate::http::Request;
-use crate::isolate::Scope;
-use crate::platform::now_ms;
+use crate::platform::{Context, now_ms};
+use crate::semaphore::Semaphore;
 
-/// The user or visitor whose token the request carries.
-pub async fn user(scope: &Scope, request: &Request) -> Result<User, Problem> {
-    let authorization = request.header("authorization");
-    let token = token::bearer(authorization.as_deref())?;
-    match scope.isolate.settings.tokens.check(token, now_ms() / 1_000)? {
-        Checked::Done(user) => Ok(user),
-        Checked::NeedsKey(unverified) => keys::verify(scope, unverified).await,
+pub struct Authenticator {
+    pub rules: Rules,
+    jwks: Option<Rc<Jwks>>,
+}
+
+impl Authenticator {
+    /// A request takes a place in `waiting` while it waits for the keys at `jwks_url`.
+    pub fn new(rules: Rules, jwks_url: Option<String>, waiting: Rc<Semaphore>) -> Self {
+        Self { rules, jwks: jwks_url.map(|url| Jwks::new(url, waiting)) }
+    }
+
+    /// The user or visitor whose token the request carries.
+    pub async fn user(&self, context: &Context, request: &Request) -> Result<User, Problem> {
+        let authorization = request.header("authorization");
+        match self.rules.check(token::bearer(authorization.as_deref())?, now_ms() / 1_000)? {
+            Checked::Done(user) => Ok(user),
+            Checked::NeedsKey(token) => {
+                self.jwks.as_ref().ok_or_else(token::bad_signature)?.verify(context, token).await
+            }
+        }
     }
 }

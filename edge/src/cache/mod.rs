@@ -2,141 +2,87 @@
 
 mod load;
 mod memory;
+mod pool;
 mod region;
 mod snapshot;
-mod source;
+mod upstream;
 
-use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use seawall_shared::problem::Problem;
 
-use self::load::{LOAD_MS, Load};
 use self::memory::Memory;
-use self::snapshot::Source;
+use self::pool::{Load, Lookup, Pool};
+pub use self::region::Region;
 pub use self::snapshot::{Key, Served, Value};
-use crate::gate::Gate;
-use crate::isolate::Scope;
-use crate::origins::{READ_MS, no_answer};
-use crate::platform::{Signal, now_ms};
+use self::upstream::Upstream;
+use crate::origins::Origins;
+use crate::platform::{Context, now_ms};
+use crate::semaphore::Semaphore;
 
 const MEBIBYTE: usize = 1024 * 1024;
+/// Each use of the regional cache is a subrequest, and a request may have as few as 50. With more misses than this,
+/// one call to the origin is quicker too.
+const REGIONAL_KEYS: usize = 4;
 
 /// Counts and documents are kept apart, so that a few large items cannot push every count out.
 pub struct Cache {
-    counts: Shelf,
-    documents: Shelf,
+    counts: Pool,
+    documents: Pool,
+    region: Region,
+    upstream: Upstream,
+    waiting: Rc<Semaphore>,
 }
 
 impl Cache {
-    pub fn new(seed: u64) -> Self {
-        let shelf = |limit_bytes, loads| Shelf {
-            memory: RefCell::new(Memory::new(limit_bytes, seed)),
-            flights: RefCell::default(),
-            loading: Gate::new(loads),
-        };
-        Self { counts: shelf(12 * MEBIBYTE, 8_192), documents: shelf(32 * MEBIBYTE, 256) }
+    /// A read takes a place in `waiting` for each key that it waits for.
+    pub fn new(region: Region, origins: Rc<Origins>, waiting: Rc<Semaphore>, seed: u64) -> Self {
+        Self {
+            counts: Pool::new(Memory::new(12 * MEBIBYTE, seed), 8_192),
+            documents: Pool::new(Memory::new(32 * MEBIBYTE, seed), 256),
+            region,
+            upstream: Upstream::new(origins),
+            waiting,
+        }
     }
 
-    fn shelf(&self, key: &Key) -> &Shelf {
+    /// One result per key, in order.
+    pub async fn read(self: &Rc<Self>, context: &Context, keys: &[Key]) -> Vec<Result<Served, Problem>> {
+        let now_ms = now_ms();
+        let mut loads = Vec::new();
+        let found: Vec<_> = keys.iter().map(|key| self.pool(key).look_up(key, now_ms, &mut loads)).collect();
+        if !loads.is_empty() {
+            context.spawn(|context| Rc::clone(self).run_all(context, loads));
+        }
+        let awaited = found.iter().filter(|found| matches!(found, Ok(Lookup::Miss(_)))).count();
+        let permit = self.waiting.try_acquire(awaited, now_ms);
+
+        let mut results = Vec::with_capacity(keys.len());
+        for (key, found) in keys.iter().zip(found) {
+            let pool = self.pool(key);
+            let result = match (found, &permit) {
+                (Ok(Lookup::Hit(served)), _) => Ok(served),
+                (Ok(Lookup::Miss(flight)), Ok(_)) => pool.wait(key, &flight).await,
+                (Ok(Lookup::Miss(_)), Err(problem)) => Err(problem.clone()),
+                (Err(problem), _) => Err(problem),
+            };
+            results.push(match result {
+                Err(problem) if problem.status >= 500 => pool.last_good(key).ok_or(problem),
+                result => result,
+            });
+        }
+        results
+    }
+
+    fn pool(&self, key: &Key) -> &Pool {
         if matches!(key, Key::Count(_)) { &self.counts } else { &self.documents }
     }
-}
 
-struct Shelf {
-    memory: RefCell<Memory>,
-    flights: RefCell<BTreeMap<Key, Rc<Flight>>>,
-    loading: Gate,
-}
-
-/// A load in progress, as its waiters see it.
-struct Flight {
-    started_ms: u64,
-    /// How many readers wait for it beside the one that started it.
-    joined: Cell<u32>,
-    result: Signal<Result<Served, Problem>>,
-}
-
-enum Found {
-    Now(Served),
-    Later(Rc<Flight>),
-}
-
-/// One result per key, in order.
-pub async fn read(scope: &Scope, keys: &[Key]) -> Vec<Result<Served, Problem>> {
-    let cache = &scope.isolate.cache;
-    let now_ms = now_ms();
-    let mut loads = Vec::new();
-    let found: Vec<_> = keys.iter().map(|key| cache.shelf(key).look(key, now_ms, &mut loads)).collect();
-    if !loads.is_empty() {
-        scope.spawn(|scope| load::run_all(scope, loads));
-    }
-    let awaited = found.iter().filter(|found| matches!(found, Ok(Found::Later(_)))).count();
-    let pass = scope.isolate.waiting_reads.enter(awaited, now_ms);
-
-    let mut results = Vec::with_capacity(keys.len());
-    for (key, found) in keys.iter().zip(found) {
-        let shelf = cache.shelf(key);
-        let result = match (found, &pass) {
-            (Ok(Found::Now(served)), _) => Ok(served),
-            (Ok(Found::Later(flight)), Ok(_)) => shelf.wait(key, &flight).await,
-            (Ok(Found::Later(_)), Err(problem)) => Err(problem.clone()),
-            (Err(problem), _) => Err(problem),
-        };
-        results.push(match result {
-            Err(problem) if problem.status >= 500 => shelf.last_good(key).ok_or(problem),
-            result => result,
-        });
-    }
-    results
-}
-
-impl Shelf {
-    /// Adds to `loads` if the key must be loaded and nobody is at it.
-    fn look(&self, key: &Key, now_ms: u64, loads: &mut Vec<Load>) -> Result<Found, Problem> {
-        if let Some(entry) = self.memory.borrow_mut().get(key) {
-            let snapshot = Rc::clone(&entry.snapshot);
-            let in_outage = now_ms < entry.outage_until_ms;
-            if snapshot.freshness.is_fresh(snapshot.age_ms(now_ms)) || (in_outage && snapshot.is_usable(now_ms)) {
-                entry.hits = entry.hits.saturating_add(1);
-                let is_due = snapshot.needs_refresh(now_ms) && now_ms >= entry.rest_until_ms;
-                if is_due && self.flight(key, now_ms).is_none() && self.start(key, now_ms, loads).is_ok() && in_outage {
-                    entry.outage_until_ms = now_ms + LOAD_MS;
-                }
-                return Ok(Found::Now(Served { snapshot, source: Source::Isolate }));
-            }
-        }
-        match self.flight(key, now_ms) {
-            Some(flight) => {
-                flight.joined.set(flight.joined.get().saturating_add(1));
-                Ok(Found::Later(flight))
-            }
-            None => self.start(key, now_ms, loads).map(Found::Later),
-        }
-    }
-
-    /// A flight past its time has lost the request that ran it.
-    fn flight(&self, key: &Key, now_ms: u64) -> Option<Rc<Flight>> {
-        self.flights.borrow().get(key).filter(|flight| now_ms < flight.started_ms + LOAD_MS).cloned()
-    }
-
-    fn start(&self, key: &Key, now_ms: u64, loads: &mut Vec<Load>) -> Result<Rc<Flight>, Problem> {
-        let pass = self.loading.enter(1, now_ms)?;
-        let flight = Rc::new(Flight { started_ms: now_ms, joined: Cell::new(0), result: Signal::default() });
-        self.flights.borrow_mut().insert(key.clone(), Rc::clone(&flight));
-        loads.push(Load { key: key.clone(), flight: Rc::clone(&flight), _pass: pass });
-        Ok(flight)
-    }
-
-    async fn wait(&self, key: &Key, flight: &Flight) -> Result<Served, Problem> {
-        // A reader with a stale value to fall back on waits for one origin, and not for the next as well.
-        let patience_ms = if self.last_good(key).is_some() { READ_MS } else { LOAD_MS };
-        flight.result.wait(flight.started_ms + patience_ms).await.cloned().unwrap_or_else(|| Err(no_answer()))
-    }
-
-    fn last_good(&self, key: &Key) -> Option<Served> {
-        let snapshot = Rc::clone(&self.memory.borrow_mut().get(key)?.snapshot);
-        snapshot.is_usable(now_ms()).then_some(Served { snapshot, source: Source::Isolate })
+    async fn run_all(self: Rc<Self>, context: Context, loads: Vec<Load>) {
+        let region = Some(&self.region).filter(|_| loads.len() <= REGIONAL_KEYS);
+        let run = |load: Load| load::run(&context, self.pool(&load.key), load, region, &self.upstream);
+        loads.into_iter().map(run).collect::<FuturesUnordered<_>>().collect().await
     }
 }

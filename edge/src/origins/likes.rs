@@ -1,18 +1,20 @@
 //! Sends a batch of likes, so that it is applied at most once and never after its callers were answered.
 
+use std::rc::Rc;
+
 use seawall_shared::folding::fold;
 use seawall_shared::problem::Problem;
-use seawall_shared::wire::{CLOCK_HEADER, Click, LIKES_PATH, LikeBatch, Outcome, UNAPPLIED_HEADER};
+use seawall_shared::wire::{Click, LIKES_PATH, LikeBatch, Outcome, UNAPPLIED_HEADER};
 
-use super::{Origin, answers, no_answer, refusal, to_json};
-use crate::auth::{LIKE_LIMIT, Verdict};
-use crate::batcher::{Answers, Job};
-use crate::isolate::Scope;
-use crate::platform::{Call, Fetched, now_ms, sleep};
+use super::failover::Origins;
+use super::messages::{answers, to_json};
+use super::origin::{Origin, PROBE_MS};
+use crate::batcher::{Answers, Job, no_answer};
+use crate::platform::{Call, Context, Fetched, now_ms, sleep};
+use crate::rate_limit::{Decision, LIKE_LIMIT};
 
 /// An origin answers likes in less, even while its own tiers are down.
 const LIKE_MS: u64 = 2_500;
-const PROBE_MS: u64 = 1_000;
 /// Cloudflare's statuses for an origin that it could not connect to: refused, no route, TLS twice, and DNS.
 const NEVER_CONNECTED: [u16; 5] = [521, 523, 525, 526, 530];
 
@@ -24,36 +26,36 @@ enum Failure {
     MaybeApplied(Problem),
 }
 
-pub struct Likes;
+pub struct Likes(pub Rc<Origins>);
 
 impl Job for Likes {
     /// The rate limiter works while the batch gathers.
-    type Entry = (Click, Verdict);
+    type Entry = (Click, Decision);
     type Answer = Outcome;
     const FULL: usize = 128;
     const WINDOW_MS: u64 = 50;
     const BUDGET_MS: u64 = 2 * PROBE_MS + LIKE_MS + 500;
 
-    async fn send(scope: &Scope, entries: Vec<Self::Entry>, until_ms: u64) -> Answers<Outcome> {
-        let (clicks, verdicts): (Vec<_>, Vec<_>) = entries.into_iter().unzip();
-        let verdicts = LIKE_LIMIT.hear(&verdicts).await;
-        let allowed: Vec<_> =
-            clicks.into_iter().zip(&verdicts).filter_map(|(click, verdict)| verdict.is_ok().then_some(click)).collect();
+    async fn send(&self, context: &Context, entries: Vec<Self::Entry>, until_ms: u64) -> Answers<Outcome> {
+        let (clicks, decisions): (Vec<_>, Vec<_>) = entries.into_iter().unzip();
+        let decisions = LIKE_LIMIT.wait_for(&decisions).await;
+        let clicks = clicks.into_iter().zip(&decisions);
+        let allowed: Vec<_> = clicks.filter_map(|(click, decision)| decision.is_ok().then_some(click)).collect();
         let count = allowed.len();
-        let answers = if count == 0 { Ok(Vec::new()) } else { deliver(scope, allowed, until_ms).await };
+        let answers = if count == 0 { Ok(Vec::new()) } else { deliver(&self.0, context, allowed, until_ms).await };
         let mut answers = answers.unwrap_or_else(|problem| vec![Err(problem); count]).into_iter();
-        Ok(verdicts.into_iter().map(|verdict| verdict.and_then(|()| answers.next().ok_or_else(no_answer)?)).collect())
+        Ok(decisions.into_iter().map(|each| each.and_then(|()| answers.next().ok_or_else(no_answer)?)).collect())
     }
 }
 
-async fn deliver(scope: &Scope, clicks: Vec<Click>, until_ms: u64) -> Answers<Outcome> {
+async fn deliver(origins: &Origins, context: &Context, clicks: Vec<Click>, until_ms: u64) -> Answers<Outcome> {
     let (folding, clicks) = fold(clicks);
     let mut batch = LikeBatch { deadline_ms: 0, clicks };
     let mut problem = no_answer();
-    for origin in scope.isolate.origins.in_turn(scope) {
-        let mut result = attempt(scope, &origin, &mut batch, until_ms).await;
+    for origin in origins.in_turn(context) {
+        let mut result = attempt(&origin, &mut batch, until_ms).await;
         if let Err(Failure::Late(_)) = result {
-            result = attempt(scope, &origin, &mut batch, until_ms).await;
+            result = attempt(&origin, &mut batch, until_ms).await;
         }
         match result {
             Ok(answers) => return Ok(folding.unfold_answers(answers)),
@@ -65,7 +67,6 @@ async fn deliver(scope: &Scope, clicks: Vec<Click>, until_ms: u64) -> Answers<Ou
 }
 
 async fn attempt(
-    scope: &Scope,
     origin: &Origin,
     batch: &mut LikeBatch,
     until_ms: u64,
@@ -76,15 +77,15 @@ async fn attempt(
         if now_ms() + PROBE_MS + LIKE_MS > until_ms {
             return Err(Failure::Unapplied(no_answer()));
         }
-        probe(scope, origin).await.map_err(Failure::Unapplied)?;
+        origin.probe().await.map_err(Failure::Unapplied)?;
     }
     let end_ms = now_ms() + LIKE_MS;
     let deadline_ms = origin.clock.at(end_ms).filter(|_| end_ms <= until_ms);
     batch.deadline_ms = deadline_ms.ok_or_else(|| Failure::Unapplied(no_answer()))?;
     let json = to_json(batch).map_err(Failure::Unapplied)?;
-    let headers = [("authorization", scope.isolate.settings.service_authorization.as_str())];
+    let headers = [("authorization", origin.authorization.as_str())];
     let fetched = Call { path: LIKES_PATH, headers: &headers, json: Some(&json) }.send(&origin.url, LIKE_MS).await;
-    let origin_ms = fetched.as_ref().and_then(|fetched| learn_clock(origin, fetched));
+    let origin_ms = fetched.as_ref().and_then(|fetched| origin.learn_clock(fetched));
 
     let failure = match fetched.map(|fetched| (answers(&fetched, batch.clicks.len()), fetched)) {
         Some((Ok(answers), _)) => {
@@ -112,26 +113,4 @@ async fn attempt(
 
 fn is_unapplied(fetched: &Fetched) -> bool {
     NEVER_CONNECTED.contains(&fetched.status) || fetched.headers.get(UNAPPLIED_HEADER).is_some()
-}
-
-fn learn_clock(origin: &Origin, fetched: &Fetched) -> Option<u64> {
-    fetched.number(CLOCK_HEADER).inspect(|&origin_ms| origin.clock.learn(origin_ms, fetched.sent_ms, now_ms()))
-}
-
-/// Sends an empty batch, which shows whether the origin is there and what its clock says.
-pub(super) async fn probe(scope: &Scope, origin: &Origin) -> Result<(), Problem> {
-    const DAY_MS: u64 = 24 * 60 * 60_000;
-    let json = to_json(&LikeBatch { deadline_ms: now_ms() + DAY_MS, clicks: Vec::new() })?;
-    let headers = [("authorization", scope.isolate.settings.service_authorization.as_str())];
-    let call = Call { path: LIKES_PATH, headers: &headers, json: Some(&json) };
-    match origin.send_repeatable(&call, PROBE_MS).await {
-        Some(fetched) if learn_clock(origin, &fetched).is_some() && fetched.status == 200 => {
-            origin.mark_working();
-            Ok(())
-        }
-        fetched => {
-            origin.mark_failing();
-            Err(fetched.as_ref().map_or_else(no_answer, refusal))
-        }
-    }
 }

@@ -4,7 +4,8 @@ use js_sys::{Array, ArrayBuffer, Uint8Array};
 use serde::de::DeserializeOwned;
 use wasm_bindgen::JsValue;
 
-use super::{js, now_ms, object};
+use super::js::{self, object};
+use super::time::now_ms;
 
 #[derive(Default)]
 pub struct Call<'a> {

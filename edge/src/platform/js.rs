@@ -1,7 +1,9 @@
 //! The runtime's own objects, bound directly. The `worker` crate's wrappers copy every part of a request and build
 //! headers one call at a time, which costs more than a cached read does.
 
-use js_sys::{Array, ArrayBuffer, Function, Promise};
+use futures_util::FutureExt;
+use js_sys::futures::future_to_promise;
+use js_sys::{Array, ArrayBuffer, Function, Object, Promise, Reflect};
 use wasm_bindgen::prelude::*;
 
 #[wasm_bindgen]
@@ -36,6 +38,7 @@ extern "C" {
     #[wasm_bindgen(method, catch)]
     pub fn append(this: &Headers, name: &str, value: &str) -> Result<(), JsValue>;
 
+    /// One request's own. It must not be handed to another request.
     #[derive(Clone)]
     pub type Context;
     #[wasm_bindgen(method, js_name = waitUntil)]
@@ -81,4 +84,24 @@ extern "C" {
         signature: &JsValue,
         text: &JsValue,
     ) -> Result<JsValue, JsValue>;
+}
+
+impl Context {
+    /// Runs work that others may wait for. It goes on when this request has been answered or its client has left.
+    pub fn spawn<F: Future<Output = ()> + 'static>(&self, work: impl FnOnce(Self) -> F) {
+        self.wait_until(&future_to_promise(work(self.clone()).map(|()| Ok(JsValue::UNDEFINED))));
+    }
+}
+
+pub fn property(object: &JsValue, name: &str) -> JsValue {
+    Reflect::get(object, &name.into()).unwrap_or_default()
+}
+
+pub fn object<'a>(properties: impl IntoIterator<Item = (&'a str, JsValue)>) -> JsValue {
+    let object = Object::new();
+    for (name, value) in properties {
+        // Setting a property of a plain object cannot fail.
+        let _ = Reflect::set(&object, &name.into(), &value);
+    }
+    object.into()
 }

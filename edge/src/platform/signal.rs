@@ -5,7 +5,8 @@ use std::cell::{OnceCell, RefCell};
 use js_sys::{Function, Promise};
 use wasm_bindgen::JsValue;
 
-use super::{js, now_ms};
+use super::js;
+use super::time::now_ms;
 
 /// A value that is set once and that any request may wait for.
 ///

@@ -7,29 +7,29 @@ use seawall_shared::problem::Problem;
 use seawall_shared::url;
 use seawall_shared::wire::Click;
 
-use crate::auth::{self, LIKE_LIMIT};
-use crate::http::{Reply, Request};
-use crate::isolate::Scope;
-use crate::origins::no_answer;
+use crate::http::Reply;
+use crate::isolate::Invocation;
 use crate::platform::now_ms;
+use crate::rate_limit::LIKE_LIMIT;
 
-pub async fn set_like(scope: &Scope, request: &Request, ns: &str, id: &str) -> Result<Reply, Problem> {
-    let user = auth::user(scope, request).await?;
+pub async fn set_like(invocation: &Invocation, ns: &str, id: &str) -> Result<Reply, Problem> {
+    let Invocation { isolate, request, environment, context } = invocation;
+    let user = isolate.auth.user(context, request).await?;
     let subject = url::subject(ns, id)?;
-    let _pass = scope.isolate.waiting_writes.enter(1, now_ms())?;
-    let verdict = LIKE_LIMIT.ask(scope, user.key())?;
+    let _permit = isolate.waiting_writes.try_acquire(1, now_ms())?;
+    let decision = LIKE_LIMIT.ask(environment, user.key())?;
     let click = Click { subject, user, liked: request.method == "PUT" };
-    let outcome = scope.isolate.likes.submit(scope, vec![(click, verdict)]).await?.pop().ok_or_else(no_answer)??;
-    Ok(Reply::json(&outcome))
+    Ok(Reply::json(&isolate.likes.submit_one(context, (click, decision)).await?))
 }
 
-pub async fn read_liked(scope: &Scope, request: &Request, ns: &str, query: &str) -> Result<Reply, Problem> {
-    let user = auth::user(scope, request).await?;
+pub async fn read_liked(invocation: &Invocation, ns: &str, query: &str) -> Result<Reply, Problem> {
+    let Invocation { isolate, request, context, .. } = invocation;
+    let user = isolate.auth.user(context, request).await?;
     let ns = Namespace::parse(ns)?;
     let ids = url::ids(query)?;
-    let _pass = scope.isolate.waiting_reads.enter(ids.len(), now_ms())?;
+    let _permit = isolate.waiting_reads.try_acquire(ids.len(), now_ms())?;
     let pairs = ids.iter().map(|id| (Subject { ns: ns.clone(), id: id.clone() }, user.clone())).collect();
-    let answers = scope.isolate.own_likes.submit(scope, pairs).await?;
+    let answers = isolate.own_likes.submit(context, pairs).await?;
     if let Some(problem) = answers.iter().filter_map(|answer| answer.as_ref().err()).min_by_key(|each| each.status) {
         return Err(problem.clone());
     }

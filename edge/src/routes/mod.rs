@@ -10,8 +10,8 @@ use seawall_shared::freshness::BUTTON_CACHED;
 use seawall_shared::problem::Problem;
 use seawall_shared::{BUTTON_JS, SCRIPT_TYPE, url};
 
-use crate::http::{Reply, Request};
-use crate::isolate::Scope;
+use crate::http::Reply;
+use crate::isolate::Invocation;
 
 /// Namespaces and ids are as the URL has them: encoded, and not yet checked.
 enum Route<'a> {
@@ -57,36 +57,37 @@ impl<'a> Route<'a> {
     }
 }
 
-pub async fn answer(scope: &Scope, request: &Request) -> Reply {
-    let cors = &scope.isolate.settings.cors;
-    let page = if cors.varies() { request.header("origin") } else { None };
-    let reply = dispatch(scope, request).await.unwrap_or_else(|problem| Reply::problem(&problem));
+pub async fn answer(invocation: &Invocation) -> Reply {
+    let cors = &invocation.isolate.cors;
+    let page = if cors.varies() { invocation.request.header("origin") } else { None };
+    let reply = dispatch(invocation).await.unwrap_or_else(|problem| Reply::problem(&problem));
     reply.shared_with(cors, cors.allow(page.as_deref()))
 }
 
-async fn dispatch(scope: &Scope, request: &Request) -> Result<Reply, Problem> {
+async fn dispatch(invocation: &Invocation) -> Result<Reply, Problem> {
+    let request = &invocation.request;
     url::check_length(request.target())?;
     let (path, query) = request.path_and_query();
     if request.method == "OPTIONS" {
         return Ok(PREFLIGHT_HEADERS.iter().fold(Reply::new(204), |reply, (name, value)| reply.header(name, *value)));
     }
-    let route = Route::find(path, scope.isolate.settings.demo);
+    let route = Route::find(path, invocation.isolate.demo);
     let route = route.ok_or_else(|| Problem::not_found("there is no such route"))?;
     if !route.methods().contains(&request.method.as_str()) {
         let refusal = Reply::problem(&Problem::new(405, "this route does not take that method"));
         return Ok(refusal.header("allow", route.methods().join(",")));
     }
     match route {
-        Route::Like { ns, id } => likes::set_like(scope, request, ns, id).await,
-        Route::Count { ns, id } => reads::read_count(scope, ns, id).await,
-        Route::Counts { ns } => reads::read_counts(scope, ns, query).await,
-        Route::OwnLiked { ns } => likes::read_liked(scope, request, ns, query).await,
-        Route::OwnLikes { ns } => relay::list_own_likes(scope, request, ns).await,
-        Route::Top { ns } => reads::list_top(scope, ns, query).await,
-        Route::Item { ns, id } => reads::read_item(scope, request, ns, id).await,
-        Route::Visitors => visitors::mint_visitor(scope, request).await,
+        Route::Like { ns, id } => likes::set_like(invocation, ns, id).await,
+        Route::Count { ns, id } => reads::read_count(invocation, ns, id).await,
+        Route::Counts { ns } => reads::read_counts(invocation, ns, query).await,
+        Route::OwnLiked { ns } => likes::read_liked(invocation, ns, query).await,
+        Route::OwnLikes { ns } => relay::list_own_likes(invocation, ns).await,
+        Route::Top { ns } => reads::list_top(invocation, ns, query).await,
+        Route::Item { ns, id } => reads::read_item(invocation, ns, id).await,
+        Route::Visitors => visitors::mint_visitor(invocation).await,
         Route::Button => Ok(Reply::new(200).body(SCRIPT_TYPE, BUTTON_JS.into()).header("cache-control", BUTTON_CACHED)),
         Route::Home => Ok(Reply::new(302).header("location", "/demo")),
-        Route::Demo => relay::show_demo(scope, request).await,
+        Route::Demo => relay::show_demo(invocation).await,
     }
 }

@@ -8,33 +8,33 @@ use seawall_shared::problem::Problem;
 use seawall_shared::url;
 use serde::Serialize;
 
-use crate::cache::{self, Key, Served, Value};
-use crate::http::{Reply, Request};
-use crate::isolate::Scope;
-use crate::origins::no_answer;
+use crate::batcher::no_answer;
+use crate::cache::{Key, Served, Value};
+use crate::http::Reply;
+use crate::isolate::Invocation;
 use crate::platform::now_ms;
 
-pub async fn read_count(scope: &Scope, ns: &str, id: &str) -> Result<Reply, Problem> {
-    read_one(scope, Key::Count(url::subject(ns, id)?), None).await
+pub async fn read_count(invocation: &Invocation, ns: &str, id: &str) -> Result<Reply, Problem> {
+    read_one(invocation, Key::Count(url::subject(ns, id)?), None).await
 }
 
-pub async fn read_item(scope: &Scope, request: &Request, ns: &str, id: &str) -> Result<Reply, Problem> {
-    read_one(scope, Key::Item(url::subject(ns, id)?), request.header("if-none-match")).await
+pub async fn read_item(invocation: &Invocation, ns: &str, id: &str) -> Result<Reply, Problem> {
+    read_one(invocation, Key::Item(url::subject(ns, id)?), invocation.request.header("if-none-match")).await
 }
 
-pub async fn list_top(scope: &Scope, ns: &str, query: &str) -> Result<Reply, Problem> {
+pub async fn list_top(invocation: &Invocation, ns: &str, query: &str) -> Result<Reply, Problem> {
     let ns = Namespace::parse(ns)?;
     let limit = url::values(query, "limit").next().transpose()?;
     // The origin judges the limit. One spelling per number keeps a client from making keys at will.
     let limit = limit.map(|text| text.parse::<u64>().map_or_else(|_| text.into_owned(), |number| number.to_string()));
-    read_one(scope, Key::Top { ns, limit }, None).await
+    read_one(invocation, Key::Top { ns, limit }, None).await
 }
 
-pub async fn read_counts(scope: &Scope, ns: &str, query: &str) -> Result<Reply, Problem> {
+pub async fn read_counts(invocation: &Invocation, ns: &str, query: &str) -> Result<Reply, Problem> {
     let ns = Namespace::parse(ns)?;
     let ids = url::ids(query)?;
     let keys: Vec<_> = ids.iter().map(|id| Key::Count(Subject { ns: ns.clone(), id: id.clone() })).collect();
-    let results = cache::read(scope, &keys).await;
+    let results = invocation.isolate.cache.read(&invocation.context, &keys).await;
     let problem = results.iter().filter_map(|result| result.as_ref().err()).min_by_key(|problem| problem.status);
     let oldest = match (results.iter().flatten().min_by_key(|served| served.snapshot.born_ms), problem) {
         (Some(oldest), None | Some(Problem { status: 500.., .. })) => oldest,
@@ -49,13 +49,13 @@ pub async fn read_counts(scope: &Scope, ns: &str, query: &str) -> Result<Reply, 
     Ok(if problem.is_some() { reply.header("cache-control", NEVER_CACHED) } else { reply })
 }
 
-async fn read_one(scope: &Scope, key: Key, if_none_match: Option<String>) -> Result<Reply, Problem> {
+async fn read_one(invocation: &Invocation, key: Key, if_none_match: Option<String>) -> Result<Reply, Problem> {
     #[derive(Serialize)]
     struct Count {
         count: u64,
     }
 
-    let served = cache::read(scope, &[key]).await.pop().ok_or_else(no_answer)??;
+    let served = invocation.isolate.cache.read(&invocation.context, &[key]).await.pop().ok_or_else(no_answer)??;
     let document = || Reply::new(200).body("application/json", served.snapshot.body.clone());
     let reply = match &served.snapshot.value {
         Value::Count(count) => Reply::json(&Count { count: *count }),

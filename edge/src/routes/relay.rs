@@ -4,24 +4,23 @@ use seawall_shared::ids::Namespace;
 use seawall_shared::limits::IDS_PER_READ;
 use seawall_shared::problem::Problem;
 
-use crate::auth;
-use crate::http::{Reply, Request};
-use crate::isolate::Scope;
-use crate::origins::{self, READ_BUDGET_MS};
+use crate::http::Reply;
+use crate::isolate::Invocation;
+use crate::origins::READ_BUDGET_MS;
 use crate::platform::{Call, now_ms};
 
 const RELAYED_HEADERS: [&str; 5] =
     ["cache-control", "content-security-policy", "location", "retry-after", "www-authenticate"];
 
-pub async fn list_own_likes(scope: &Scope, request: &Request, ns: &str) -> Result<Reply, Problem> {
-    auth::user(scope, request).await?;
+pub async fn list_own_likes(invocation: &Invocation, ns: &str) -> Result<Reply, Problem> {
+    invocation.isolate.auth.user(&invocation.context, &invocation.request).await?;
     Namespace::parse(ns)?;
-    let authorization = request.header("authorization").unwrap_or_default();
-    relay(scope, request, &[("authorization", &authorization)]).await
+    let authorization = invocation.request.header("authorization").unwrap_or_default();
+    relay(invocation, &[("authorization", &authorization)]).await
 }
 
-pub async fn show_demo(scope: &Scope, request: &Request) -> Result<Reply, Problem> {
-    relay(scope, request, &[]).await
+pub async fn show_demo(invocation: &Invocation) -> Result<Reply, Problem> {
+    relay(invocation, &[]).await
 }
 
 /// It has nothing that a URL parser could resolve to a path outside the demo.
@@ -30,11 +29,11 @@ pub fn is_demo_path(path: &str) -> bool {
     path.starts_with("/demo") && path.bytes().all(plain) && !path.contains("..")
 }
 
-async fn relay(scope: &Scope, request: &Request, headers: &[(&str, &str)]) -> Result<Reply, Problem> {
+async fn relay(invocation: &Invocation, headers: &[(&str, &str)]) -> Result<Reply, Problem> {
     // A call of its own, and a page of results, weigh as much as a full read of ids.
-    let _pass = scope.isolate.waiting_reads.enter(IDS_PER_READ, now_ms())?;
-    let call = Call { path: request.target(), headers, json: None };
-    let fetched = origins::read(scope, &call, now_ms() + READ_BUDGET_MS).await?;
+    let _permit = invocation.isolate.waiting_reads.try_acquire(IDS_PER_READ, now_ms())?;
+    let call = Call { path: invocation.request.target(), headers, json: None };
+    let fetched = invocation.isolate.origins.read(&invocation.context, &call, now_ms() + READ_BUDGET_MS).await?;
     let mut reply = Reply::new(fetched.status);
     for name in RELAYED_HEADERS {
         if let Some(value) = fetched.headers.get(name) {

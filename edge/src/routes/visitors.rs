@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use seawall_shared::address;
 use seawall_shared::problem::Problem;
 
-use crate::auth::VISITOR_LIMIT;
-use crate::http::{Reply, Request};
-use crate::isolate::Scope;
+use crate::http::Reply;
+use crate::isolate::Invocation;
 use crate::platform::{js, now_ms};
+use crate::rate_limit::VISITOR_LIMIT;
 
-pub async fn mint_visitor(scope: &Scope, request: &Request) -> Result<Reply, Problem> {
-    let rules = &scope.isolate.settings.tokens;
-    let now_seconds = now_ms() / 1_000;
+pub async fn mint_visitor(invocation: &Invocation) -> Result<Reply, Problem> {
+    let Invocation { isolate, request, environment, .. } = invocation;
+    let (rules, now_seconds) = (&isolate.auth.rules, now_ms() / 1_000);
     let returning = rules.returning_visitor(request.header("authorization").as_deref(), now_seconds);
     let is_new = returning.is_none();
     let mut random = [0; 16];
@@ -20,7 +20,7 @@ pub async fn mint_visitor(scope: &Scope, request: &Request) -> Result<Reply, Pro
     let token = rules.mint_visitor(returning, random, now_seconds)?;
     if is_new {
         // Cloudflare sets this header itself, whatever the client sent.
-        VISITOR_LIMIT.spend(scope, &network_of(&request.header("cf-connecting-ip").unwrap_or_default())).await?;
+        VISITOR_LIMIT.spend(environment, &network_of(&request.header("cf-connecting-ip").unwrap_or_default())).await?;
     }
     Ok(Reply::json(&BTreeMap::from([("token", token)])))
 }

@@ -10,8 +10,8 @@ use seawall_shared::problem::Problem;
 use seawall_shared::token::{self, Algorithm, KeySet, PublicKey, Unverified};
 use wasm_bindgen::JsValue;
 
-use crate::isolate::Scope;
-use crate::platform::{Call, Signal, js, now_ms, object};
+use crate::platform::{Call, Context, Signal, js, now_ms, object};
+use crate::semaphore::Semaphore;
 
 const MOST_KEYS: usize = 32;
 
@@ -21,26 +21,32 @@ struct Key {
     imported: JsValue,
 }
 
-#[derive(Default)]
-pub struct KeyCache {
+pub struct Jwks {
+    url: String,
+    waiting: Rc<Semaphore>,
     /// The last set that could be fetched. It outlives an outage of its server.
     keys: RefCell<Option<Rc<[Key]>>>,
     schedule: RefCell<Schedule>,
     attempt: RefCell<Rc<Signal<()>>>,
 }
 
-impl KeyCache {
+impl Jwks {
+    pub fn new(url: String, waiting: Rc<Semaphore>) -> Rc<Self> {
+        let (keys, schedule, attempt) = Default::default();
+        Rc::new(Self { url, waiting, keys, schedule, attempt })
+    }
+
     /// The end of the latest fetch, which starts now if one is due.
-    fn refresh(&self, scope: &Scope, knows_key: bool, now_ms: u64) -> Rc<Signal<()>> {
+    fn refresh(self: &Rc<Self>, context: &Context, knows_key: bool, now_ms: u64) -> Rc<Signal<()>> {
         if self.schedule.borrow().is_due(knows_key, now_ms) {
             self.schedule.borrow_mut().started(now_ms);
-            let done = Rc::<Signal<()>>::default();
+            let (jwks, done) = (Rc::clone(self), Rc::<Signal<()>>::default());
             self.attempt.replace(Rc::clone(&done));
-            scope.spawn(|scope| async move {
-                match fetch_keys(scope.isolate.settings.jwks_url.as_deref().unwrap_or_default()).await {
+            context.spawn(|_| async move {
+                match fetch_keys(&jwks.url).await {
                     Some(keys) => {
-                        scope.isolate.keys.keys.replace(Some(keys));
-                        scope.isolate.keys.schedule.borrow_mut().succeeded(now_ms);
+                        jwks.keys.replace(Some(keys));
+                        jwks.schedule.borrow_mut().succeeded(now_ms);
                     }
                     None => worker::console_warn!("JWKS_URL did not give a key set"),
                 }
@@ -49,27 +55,25 @@ impl KeyCache {
         }
         Rc::clone(&self.attempt.borrow())
     }
-}
 
-pub async fn verify(scope: &Scope, token: Unverified<'_>) -> Result<User, Problem> {
-    let cache = &scope.isolate.keys;
-    let now_ms = now_ms();
-    let known = cache.keys.borrow().as_deref().is_some_and(|keys| keys.iter().any(|key| key.public.fits(&token)));
-    if !known {
-        let _pass = scope.isolate.waiting_reads.enter(1, now_ms)?;
-        cache.refresh(scope, false, now_ms).wait(now_ms + TIMEOUT_MS).await;
-    } else {
-        cache.refresh(scope, true, now_ms);
-    }
-    let keys = cache.keys.borrow().clone();
-    let keys = keys.ok_or_else(|| Problem::unavailable("the keys at JWKS_URL could not be fetched"))?;
-    let [signature, text] = [&token.signature, token.signed_text.as_bytes()].map(Uint8Array::from);
-    for key in keys.iter().filter(|key| key.public.fits(&token)) {
-        if js::verify(&key.algorithm, &key.imported, &signature, &text).await.is_ok_and(|valid| valid.is_truthy()) {
-            return Ok(token.user);
+    pub async fn verify(self: &Rc<Self>, context: &Context, token: Unverified<'_>) -> Result<User, Problem> {
+        let now_ms = now_ms();
+        if self.keys.borrow().as_deref().is_some_and(|keys| keys.iter().any(|key| key.public.fits(&token))) {
+            self.refresh(context, true, now_ms);
+        } else {
+            let _permit = self.waiting.try_acquire(1, now_ms)?;
+            self.refresh(context, false, now_ms).wait(now_ms + TIMEOUT_MS).await;
         }
+        let keys = self.keys.borrow().clone();
+        let keys = keys.ok_or_else(|| Problem::unavailable("the keys at JWKS_URL could not be fetched"))?;
+        let [signature, text] = [&token.signature, token.signed_text.as_bytes()].map(Uint8Array::from);
+        for key in keys.iter().filter(|key| key.public.fits(&token)) {
+            if js::verify(&key.algorithm, &key.imported, &signature, &text).await.is_ok_and(|valid| valid.is_truthy()) {
+                return Ok(token.user);
+            }
+        }
+        Err(token::bad_signature())
     }
-    Err(token::bad_signature())
 }
 
 async fn fetch_keys(url: &str) -> Option<Rc<[Key]>> {

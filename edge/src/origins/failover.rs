@@ -1,0 +1,66 @@
+//! Which origin to ask, and which next.
+
+use std::rc::Rc;
+
+use seawall_shared::problem::Problem;
+
+use super::messages::refusal;
+use super::origin::{Origin, PROBE_GAP_MS};
+use crate::batcher::no_answer;
+use crate::platform::{Call, Context, Fetched, now_ms};
+
+/// How many origins one call tries, which keeps a request within its subrequests.
+const TRIES: usize = 3;
+/// An origin answers a read in less, even while its own tiers are down.
+pub const READ_MS: u64 = 2_000;
+/// Enough for a frozen origin and then a slow one.
+pub const READ_BUDGET_MS: u64 = 2 * READ_MS + 100;
+
+pub struct Origins {
+    all: Vec<Rc<Origin>>,
+    /// The `Authorization` header of the edge's own calls.
+    pub authorization: String,
+}
+
+impl Origins {
+    pub fn new(urls: Vec<String>, authorization: String) -> Self {
+        let origin = |url| Rc::new(Origin::new(url, authorization.clone()));
+        Self { all: urls.into_iter().map(origin).collect(), authorization }
+    }
+
+    /// The origins to try: as listed, with the failing ones last. Those come back through a probe in the
+    /// background, so that no client waits to find out whether one is still frozen.
+    pub fn in_turn(&self, context: &Context) -> Vec<Rc<Origin>> {
+        let now_ms = now_ms();
+        let is_due = |origin: &&Rc<Origin>| origin.next_probe_ms.get().is_some_and(|due_ms| due_ms <= now_ms);
+        if let Some(origin) = self.all.iter().filter(is_due).min_by_key(|origin| origin.next_probe_ms.get()).cloned() {
+            origin.next_probe_ms.set(Some(now_ms + PROBE_GAP_MS));
+            context.spawn(|_| async move { drop(origin.probe().await) });
+        }
+        let (working, failing): (Vec<_>, Vec<_>) = self.all.iter().partition(|origin| !origin.is_failing());
+        working.into_iter().chain(failing).take(TRIES).cloned().collect()
+    }
+
+    /// For a call that changes nothing: the first reply that is not a server's error.
+    pub async fn read(&self, context: &Context, call: &Call<'_>, until_ms: u64) -> Result<Fetched, Problem> {
+        let mut problem = no_answer();
+        for origin in self.in_turn(context) {
+            let left_ms = until_ms.saturating_sub(now_ms());
+            if left_ms < READ_MS / 2 {
+                break;
+            }
+            match origin.send_repeatable(call, left_ms.min(READ_MS)).await {
+                Some(fetched) if fetched.status < 500 => return Ok(fetched),
+                Some(fetched) => {
+                    // The origin's own 503 may concern this key alone. Anything else comes from a proxy before it.
+                    if fetched.json::<Problem>().is_none() {
+                        origin.mark_failing();
+                    }
+                    problem = refusal(&fetched);
+                }
+                None => origin.mark_failing(),
+            }
+        }
+        Err(problem)
+    }
+}
