@@ -59,16 +59,21 @@ test("the heart follows the page's token as it is changed, removed and added", a
 test("calls under way when the token changes end as the old user's, and are not shown as the new one's", async (context) => {
   const page = await pageForTest(context, browser);
   const id = fresh();
+  const pass = await stopClock(page);
   await show(page, signedIn("a") + likeButton(id));
+  await pass(1);
   await untilFaces(page, "0");
   const [changes, release] = [await listen(page, "seawall-change"), await holdLikes(page)];
   await page.getByRole("button").click();
   await setToken(page, edge.token("b"));
-  await untilFaces(page, "0");
+  await page.clock.runFor(1_000);
+  assert.deepEqual(await faces(page), ["0"]);
   // Now only the click's own reply could fill the heart, and no read could empty it again.
   await page.route("**/v1/me/liked/**", (route) => route.abort());
   release();
-  await untilFaces(page, "1");
+  await eventuallyEqual(() => edge.count(id), 1);
+  await pass(4);
+  assert.deepEqual(await faces(page), ["1"]);
   assert.deepEqual([await edge.liked(id, "a"), await edge.liked(id, "b")], [true, false]);
   assert.deepEqual(changes, []);
 });
