@@ -19,28 +19,60 @@
 //! cache.invalidate(&kettle).await
 //! # }
 //! ```
+//!
+//! # Inside
+//!
+//! Imports point down this list, and `./x lint` holds them to it. Only the modules marked `*` know the stores.
+//!
+//! ```text
+//! layers:
+//! cli*                       the commands
+//! http                       the routes: parse, authorise, reply
+//! doctor* library* upgrade*
+//! app*                       wires each part to what it uses
+//! auth transfer upkeep
+//! items likes
+//! commit                     what follows a commit
+//! counts
+//! cache
+//! hot
+//! stores!                    MySQL, SQLite, Redis and Kafka
+//! events ledger live source  the boundaries that those implement
+//! config metrics
+//! model
+//! support
+//! ```
 
 mod app;
+mod auth;
 mod cache;
 mod cli;
+mod commit;
 mod config;
 mod counts;
 mod doctor;
+mod events;
 mod hot;
 mod http;
 mod items;
-mod kafka;
+mod ledger;
+mod library;
 mod likes;
+mod live;
 mod metrics;
-mod repairs;
-mod status;
+mod model;
+mod source;
 mod stores;
 mod support;
 mod transfer;
+mod upgrade;
+mod upkeep;
 
 pub use bytes::Bytes;
-pub use cache::{Aged, Builder, Item, Loaded, Policy, Source, TieredCache};
+pub use cache::{Aged, Item, Loaded, Source, TieredCache};
 #[doc(hidden)]
 pub use cli::run_command_line;
+pub use library::Builder;
+pub use model::Policy;
 pub use seawall_shared::ids::{Id, Namespace, Subject};
 pub use seawall_shared::problem::Problem;

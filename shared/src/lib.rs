@@ -17,6 +17,8 @@ pub mod jwks;
 #[doc(hidden)]
 pub mod keys;
 #[doc(hidden)]
+pub mod lanes;
+#[doc(hidden)]
 pub mod limits;
 pub mod problem;
 #[doc(hidden)]

@@ -13,8 +13,8 @@ import {
   whileFrozen,
 } from "../../tools/stack/index.ts";
 import { describe } from "../../tools/x/commands/dev.ts";
-import posts from "../../tools/x/demo/posts.json" with { type: "json" };
-import { seedDemo, VIRAL_POST } from "../../tools/x/demo/seed.ts";
+import posts from "../../origin/assets/demo/posts.json" with { type: "json" };
+import { seedDemo, VIRAL_POST } from "../../tools/x/seed-demo.ts";
 import { writeJson } from "../../tools/x/dev-folder.ts";
 import { untilFaces } from "./blog.ts";
 import { browserForFile, pageForTest } from "./rig.ts";

@@ -7,5 +7,5 @@ SELECT 'posts', 'viral', 0, FALSE, CONCAT('u', 1000000 + 1000 * high.n + low.n) 
 FROM thousand AS high, thousand AS low
 ORDER BY 1000 * high.n + low.n;
 
-INSERT INTO like_counts (ns, id, lane, likes, members) VALUES ('posts', 'viral', 0, 1000000, 1000000);
-INSERT INTO subjects (ns, id, likes) VALUES ('posts', 'viral', 1000000);
+INSERT INTO lane_counts (ns, id, lane, likes, members, revision) VALUES ('posts', 'viral', 0, 1000000, 1000000, 1);
+INSERT INTO subjects (ns, id, likes, revision) VALUES ('posts', 'viral', 1000000, 1);

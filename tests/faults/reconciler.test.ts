@@ -51,8 +51,8 @@ async function someMember(site: Site, id: string): Promise<{ key: string; user: 
 
 /** Each way of planting drift, with the number of things that it makes wrong. */
 const DRIFTS: [name: string, wrong: number, plant: (site: Site, id: string) => Promise<unknown>][] = [
-  ["a wrong count row", 1, (site) => site.sql("UPDATE like_counts SET likes = likes + 7 WHERE lane = 3")],
-  ["a missing count row", 1, (site) => site.sql("DELETE FROM like_counts WHERE lane = 3")],
+  ["a wrong count row", 1, (site) => site.sql("UPDATE lane_counts SET likes = likes + 7 WHERE lane = 3")],
+  ["a missing count row", 1, (site) => site.sql("DELETE FROM lane_counts WHERE lane = 3")],
   ["a wrong sum", 1, (site) => site.sql("UPDATE subjects SET likes = 1")],
   ["a wrong head", 1, async (site, id) => redis.command("HINCRBY", (await keysOf(site, "h", id))[0], "likes", 5)],
   [
@@ -106,7 +106,7 @@ test("it finds likes that were lost from an outbox, of which MySQL has no trace"
   assert.deepEqual(await reconcile(site), { checked: 1, repaired: 5 });
   await assertConverged(site, id, [...likers, ...newcomers]);
 
-  await site.sql("DELETE FROM likes; DELETE FROM like_counts; DELETE FROM subjects");
+  await site.sql("DELETE FROM likes; DELETE FROM lane_counts; DELETE FROM subjects");
   assert.deepEqual(await reconcile(site), { checked: 1, repaired: 205 });
   await assertConverged(site, id, [...likers, ...newcomers]);
 });
@@ -117,7 +117,7 @@ test("the command checks what changed, or with --all everything, and shows its p
   await site.client.batch(users(150).map((id) => ({ ns: "posts", id, user: "alice", liked: true })));
   await site.client.drain();
   await markAllChecked(site);
-  await site.sql("UPDATE like_counts SET likes = 9 ORDER BY id DESC LIMIT 2");
+  await site.sql("UPDATE lane_counts SET likes = 9 ORDER BY id DESC LIMIT 2");
   const output = async (...flags: string[]): Promise<string> => run([...origin.seawall, "reconcile", ...flags]);
 
   assert.equal(await output("--dry-run"), "Checked 0 subjects and would repair 0.\n");
@@ -134,9 +134,9 @@ test("the command checks what changed, or with --all everything, and shows its p
 test("it runs by schedule", async (context) => {
   const site = await siteForTest(context, servers, { origins: 2, config: { likes: { reconcile_every: "1s" } } });
   const { id } = await likedPost(site);
-  await site.sql("UPDATE like_counts SET likes = 0; UPDATE subjects SET changed_at = NOW(6)");
+  await site.sql("UPDATE lane_counts SET likes = 0; UPDATE subjects SET changed_at = NOW(6)");
   await eventuallyEqual(
-    () => site.sql("SELECT SUM(likes) AS likes FROM like_counts WHERE id = ?", [id]),
+    () => site.sql("SELECT SUM(likes) AS likes FROM lane_counts WHERE id = ?", [id]),
     [{ likes: 200 }],
   );
 });

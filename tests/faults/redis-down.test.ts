@@ -95,7 +95,7 @@ test("without Redis each origin loads an item once, and makes only so many queri
     await eventually(async () => (await site.client.item("kettle", "goods")).ok());
 
     // Readers who find no free connection are turned away. They do not each start a query and then abandon it.
-    await whileLocked(site, "like_counts", () =>
+    await whileLocked(site, "lane_counts", () =>
       eventually(async () => {
         const queries = () => site.client.metric("seawall_mysql_queries_total", { purpose: "counts" });
         const before = await queries();

@@ -16,7 +16,9 @@ test("a backlog of repairs that hold one like each is replayed in few rounds", a
     await untilStatus(site, ({ lanes_down }) => lanes_down === LANES);
     for (const user of likers) await likeAll(site.client, id, [user]);
     for (let doubling = 0; doubling < 7; doubling++) {
-      await site.sql("INSERT INTO repairs (lane, due_at, body) SELECT lane, due_at, body FROM repairs");
+      // The step is far larger than the spread of the real numbers, so no two rows get the same.
+      const step = 2 ** (40 + doubling);
+      await site.sql("INSERT INTO repairs SELECT lane, number - ?, due_at, records FROM repairs", [step]);
     }
     assert.ok((await waitingRepairs(site))! >= 8192);
   });
@@ -34,7 +36,7 @@ test("repairs are retired past a transaction that is adding one", async (context
   const site = await siteForTest(context, servers);
   const writer = await mysql.connect(site.name);
   context.after(() => writer.end());
-  await writer.query("BEGIN; INSERT INTO repairs (lane, due_at, body) VALUES (0, NOW(6), '')");
+  await writer.query("BEGIN; INSERT INTO repairs (lane, number, due_at, records) VALUES (0, 1, NOW(6), '')");
   // With no replica, each lane's likes are committed with a repair.
   await likeAll(site.client, fresh(), users(200));
   await eventuallyEqual(() => waitingRepairs(site), 0);
@@ -42,7 +44,7 @@ test("repairs are retired past a transaction that is adding one", async (context
 
 test("a repair that cannot be read stays, and holds up no other lane", async (context) => {
   const site = await siteForTest(context, servers);
-  await site.sql("INSERT INTO repairs (lane, due_at, body) VALUES (0, NOW(6), x'017f')");
+  await site.sql("INSERT INTO repairs (lane, number, due_at, records) VALUES (0, 1, NOW(6), x'017f')");
   await likeAll(site.client, fresh(), users(200));
-  await eventuallyEqual(() => site.sql("SELECT HEX(body) AS body FROM repairs"), [{ body: "017F" }]);
+  await eventuallyEqual(() => site.sql("SELECT HEX(records) AS records FROM repairs"), [{ records: "017F" }]);
 });

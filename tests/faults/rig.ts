@@ -90,7 +90,7 @@ export async function assertNoWaiting(call: () => Promise<unknown>): Promise<voi
 
 /** A post's keys in Redis: `h` for its heads, `m????` for its members, `[hm]*` for both. */
 export function keysOf(site: Site, kind: string, id: string): Promise<string[]> {
-  return site.servers.redis.keys(`${site.name}:1:{*}:${kind}:posts:${id}`);
+  return site.servers.redis.keys(`${site.name}:2:{*}:${kind}:posts:${id}`);
 }
 
 /** What `seawall reconcile --all --dry-run` finds. */

@@ -7,7 +7,18 @@ import { join } from "node:path";
 import { after, test, type TestContext } from "node:test";
 import { pathToFileURL } from "node:url";
 import { readConfig } from "../../tools/stack/config.ts";
-import { call, freePort, fresh, HOST, Process, ROOT, run, scratchPlace, startMysql } from "../../tools/stack/index.ts";
+import {
+  call,
+  eventuallyEqual,
+  freePort,
+  fresh,
+  HOST,
+  Process,
+  ROOT,
+  run,
+  scratchPlace,
+  startMysql,
+} from "../../tools/stack/index.ts";
 import { createAccount, deployed } from "./rig.ts";
 
 const WORKSPACE = [".gitignore", "Cargo.toml", "Cargo.lock", "LICENSE", "shared", "origin", "edge"];
@@ -65,7 +76,9 @@ async function runABlog(context: TestContext, seawall: string): Promise<void> {
   for (const token of [user, visitor]) (await call("PUT", `http://${listen}/v1/likes/posts/hello`, { token })).ok();
 
   // With no replica, 200 means that MySQL has committed it.
-  assert.deepEqual(await mysql.sql("SELECT id, total FROM subjects", [], name), [{ id: "hello", total: 2 }]);
+  const totals = [{ id: "hello", total: 2 }];
+  assert.deepEqual(await mysql.sql("SELECT id, SUM(likes) AS total FROM lane_counts GROUP BY id", [], name), totals);
+  await eventuallyEqual(() => mysql.sql("SELECT id, total FROM subjects", [], name), totals);
   assert.match((await call("GET", `http://${listen}/v1/button.js`)).ok().text, /seawall-like/);
   assert.match((await call("GET", `http://${adminListen}/`)).ok().text, /dashboard\/main\.js/);
   const [, reader] = (readConfig(file).auth as { admin_tokens: { token: string }[] }).admin_tokens;

@@ -41,9 +41,9 @@ test("a consumer that is killed in mid-batch has committed nothing, and another 
   await ledger.like("post", users(3000));
   await parked(site.client, 3000);
 
-  // A merge takes this row last, after it has written its likes.
+  // A merge adds to this table last, after it has written its likes. The lock covers the gaps between rows too.
   const blocker = await mysql.connect(site.name);
-  await blocker.query("BEGIN; INSERT INTO subjects (ns,id) VALUES ('posts','post')");
+  await blocker.query("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; BEGIN; SELECT * FROM rollups FOR UPDATE");
   const doomed = await startConsumer(t, site.origins[0], "doomed");
   const waits = () => mysql.sql("SELECT 1 FROM performance_schema.data_lock_waits");
   await eventually(async () => (await waits()).length > 0, PATIENCE_MS);

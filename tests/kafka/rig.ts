@@ -114,7 +114,7 @@ export class Ledger {
       const rows = await this.#site.sql<{ user: string }>("SELECT user FROM likes WHERE liked AND id=?", [id]);
       assert.equal(rows.length, likers.size, id);
       assert.ok(rows.every((row) => likers.has(row.user)));
-      const sums = "SELECT total, (SELECT SUM(likes) FROM like_counts WHERE id=?) AS lanes FROM subjects WHERE id=?";
+      const sums = "SELECT total, (SELECT SUM(likes) FROM lane_counts WHERE id=?) AS lanes FROM subjects WHERE id=?";
       assert.deepEqual(await this.#site.sql(sums, [id, id]), [{ total: likers.size, lanes: likers.size }]);
     }
   }

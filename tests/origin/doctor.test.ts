@@ -140,7 +140,7 @@ test("a slow command is named, and its arguments are not", async (context) => {
 
 test("big keys, with advice that depends on whose they are", async (context) => {
   const [outbox] = await redis.keys(`${site.name}:*:outbox`);
-  const [own, foreign] = [`${site.name}:1:{0}:resident-like`, "sessions\n\u001b[2J"];
+  const [own, foreign] = [`${site.name}:2:{0}:resident-like`, "sessions\n\u001b[2J"];
   context.after(() => Promise.all([outbox, own, foreign].map((key) => redis.command("DEL", key))));
   await redis.command("XADD", outbox, "*", "changes", Buffer.alloc(BIG_BYTES));
   for (const key of [own, foreign]) await redis.command("SETRANGE", key, BIG_BYTES, "x");
@@ -215,7 +215,7 @@ test("a schema that is missing, and one from a later release", async () => {
   await run([...bare.origins[0].seawall, "migrate"]);
   await bare.sql("UPDATE settings SET value = 99 WHERE name = 'schema'");
   assertFindings(await doctor({}, bare), "warning schema version: the schema is at version 99, from a later release");
-  assert.deepEqual(await bare.sql("SELECT name FROM settings"), [{ name: "schema" }]);
+  assert.deepEqual(await bare.sql("SELECT name FROM settings ORDER BY name"), [{ name: "lanes" }, { name: "schema" }]);
 });
 
 test("a MySQL that is read-only, or does not sync its commits", async (context) => {

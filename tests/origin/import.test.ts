@@ -12,6 +12,7 @@ import {
 } from "../../tools/stack/index.ts";
 import { csv, importText, saved, seawall, storedLikes } from "./transfer.ts";
 
+const LANES = 16;
 const servers = await startServers();
 let site: Site;
 beforeEach(async () => void (site = await startSite(servers)));
@@ -23,10 +24,11 @@ async function assertTiersAgree(): Promise<void> {
   assert.match(await seawall(site, "reconcile", "--all", "--dry-run"), /would repair 0\./);
 }
 
-/** Runs `work` while a transaction of the test's own holds a subject's row, on which an import then stops. */
+/** Runs `work` while a transaction of the test's own holds a subject's tallies, on which an import then stops. */
 async function whileLocked<T>(id: string, work: () => Promise<T>): Promise<T> {
   const connection = await servers.mysql.connect(site.name);
-  await connection.query("BEGIN; INSERT INTO subjects (ns, id) VALUES ('posts', ?)", [id]);
+  const slices = Array.from({ length: LANES }, (_, lane) => ["posts", id, lane]);
+  await connection.query("BEGIN; INSERT INTO lane_counts (ns, id, lane) VALUES ?", [slices]);
   return work().finally(() => connection.destroy());
 }
 

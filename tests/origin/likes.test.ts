@@ -25,7 +25,7 @@ async function assertSettles(site: Site, id: string, users: string[]): Promise<v
   await site.client.drain();
   assert.deepEqual(await storedLikers(site, id), users.toSorted());
   const counts = await site.sql(
-    "SELECT total, (SELECT SUM(likes) FROM like_counts WHERE id = ?) AS lanes FROM subjects WHERE id = ?",
+    "SELECT total, (SELECT SUM(likes) FROM lane_counts WHERE id = ?) AS lanes FROM subjects WHERE id = ?",
     [id, id],
   );
   assert.deepEqual(counts, [{ total: users.length, lanes: users.length }]);

@@ -105,9 +105,9 @@ test("every list reads one page of an index, however deep the cursor is", async 
   (await client.call("GET", "/v1/top/posts")).ok();
 
   for (const [text, key, forms, mostRows] of [
-    ["SELECT liked_at,id FROM likes", "by_user", 2, 101],
+    ["SELECT liked_at,ns,id FROM likes", "by_user", 2, 101],
     ["SELECT id,total FROM subjects", "by_total", 1, 100],
-    ["SELECT lane,visitor,user,liked_at FROM likes", "PRIMARY", 2, 1001],
+    ["SELECT lane,visitor,user,liked_at,ns,id FROM likes", "PRIMARY", 2, 1001],
   ] as const) {
     const plans = await plansOf(site, text);
     assert.equal(plans.length, forms, text);

@@ -87,14 +87,14 @@ export async function rowsRead(site: Site, table: string): Promise<number> {
 
 /** The site's keys on Redis's primaries, by a pattern for what follows the hash tag. */
 export function keysOf(site: Site, pattern: string): Promise<string[]> {
-  return site.servers.redis.keys(`${site.name}:1:{*}:${pattern}`);
+  return site.servers.redis.keys(`${site.name}:2:{*}:${pattern}`);
 }
 
 /** Removes the site's keys, as the loss of Redis would, and leaves those of other sites. */
 export async function forgetKeys(site: Site, pattern = "*"): Promise<void> {
   const script = `#!lua flags=allow-cross-slot-keys
     for _, key in ipairs(redis.call('KEYS', ARGV[1])) do redis.call('DEL', key) end`;
-  await site.servers.redis.onPrimaries("EVAL", script, 0, `${site.name}:1:{*}:${pattern}`);
+  await site.servers.redis.onPrimaries("EVAL", script, 0, `${site.name}:2:{*}:${pattern}`);
 }
 
 /** Waits until the Bloom filter of `posts` is complete in every lane. */

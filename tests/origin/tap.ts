@@ -41,7 +41,7 @@ export class Tap {
 }
 
 /** How every write of likes to MySQL begins. */
-export const WRITING_LIKES = /INSERT INTO like_counts/;
+export const WRITING_LIKES = /INSERT INTO lane_counts/;
 
 /** A site whose origins reach MySQL through a tap. */
 export async function tappedSite(

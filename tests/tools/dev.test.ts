@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, globSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import {
@@ -10,6 +10,7 @@ import {
   freePort,
   Process,
   scratchPlace,
+  userToken,
 } from "../../tools/stack/index.ts";
 
 async function refusal(...flags: string[]) {
@@ -74,4 +75,21 @@ test("the stack serves, outlives a child, stops whole, and returns with its data
   assert.equal(withoutPids(readStack()), withoutPids(first));
   await eventuallyEqual(async () => (await call("GET", `${first.edge}/v1/counts/posts/hello`)).json(), { count: 1 });
   await dev.stop();
+});
+
+test("the embedded shape starts no store, and its folder keeps that shape", async () => {
+  const { folder } = scratchPlace();
+  const flags = ["--dir", folder, "--port", "0", "--redis", "none"];
+  const stackFile = join(folder, "stack.json");
+  const command = ["./x", "dev", ...flags, "--database", "sqlite"] as const;
+  const dev = await new Process({ name: "dev", folder, command, ready: async () => existsSync(stackFile) }).start();
+  const { edge, redis, mysql, jwt_secret: secret } = JSON.parse(readFileSync(stackFile, "utf8"));
+  assert.deepEqual({ redis, mysql }, { redis: [], mysql: null });
+  assert.deepEqual(globSync(["*.db", "mysql*", "redis*"], { cwd: folder }), ["seawall.db"]);
+
+  const reply = await call("PUT", `${edge}/v1/likes/goods/kettle`, { token: userToken("alice", secret) });
+  assert.deepEqual(reply.json(), { liked: true, changed: true, count: 1 });
+  await dev.stop();
+  assert.equal(dev.exitCode, 0);
+  assert.match(await refusal(...flags), /holds data of --database sqlite/);
 });

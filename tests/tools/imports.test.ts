@@ -95,3 +95,7 @@ test("the layers list each top-level module once", () => {
   assert.throws(() => breaches({ "lib.rs": block("app", "app") }), /list app twice/);
   assert.throws(() => breaches({ "lib.rs": block("app, http") }), /"app," in the layers/);
 });
+
+test("a crate must state its layers", () => {
+  assert.throws(() => breaches({ "lib.rs": "//! A crate.\nmod app;" }), /src\/lib\.rs: .* no "layers:" block/);
+});

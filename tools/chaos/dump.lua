@@ -2,7 +2,7 @@
 -- ARGV: the prefix. Returns for each its name, its slot and its fields.
 
 local hashes = {}
-for _, key in ipairs(redis.call('KEYS', ARGV[1] .. ':1:{*}:[hm]*:posts:*')) do
+for _, key in ipairs(redis.call('KEYS', ARGV[1] .. ':2:{*}:[hm]*:posts:*')) do
   hashes[#hashes + 1] = { key, redis.call('CLUSTER', 'KEYSLOT', key), redis.call('HGETALL', key) }
 end
 return hashes

@@ -59,7 +59,7 @@ export async function readMysql(site: Site): Promise<Omit<Snapshot, "lanes" | "l
   const revisions = new Map<string, number>(stored.map(({ id, body }) => [id, JSON.parse(body).revision]));
   return {
     rows: rows.map((row) => ({ ...row, liked: Boolean(row.liked) })),
-    laneCounts: await site.sql("SELECT id, lane, likes FROM like_counts"),
+    laneCounts: await site.sql("SELECT id, lane, likes FROM lane_counts"),
     subjectCounts: await site.sql("SELECT id, likes FROM subjects"),
     items: new Map(ITEMS.map((id) => [id, revisions.get(id) ?? 0])),
   };

@@ -62,6 +62,8 @@ export class Client {
 
 /** The parts of `/admin/status` that tests wait on. */
 export interface Status {
+  ledger: "mysql" | "sqlite";
+  live_tier: "redis" | "none";
   backlog: number | null;
   oldest_ms: number | null;
   outbox: number | null;

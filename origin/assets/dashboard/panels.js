@@ -3,15 +3,18 @@
 import { Chart } from "./chart.js";
 import { duration, element, find, percent, short, sum, whole } from "./view.js";
 
-/** @import { HotKey, Rate, Report, Sample, Server, Status } from "./sample.js" */
+/** @import { HotKey, Metric, Rate, Report, Sample, Server, Status } from "./sample.js" */
 
 const COLORS = ["blue", "teal", "violet", "amber", "rose", "slate"];
+
+/** @typedef {{ database: string, hasRedis: boolean }} Shape */
 
 const charts = {
   reads: new Chart("#reads", { stacked: true }),
   likes: new Chart("#likes"),
   batches: new Chart("#batches"),
   backlog: new Chart("#backlog"),
+  database: new Chart("#database"),
   redis: new Chart("#redis"),
 };
 
@@ -19,14 +22,18 @@ const charts = {
 const reading = (name, color, value, text = whole(value)) => ({ name, color, value, text });
 
 /** @type {(sample: Sample, rate: Rate) => void} */
-export function showSample({ atMs, status, hot }, rate) {
+export function showSample({ atMs, metrics, status, hot }, rate) {
+  const shape = { database: status.ledger === "sqlite" ? "SQLite" : "MySQL", hasRedis: status.live_tier !== "none" };
   find("#version").textContent = status.version;
-  showReads(atMs, rate);
-  showLikes(atMs, rate);
-  showBacklog(atMs, status);
-  showRedis(atMs, status, rate);
-  showHotKeys(hot);
-  showBreakers(status);
+  find("#redis").hidden = !shape.hasRedis;
+  find("#database").hidden = shape.hasRedis;
+  showReads(atMs, rate, shape);
+  showLikes(atMs, rate, shape);
+  showBacklog(atMs, status, shape);
+  if (shape.hasRedis) showRedis(atMs, status, rate);
+  else showDatabase(atMs, metrics, rate, shape);
+  showHotKeys(hot, shape);
+  showBreakers(status, shape);
   showReconciliation(status.last_reconcile);
 }
 
@@ -35,26 +42,30 @@ export function showGap(atMs) {
   for (const chart of Object.values(charts)) chart.interrupt(atMs);
 }
 
-/** @type {(atMs: number, rate: Rate) => void} */
-function showReads(atMs, rate) {
+/** @type {(atMs: number, rate: Rate, shape: Shape) => void} */
+function showReads(atMs, rate, { database, hasRedis }) {
   const tiers = Object.entries({
     Edge: rate("edge_hits_total"),
     "Origin memory": rate("reads_total", 'tier="memory"'),
-    Redis: rate("reads_total", 'tier="redis"'),
-    MySQL: rate("reads_total", 'tier="mysql"'),
+    Redis: hasRedis ? rate("reads_total", 'tier="redis"') : 0,
+    [database]: rate("reads_total", 'tier="mysql"'),
     Stale: rate("reads_total", 'tier="stale"'),
   });
   const total = sum(tiers.map(([, value]) => value));
   const readings = tiers.map(([name, value], index) => reading(name, COLORS[index], value, percent(value / total)));
-  charts.reads.add(atMs, whole(total), readings);
+  const present = readings.filter(({ name }) => hasRedis || name !== "Redis");
+  charts.reads.add(atMs, whole(total), present);
 }
 
-/** @type {(atMs: number, rate: Rate) => void} */
-function showLikes(atMs, rate) {
-  const received = rate("like_operations_total");
+/** @type {(atMs: number, rate: Rate, shape: Shape) => void} */
+function showLikes(atMs, rate, { database, hasRedis }) {
+  const [received, direct] = [rate("like_operations_total"), rate("likes_committed_directly_total")];
   charts.likes.add(atMs, whole(received), [
     reading("Received", "rose", received),
-    reading("Straight to MySQL", "amber", rate("likes_committed_directly_total")),
+    // Passing Redis by is a sign of trouble only where there is one.
+    hasRedis
+      ? reading(`Straight to ${database}`, "amber", direct)
+      : reading(`Committed to ${database}`, "teal", direct),
   ]);
   const batches = rate("like_batch_size_count");
   const size = rate("like_batch_size_sum") / batches;
@@ -63,13 +74,14 @@ function showLikes(atMs, rate) {
   ]);
 }
 
-/** @type {(atMs: number, status: Status) => void} */
-function showBacklog(atMs, { backlog, outbox, kafka, repairs, oldest_ms }) {
-  charts.backlog.add(atMs, whole(backlog ?? NaN), [
+/** @type {(atMs: number, status: Status, shape: Shape) => void} */
+function showBacklog(atMs, { backlog, outbox, kafka, repairs, oldest_ms }, { hasRedis }) {
+  const queues = [
     reading("Outbox", "blue", outbox ?? NaN),
     ...(kafka ? [reading("Kafka", "teal", kafka.lag ?? NaN)] : []),
     reading("Repairs", "amber", repairs ?? NaN),
-  ]);
+  ];
+  charts.backlog.add(atMs, whole(backlog ?? NaN), hasRedis ? queues : [reading("Roll-ups", "blue", backlog ?? NaN)]);
   const age = backlog ? `waiting, the oldest for ${duration(oldest_ms ?? NaN)}` : "waiting";
   find("#backlog .headline span").textContent = backlog === null ? "hidden by an outage" : age;
 }
@@ -82,6 +94,18 @@ function showRedis(atMs, status, rate) {
   });
   const known = readings.map(({ value }) => value).filter(Number.isFinite);
   charts.redis.add(atMs, whole(known.length > 0 ? sum(known) : NaN), readings);
+}
+
+/** @type {(atMs: number, metrics: Metric[], rate: Rate, shape: Shape) => void} */
+function showDatabase(atMs, metrics, rate, { database }) {
+  const name = "mysql_queries_total";
+  const labels = metrics.filter((metric) => metric.name === name).map((metric) => metric.labels);
+  const readings = labels.toSorted().map((label, index) => {
+    const [, purpose] = label.split('"');
+    return reading(`For ${purpose}`, COLORS[index % COLORS.length], rate(name, label));
+  });
+  find("#database h2").textContent = `Load on ${database}`;
+  charts.database.add(atMs, whole(rate(name)), readings);
 }
 
 /** @type {(selector: string, headline: string, rows: (Node | string)[][]) => void} */
@@ -97,14 +121,15 @@ function showRows(selector, headline, rows) {
   while (list.children.length > rows.length) list.lastElementChild?.remove();
 }
 
-/** @type {(keys: HotKey[]) => void} */
-function showHotKeys(keys) {
+/** @type {(keys: HotKey[], shape: Shape) => void} */
+function showHotKeys(keys, { hasRedis }) {
   const most = Math.max(1, ...keys.map((key) => key.rate));
   const rows = keys.map(({ ns, id, rate, replicas, replicas_wanted: wanted, pinned }) => {
     const bar = element("span", "bar");
     bar.style.width = `${Math.max(2, (100 * rate) / most)}%`;
-    const lacking = replicas < wanted;
-    const detail = `${replicas}${lacking ? ` of ${wanted}` : ""} replicas${pinned ? ", pinned" : ""}`;
+    const lacking = hasRedis && replicas < wanted;
+    const copies = hasRedis ? `${replicas}${lacking ? ` of ${wanted}` : ""} replicas` : "Kept fresh in memory";
+    const detail = `${copies}${pinned ? ", pinned" : ""}`;
     return [
       element("span", "", element("span", "muted", `${ns} / `), element("bdi", "", id)),
       element("b", "", `${whole(rate)}/s`),
@@ -115,11 +140,11 @@ function showHotKeys(keys) {
   showRows("#hot", whole(keys.length), rows);
 }
 
-/** @type {(status: Status) => void} */
-function showBreakers({ mysql, kafka, redis, sources }) {
+/** @type {(status: Status, shape: Shape) => void} */
+function showBreakers({ mysql, kafka, redis, sources }, { database }) {
   /** @type {(Server & { name: string, replicas?: number })[]} */
   const servers = [
-    { name: "MySQL", ...mysql },
+    { name: database, ...mysql },
     ...(kafka ? [{ name: "Kafka", ...kafka }] : []),
     ...redis.map((server) => ({ name: "Redis", ...server })),
     ...Object.entries(sources).map(([ns, server]) => ({ name: `Source of ${ns}`, ...server })),

@@ -9,12 +9,14 @@ import { sum } from "./view.js";
  *
  * @typedef {object} Status
  * @property {string} version
+ * @property {"mysql" | "sqlite"} ledger
+ * @property {"redis" | "none"} live_tier
  * @property {number | null} backlog
  * @property {number | null} oldest_ms
  * @property {number | null} outbox
  * @property {number | null} repairs
  * @property {(Server & { replicas: number })[]} redis
- * @property {Server} mysql
+ * @property {Server} mysql The database, of either kind.
  * @property {Server & { lag: number | null }} [kafka]
  * @property {Record<string, Server>} sources
  * @property {Report | null} last_reconcile

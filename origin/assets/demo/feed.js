@@ -13,20 +13,20 @@ function notify(text) {
   Object.assign(find("#notice"), { textContent: text, hidden: !text });
 }
 
-/** @type {(id: string) => Promise<{ item: any, tier: string }>} */
+/** @type {(id: string) => Promise<{ item: any, tier?: string }>} */
 async function readItem(id) {
   const reply = await fetch(`/v1/items/posts/${encodeURIComponent(id)}`, { cache: "no-store" });
   const item = await reply.json();
   if (!reply.ok) throw new Error(`posts/${id}: ${item.detail}`);
   // Caches are listed from Redis outwards, so the last hit is the one that answered.
   const hit = [...(reply.headers.get("cache-status") ?? "").matchAll(/seawall-(\w+); hit/g)].at(-1);
-  return { item, tier: hit ? TIERS[hit[1]] : "MySQL" };
+  return { item, tier: hit && TIERS[hit[1]] };
 }
 
-/** @type {(id: string, index: number) => Promise<HTMLElement>} */
-async function loadPost(id, index) {
-  /** @type {{ item: Post, tier: string }} */
-  const { item, tier } = await readItem(id);
+/** @type {(id: string, index: number, database: string) => Promise<HTMLElement>} */
+async function loadPost(id, index, database) {
+  /** @type {{ item: Post, tier?: string }} */
+  const { item, tier = database } = await readItem(id);
   const card = find("article", document.importNode(/** @type {HTMLTemplateElement} */ (find("#post")).content, true));
   card.style.setProperty("--hue", `${item.hue}`);
   card.style.setProperty("--shift", `${(0.8 + index * 0.37) % 1}`);
@@ -46,8 +46,9 @@ document.addEventListener("seawall-error", (event) => {
 });
 
 try {
-  const { item } = await readItem("demo-feed");
-  find("#feed").append(...(await Promise.all(item.posts.map(loadPost))));
+  /** @type {{ posts: string[], database?: string }} */
+  const { posts, database = "MySQL" } = (await readItem("demo-feed")).item;
+  find("#feed").append(...(await Promise.all(posts.map((id, index) => loadPost(id, index, database)))));
 } catch (error) {
-  notify(`The sample posts, which ./x dev adds, could not be read (${/** @type {Error} */ (error).message}).`);
+  notify(`The sample posts could not be read (${/** @type {Error} */ (error).message}).`);
 }

@@ -1,4 +1,4 @@
-//! What happens after a miss in memory: a hot key's replica, the main key, and the loader under a lease.
+//! What happens after a miss in memory: a hot key's copy, the main key, and the loader under a lease.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,12 +12,14 @@ use seawall_shared::limits::ITEM_BYTES;
 use seawall_shared::problem::Problem;
 use tokio::time::Instant;
 
-use super::shared::{self, Claim, LEASE_LIFE, LeaseStep};
-use super::{Fetched, Item, Source, Tiers, item, life};
-use crate::support::{grouped, unique_token};
+use super::{Fetched, Item, Source, Tiers, Vacancies, item, life};
+use crate::live::{Claim, Claiming, LeaseStep};
+use crate::support::{clock, grouped, unique_token};
 
-type Ticket = super::Ticket<Option<Item>>;
+type PendingFetch = super::PendingFetch<Option<Item>>;
 
+/// Those who wait for a holder that has died take over after this long, which is within a reader's patience.
+const LEASE_LIFE: Duration = Duration::from_millis(1_000);
 /// How long a fetch goes on, loads and waits for others' loads together.
 const FETCH_LIMIT: Duration = Duration::from_secs(15);
 const FIRST_POLL: Duration = Duration::from_millis(2);
@@ -37,79 +39,81 @@ enum Fill {
 }
 
 impl Tiers {
-    pub(super) async fn fetch(self: Arc<Self>, tickets: Vec<Ticket>) {
-        let namespaces = grouped(tickets.into_iter().map(|ticket| (ticket.subject.ns.clone(), ticket)));
-        let fetches = namespaces.into_values().map(|tickets| self.fetch_together(tickets));
-        _ = tokio::time::timeout(FETCH_LIMIT, join_all(fetches)).await;
+    pub(super) async fn fetch(self: Arc<Self>, fetches: Vec<PendingFetch>) {
+        let namespaces = grouped(fetches.into_iter().map(|fetch| (fetch.subject.ns.clone(), fetch)));
+        let each = namespaces.into_values().map(|fetches| self.fetch_together(fetches));
+        _ = tokio::time::timeout(FETCH_LIMIT, join_all(each)).await;
     }
 
     /// All in one namespace.
-    async fn fetch_together(&self, tickets: Vec<Ticket>) {
-        let is_behind = |ticket: &Ticket| self.behind.lane(self.redis.keys.home_of(&ticket.subject));
-        let (behind, tickets): (Vec<_>, Vec<_>) = tickets.into_iter().partition(is_behind);
+    async fn fetch_together(&self, fetches: Vec<PendingFetch>) {
+        let is_doubted = |fetch: &PendingFetch| self.doubts.cover(self.live.lanes().home_of(&fetch.subject));
+        let (doubted, fetches): (Vec<_>, Vec<_>) = fetches.into_iter().partition(is_doubted);
         let through_redis = async {
-            let (tickets, vacancies) = self.replicas.serve(tickets, item::decode).await;
-            self.claim(tickets, FIRST_POLL, &vacancies).await;
+            let (fetches, vacancies) = self.copies.serve(fetches, item::decode).await;
+            self.claim(fetches, FIRST_POLL, &vacancies).await;
         };
-        tokio::join!(through_redis, self.load_alone(behind));
+        tokio::join!(through_redis, self.load_alone(doubted));
     }
 
-    fn claim<'a>(
-        &'a self,
-        tickets: Vec<Ticket>,
-        poll: Duration,
-        vacancies: &'a crate::hot::Vacancies,
-    ) -> BoxFuture<'a, ()> {
+    fn claim<'a>(&'a self, fetches: Vec<PendingFetch>, poll: Duration, vacancies: &'a Vacancies) -> BoxFuture<'a, ()> {
         async move {
-            let Some(policy) = tickets.first().map(|ticket| self.policies.of(&ticket.subject.ns)) else { return };
+            let Some(policy) = fetches.first().map(|fetch| self.policies.of(&fetch.subject.ns)) else { return };
             let (token, asked_at) = (unique_token(), Instant::now());
-            let claims = shared::claim(&self.redis, &subjects(&tickets), &policy, &token).await;
+            let how = Claiming {
+                token: &token,
+                lease_ms: clock::millis(LEASE_LIFE),
+                least_left_ms: life::RESERVE_MS,
+                due_left_ms: life::due_ms(&policy),
+                is_filtered: policy.is_filtered,
+            };
+            let claims = self.live.claim(&subjects(&fetches), &how).await;
             let (mut won, mut taken, mut alone) = (Vec::new(), Vec::new(), Vec::new());
             let (mut due, mut copies) = (Vec::new(), Vec::new());
             let from_redis = |item, age_ms| Ok(Fetched::new(item, Source::Redis, asked_at, age_ms));
-            for (ticket, claim) in tickets.into_iter().zip(claims) {
+            for (fetch, claim) in fetches.into_iter().zip(claims) {
                 match claim {
                     Ok(Claim::Cached { value, left_ms, is_won }) if let Some(item) = item::decode(&value) => {
-                        due.extend(is_won.then(|| ticket.subject.clone()));
+                        due.extend(is_won.then(|| fetch.subject.clone()));
                         copies
-                            .extend(vacancies.filled(&ticket.subject, &value).filter(|_| life::may_be_copied(left_ms)));
-                        ticket.complete(from_redis(item, life::age_ms(left_ms)));
+                            .extend(vacancies.filled(&fetch.subject, &value).filter(|_| life::may_be_copied(left_ms)));
+                        fetch.complete(from_redis(item, life::age_ms(left_ms)));
                     }
-                    Ok(Claim::NeverWritten) => ticket.complete(from_redis(None, ITEM.redis_lag_ms)),
-                    Ok(Claim::Won) => won.push(ticket),
-                    Ok(Claim::Taken) => taken.push(ticket),
-                    Ok(Claim::Cached { .. }) | Err(_) => alone.push(ticket),
+                    Ok(Claim::NeverWritten) => fetch.complete(from_redis(None, ITEM.redis_lag_ms)),
+                    Ok(Claim::Won) => won.push(fetch),
+                    Ok(Claim::Taken) => taken.push(fetch),
+                    Ok(Claim::Cached { .. } | Claim::Unshared) | Err(_) => alone.push(fetch),
                 }
             }
-            let again = |tickets: Vec<Ticket>| async move {
-                if !tickets.is_empty() {
+            let again = |fetches: Vec<PendingFetch>| async move {
+                if !fetches.is_empty() {
                     tokio::time::sleep(poll).await;
-                    self.claim(tickets, SLOWEST_POLL.min(poll * 2), vacancies).await;
+                    self.claim(fetches, SLOWEST_POLL.min(poll * 2), vacancies).await;
                 }
             };
             let load = async { again(self.load_under_lease(won, &token).await).await };
             let reload = async { self.fill(&due.iter().collect::<Vec<_>>(), &token).await };
-            tokio::join!(load, reload, again(taken), self.load_alone(alone), self.replicas.fill(copies));
+            tokio::join!(load, reload, again(taken), self.load_alone(alone), self.copies.fill(copies));
         }
         .boxed()
     }
 
-    /// Returns the tickets whose values came too late to be used.
-    async fn load_under_lease(&self, tickets: Vec<Ticket>, token: &str) -> Vec<Ticket> {
+    /// Returns the fetches whose values came too late to be used.
+    async fn load_under_lease(&self, fetches: Vec<PendingFetch>, token: &str) -> Vec<PendingFetch> {
         let started_at = Instant::now();
-        let fills = self.fill(&subjects(&tickets), token).await;
+        let fills = self.fill(&subjects(&fetches), token).await;
         let mut overtaken = Vec::new();
-        for (ticket, fill) in tickets.into_iter().zip(fills) {
+        for (fetch, fill) in fetches.into_iter().zip(fills) {
             let unfenced = |item| Fetched::new(item, Source::Loader, started_at, 0);
             match fill {
-                Err(problem) => ticket.complete(Err(problem)),
+                Err(problem) => fetch.complete(Err(problem)),
                 // The lease was never revoked, so however long the load took, the value is as good as Redis's.
                 Ok((item, Fill::Stored { at, life_ms })) => {
-                    ticket.complete(Ok(Fetched::new(item, Source::Loader, at, life::age_ms(life_ms))))
+                    fetch.complete(Ok(Fetched::new(item, Source::Loader, at, life::age_ms(life_ms))))
                 }
-                Ok((_, Fill::Refused)) if started_at.elapsed() > OVERTAKEN_LIMIT => overtaken.push(ticket),
-                Ok((item, Fill::Refused)) => ticket.complete(Ok(unfenced(item).for_waiters_only())),
-                Ok((item, Fill::Unanswered)) => ticket.complete(Ok(unfenced(item))),
+                Ok((_, Fill::Refused)) if started_at.elapsed() > OVERTAKEN_LIMIT => overtaken.push(fetch),
+                Ok((item, Fill::Refused)) => fetch.complete(Ok(unfenced(item).for_waiters_only())),
+                Ok((item, Fill::Unanswered)) => fetch.complete(Ok(unfenced(item))),
             }
         }
         overtaken
@@ -121,8 +125,11 @@ impl Tiers {
         let renew = async {
             loop {
                 tokio::time::sleep(LEASE_LIFE / 4).await;
-                let renewals: Vec<_> = subjects.iter().map(|subject| (*subject, LeaseStep::Renew)).collect();
-                shared::step_leases(&self.redis, &renewals, token).await;
+                let renewals: Vec<_> = subjects
+                    .iter()
+                    .map(|subject| (*subject, LeaseStep::Renew { lease_ms: clock::millis(LEASE_LIFE) }))
+                    .collect();
+                self.live.step_leases(&renewals, token).await;
             }
         };
         let loaded = tokio::select! {
@@ -137,7 +144,7 @@ impl Tiers {
             Err(_) => (*subject, LeaseStep::GiveUp),
         });
         let at = Instant::now();
-        let held = shared::step_leases(&self.redis, &steps.collect::<Vec<_>>(), token).await;
+        let held = self.live.step_leases(&steps.collect::<Vec<_>>(), token).await;
         let fills = loaded.into_iter().zip(held).map(|(loaded, held)| {
             loaded.map(|(life_ms, item)| match held {
                 Ok(true) => (item, Fill::Stored { at, life_ms }),
@@ -149,12 +156,12 @@ impl Tiers {
     }
 
     /// Without Redis, each origin loads for itself.
-    async fn load_alone(&self, tickets: Vec<Ticket>) {
-        if !tickets.is_empty() {
+    async fn load_alone(&self, fetches: Vec<PendingFetch>) {
+        if !fetches.is_empty() {
             let started_at = Instant::now();
-            let loaded = self.load(&subjects(&tickets)).await;
-            for (ticket, loaded) in tickets.into_iter().zip(loaded) {
-                ticket.complete(loaded.map(|item| Fetched::new(item, Source::Loader, started_at, 0)));
+            let loaded = self.load(&subjects(&fetches)).await;
+            for (fetch, loaded) in fetches.into_iter().zip(loaded) {
+                fetch.complete(loaded.map(|item| Fetched::new(item, Source::Loader, started_at, 0)));
             }
         }
     }
@@ -175,6 +182,6 @@ impl Tiers {
     }
 }
 
-fn subjects(tickets: &[Ticket]) -> Vec<&Subject> {
-    tickets.iter().map(|ticket| &ticket.subject).collect()
+fn subjects(fetches: &[PendingFetch]) -> Vec<&Subject> {
+    fetches.iter().map(|fetch| &fetch.subject).collect()
 }

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use seawall_shared::freshness::ITEM;
 
-use super::{Item, Policy};
+use super::Item;
+use crate::model::Policy;
 use crate::support::{clock, jittered_ms};
 
 /// A value's last moments belong to the copies at the edges: with less left than this, it counts as missing.
@@ -29,7 +30,7 @@ pub fn age_ms(left_ms: u64) -> u64 {
     ITEM.redis_lag_ms.max(ITEM.bound_ms.saturating_sub(left_ms))
 }
 
-/// A replica's value is always taken to have the least age when it was copied.
+/// A copy's value is always taken to have the least age when it was copied.
 pub fn may_be_copied(left_ms: u64) -> bool {
     age_ms(left_ms) == ITEM.redis_lag_ms
 }

@@ -1,10 +1,16 @@
 //! `seawall doctor`
 
 use crate::config::Config;
-use crate::doctor::{self, Check, Finding, Severity};
+use crate::support::finding::{Check, Finding, Severity};
+use crate::{doctor, upgrade};
 
 pub async fn run(config: &Config) -> anyhow::Result<()> {
-    let checks = doctor::examine(config).await?;
+    let mut checks = doctor::examine(config).await?;
+    if let Some(redis) = &config.redis
+        && let Some(finding) = upgrade::leftovers(redis, config.likes.lanes).await
+    {
+        checks.push(Check { name: "format 1", findings: Some(vec![finding]) });
+    }
     checks.iter().for_each(print);
 
     let count = |severity, noun| {

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use anyhow::Context;
 
+use crate::app::Core;
 use crate::config::Config;
-use crate::likes::outbox;
-use crate::stores::Stores;
+use crate::ledger::Ledger;
 use crate::transfer::{self, Content, Format, Output};
 
 const DRAIN_PATIENCE: Duration = Duration::from_secs(30);
@@ -23,28 +23,27 @@ pub struct Options {
 }
 
 pub async fn run(config: &Config, Options { base, format }: Options) -> anyhow::Result<()> {
-    let stores = Stores::connect_now(config).await?;
-    let lanes: Vec<_> = stores.redis.keys.lanes().collect();
-    if !base && let Err(error) = outbox::drained(&stores, &lanes, DRAIN_PATIENCE).await {
-        eprintln!("Likes that have not reached MySQL yet are left out, because {error}.");
+    let core = Core::connect_now(config).await?;
+    if !base && let Err(error) = core.drain.all(DRAIN_PATIENCE).await {
+        eprintln!("Likes that have not reached {} yet are left out, because {error}.", core.ledger.breaker().store);
     }
-    match print(&stores, if base { Content::Totals } else { Content::Likes }, format).await {
+    match print(&*core.ledger, if base { Content::Totals } else { Content::Likes }, format).await {
         // The reader, such as `head`, has all that it wants.
         Err(error) if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) => Ok(()),
         result => result.context("the export is incomplete"),
     }
 }
 
-async fn print(stores: &Stores, content: Content, format: Format) -> anyhow::Result<()> {
+async fn print(ledger: &dyn Ledger, content: Content, format: Format) -> anyhow::Result<()> {
     let bar = super::progress_bar("Exporting {wide_bar} {human_pos}/{human_len} rows, {eta} left");
     if io::stdout().is_terminal() {
         bar.set_draw_target(indicatif::ProgressDrawTarget::hidden());
     }
     if !bar.is_hidden() {
-        bar.set_length(transfer::expected_rows(&stores.database, content).await?);
+        bar.set_length(transfer::expected_rows(ledger, content).await?);
     }
     let mut output = Output::start(io::stdout().lock(), format, content)?;
-    transfer::export(&stores.database, content, &mut output, &|rows| bar.inc(rows)).await?;
+    transfer::export(ledger, content, &mut output, &|rows| bar.inc(rows)).await?;
     bar.finish_and_clear();
     Ok(output.finish()?)
 }

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use indicatif::HumanCount;
 
+use crate::app::Core;
 use crate::config::Config;
-use crate::stores::Stores;
+use crate::support::tasks::Tasks;
 use crate::transfer::{self, Checked, DateOrder, Imported, Rules, Source};
 
 #[derive(clap::Args)]
@@ -42,13 +43,15 @@ pub async fn run(
         return Ok(());
     }
 
-    let stores = Stores::connect_now(config).await?;
+    let core = Core::connect_now(config).await?;
+    let mut rolling_up = Tasks::default();
+    rolling_up.spawn(core.committer.roll_up.clone().run());
     let bar = super::progress_bar("Importing {wide_bar} {human_pos}/{human_len} rows, {eta} left");
     bar.set_length(checked.likes + checked.totals);
-    let imported = transfer::import(&stores, &mut source, &checked, &|rows| bar.inc(rows)).await;
+    let imported = transfer::import(&core.committer, &mut source, &checked, &|rows| bar.inc(rows)).await;
     bar.finish_and_clear();
     let stopped = || format!("stopped after {} rows, and is safe to run again", HumanCount(bar.position()));
-    report(&checked, &imported.with_context(stopped)?);
+    report(&checked, &imported.with_context(stopped)?, core.ledger.breaker().store);
     Ok(())
 }
 
@@ -63,7 +66,7 @@ fn open_and_check<'a>(path: &Path, rules: Rules<'a>) -> anyhow::Result<(Source<'
     Ok((source, checked?))
 }
 
-fn report(checked: &Checked, imported: &Imported) {
+fn report(checked: &Checked, imported: &Imported, ledger: &str) {
     if checked.likes > 0 || checked.totals == 0 {
         let present = checked.likes - imported.new_likes - imported.unliked;
         let [new, present, unliked] = [imported.new_likes, present, imported.unliked].map(HumanCount);
@@ -73,6 +76,6 @@ fn report(checked: &Checked, imported: &Imported) {
         println!("Totals: {} set.", HumanCount(checked.totals));
     }
     if !imported.is_in_redis {
-        eprintln!("MySQL has it all. Redis follows once an origin is running and can reach it.");
+        eprintln!("{ledger} has it all. Redis follows once an origin is running and can reach it.");
     }
 }

@@ -1,10 +1,12 @@
 //! The `seawall` command.
 
 mod consume;
+mod demo;
 mod doctor;
 mod export;
 mod import;
 mod init;
+mod migrate;
 mod reconcile;
 mod running;
 mod serve;
@@ -19,7 +21,7 @@ use clap::{Parser, Subcommand};
 use tracing::Level;
 
 use crate::config::{Config, LogConfig, LogFormat, LogLevel};
-use crate::stores::mysql::{Database, schema};
+use crate::stores::sqlite;
 
 /// For a consumer to leave its group, which a frozen broker would drag out.
 const LAST_WAIT: Duration = Duration::from_secs(2);
@@ -38,23 +40,30 @@ struct CommandLine {
 #[derive(Subcommand)]
 enum Command {
     /// Write a commented configuration file, with fresh secrets
-    Init,
+    Init(init::Options),
+    /// Serve a demo feed and the dashboard from SQLite, with no config and no server
+    Demo(demo::Options),
     /// Run the origin, until SIGTERM or Ctrl-C
     Serve,
     /// Run only a member of the Kafka consumer group, until SIGTERM or Ctrl-C
     Consume,
-    /// Create or upgrade the tables in MySQL
-    Migrate,
-    /// Check Redis, MySQL and the clocks, and say how to mend what is wrong
+    /// Create or upgrade the tables, or switch Redis on or off
+    Migrate(migrate::Options),
+    /// Check the stores and the clocks, and say how to mend what is wrong
     Doctor,
     /// Print a user's token, for trying the API
     Token(token::Options),
-    /// Compare Redis with MySQL and counts with rows, and mend what differs
+    /// Compare Redis with the database and counts with rows, and mend what differs
     Reconcile(reconcile::Options),
     /// Add likes or totals from a file, without overriding a live like or unlike
     Import(import::Options),
     /// Print all likes, or the imported totals, in a form that import reads
     Export(export::Options),
+    /// Copy the SQLite file as it is at one moment, while the origin runs
+    Backup {
+        /// Where the copy goes. It must not exist yet
+        file: PathBuf,
+    },
 }
 
 pub fn run_command_line() -> ExitCode {
@@ -81,25 +90,22 @@ async fn run(line: CommandLine) -> anyhow::Result<()> {
             .inspect(|_| start_logging(&LogConfig { level: LogLevel::Warn, format: LogFormat::Text }))
     };
     match line.command {
-        Command::Init => init::run(&line.config),
+        Command::Init(options) => init::run(&line.config, options),
+        Command::Demo(options) => demo::run(options).await,
         Command::Serve => serve::run(server_config()?).await,
         Command::Consume => consume::run(server_config()?).await,
-        Command::Migrate => migrate(&tool_config()?).await,
+        Command::Migrate(options) => migrate::run(&tool_config()?, options).await,
         Command::Doctor => doctor::run(&tool_config()?).await,
         Command::Token(options) => token::run(&tool_config()?, options),
         Command::Reconcile(options) => reconcile::run(&tool_config()?, options).await,
         Command::Import(options) => import::run(&tool_config()?, options).await,
         Command::Export(options) => export::run(&tool_config()?, options).await,
+        Command::Backup { file } => {
+            let config =
+                tool_config()?.sqlite.context("`seawall backup` is for SQLite: back MySQL up with its own tools")?;
+            sqlite::backup(&config, &file).await.map(|()| println!("Wrote {}.", file.display()))
+        }
     }
-}
-
-async fn migrate(config: &Config) -> anyhow::Result<()> {
-    let database = Database::new(&config.mysql.url, config.mysql.ca_file.as_deref()).context("mysql.url")?;
-    match schema::migrate(&database).await? {
-        found if found >= schema::VERSION => println!("The schema is up to date, at version {found}."),
-        found => println!("Migrated the schema from version {found} to {}.", schema::VERSION),
-    }
-    Ok(())
 }
 
 fn start_logging(config: &LogConfig) {

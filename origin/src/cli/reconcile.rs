@@ -2,10 +2,9 @@
 
 use anyhow::Context;
 
+use crate::app::Core;
 use crate::config::Config;
-use crate::counts::Totals;
-use crate::likes::reconciler::{Reconciler, Report, Scope};
-use crate::stores::Stores;
+use crate::upkeep::reconciler::{Report, Scope};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -18,15 +17,13 @@ pub struct Options {
 }
 
 pub async fn run(config: &Config, Options { all, dry_run }: Options) -> anyhow::Result<()> {
-    let stores = Stores::connect_now(config).await?;
-    let reconciler =
-        Reconciler { totals: Totals::new(stores.clone()), stores, tombstone_ttl: config.likes.tombstone_ttl };
+    let core = Core::connect_now(config).await?;
     let bar = super::progress_bar("{wide_bar} {human_pos}/{human_len} subjects, {eta} left");
     let show = |checked: u64, expected: u64| {
         bar.set_length(expected.max(checked));
         bar.set_position(checked);
     };
-    let report = reconciler.reconcile(Scope { all, dry_run }, &show).await;
+    let report = core.reconciler.reconcile(Scope { all, dry_run }, &show).await;
     bar.finish_and_clear();
 
     let Report { checked, repaired, busy, .. } = report?.context("a reconciliation is already running")?;

@@ -6,11 +6,16 @@ use super::running::Running;
 use crate::app::App;
 use crate::config::Config;
 use crate::http::Server;
+use crate::stores::sqlite::Role;
+use crate::upgrade::warn_of_leftovers;
 
 pub async fn run(config: Config) -> anyhow::Result<()> {
-    let running = Running::start(&config).await?;
-    let app = App::new(config, running.stores.clone()).await?;
+    let running = Running::start(&config, Role::Server).await?;
+    let app = App::new(config, running.core.clone()).await?;
     let mut background = app.background_work();
+    if let Some(redis) = &app.config.redis {
+        background.spawn(warn_of_leftovers(redis.clone(), app.config.likes.lanes));
+    }
 
     let stop = CancellationToken::new();
     let server = Server::bind(&app.config.server)?.run(app.clone(), stop.clone());
@@ -21,6 +26,6 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
     };
     let ((), reason) = tokio::join!(server, watch);
     // What is left in the outboxes is safe there, for another origin or the next start.
-    app.counts.totals.refresh_changed().await;
+    app.core.counts.totals.refresh_changed().await;
     reason
 }

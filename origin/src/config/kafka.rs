@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::{Secret, secret, section};
 
-const DEFAULT_PARTITIONS: NonZeroU16 = NonZeroU16::new(super::DEFAULT_LANES).expect("there is at least one lane");
+const DEFAULT_PARTITIONS: NonZeroU16 = NonZeroU16::new(16).expect("it is not 0");
 const TOPIC_NAME_BYTES: usize = 249;
 
 section!(#[cfg_attr(not(feature = "kafka"), allow(dead_code, reason = "only the client reads some keys"))] KafkaConfig {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use seawall_shared::cors::Cors;
-use seawall_shared::keys::Keyspace;
+use seawall_shared::keys::{FORMAT, Keyspace};
 use seawall_shared::limits::SECRET_MIN_BYTES;
 use toml::{Table, Value};
 
@@ -19,7 +19,11 @@ impl Config {
             std::fs::read_to_string(path).with_context(|| format!("cannot read the config {}", path.display()))?;
         let variables =
             std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        Self::parse(&text, variables).with_context(|| format!("in the config {}", path.display()))
+        let mut config = Self::parse(&text, variables).with_context(|| format!("in the config {}", path.display()))?;
+        if let Some(sqlite) = &mut config.sqlite {
+            sqlite.path = path.with_file_name("").join(&sqlite.path);
+        }
+        Ok(config)
     }
 
     pub fn parse(text: &str, variables: impl IntoIterator<Item = (String, String)>) -> anyhow::Result<Self> {
@@ -42,19 +46,16 @@ impl Config {
     }
 
     fn check(&self) -> anyhow::Result<()> {
-        ensure!(!self.redis.urls.is_empty(), "redis.urls: at least one URL is needed");
-        Keyspace::new(&self.redis.prefix, 1).map_err(|cause| anyhow!("redis.prefix: {cause}"))?;
-        Keyspace::new("_", self.likes.lanes).map_err(|cause| anyhow!("likes.lanes: {cause}"))?;
+        self.check_stores()?;
         Cors::new(self.server.cors_origins.clone()).map_err(|cause| anyhow!("server.cors_origins: {cause}"))?;
         self.check_auth()?;
-        self.kafka.iter().try_for_each(KafkaConfig::check)?;
 
         let (ms, year) = (Duration::from_millis(1), 365 * 24 * HOUR);
         let within = |key: &str, value: Duration, least: Duration, most: Duration| {
             ensure!((least..=most).contains(&value), "{key}: must be from {least:?} to {most:?}");
             Ok(())
         };
-        within("redis.timeout", self.redis.timeout, 10 * ms, 10_000 * ms)?;
+        self.redis.iter().try_for_each(|redis| within("redis.timeout", redis.timeout, 10 * ms, 10_000 * ms))?;
         within("likes.idle_time", self.likes.idle_time, 1_000 * ms, year)?;
         within("likes.tombstone_ttl", self.likes.tombstone_ttl, 1_000 * ms, 10 * year)?;
         within("likes.reconcile_every", self.likes.reconcile_every, 1_000 * ms, year)?;
@@ -70,6 +71,23 @@ impl Config {
             within(&key("max_stale"), namespace.max_stale, Duration::ZERO, year)?;
         }
         Ok(())
+    }
+
+    fn check_stores(&self) -> anyhow::Result<()> {
+        match (&self.mysql, &self.sqlite) {
+            (None, None) => bail!("a database is needed: add a [mysql] or a [sqlite] section"),
+            (Some(_), Some(_)) => bail!("there is both a [mysql] and a [sqlite] section: remove one"),
+            (_, sqlite) => {
+                let names_a_file = sqlite.iter().all(|sqlite| sqlite.path.file_name().is_some());
+                ensure!(names_a_file, "sqlite.path: must name a file");
+            }
+        }
+        if let Some(redis) = &self.redis {
+            ensure!(!redis.urls.is_empty(), "redis.urls: at least one URL is needed");
+            Keyspace::new(&redis.prefix, FORMAT, self.likes.lanes).map_err(|cause| anyhow!("redis.prefix: {cause}"))?;
+        }
+        ensure!(self.kafka.is_none() || self.redis.is_some(), "kafka: needs a [redis] section, whose outboxes feed it");
+        self.kafka.iter().try_for_each(KafkaConfig::check)
     }
 
     fn check_auth(&self) -> anyhow::Result<()> {
@@ -141,8 +159,8 @@ mod tests {
             ("SEAWALL_BIN", "not ours"),
         ];
         let config = Config::parse(LEAST, variables.map(|(name, value)| (name.into(), value.into()))).unwrap();
-        assert_eq!((config.likes.ack, config.likes.lanes), (Ack::Database, 64));
-        assert_eq!((config.redis.urls.len(), config.auth.jwt_secrets.len()), (2, 1));
+        assert_eq!((config.likes.ack, config.likes.lanes.count()), (Ack::Database, 64));
+        assert_eq!((config.redis.unwrap().urls.len(), config.auth.jwt_secrets.len()), (2, 1));
     }
 
     #[test]
@@ -167,6 +185,19 @@ mod tests {
         ] {
             assert!(refusal(more).starts_with(start), "{}", refusal(more));
         }
+    }
+
+    #[test]
+    fn there_is_one_database_and_perhaps_no_redis() {
+        let said = |text: &str| Config::parse(text, []).map(drop).map_err(|error| error.to_string());
+        assert_eq!(said("sqlite.path = 'seawall.db'"), Ok(()));
+        assert_eq!(said("mysql.url = 'mysql://db/seawall'"), Ok(()));
+        assert!(said("").unwrap_err().starts_with("a database is needed"));
+        assert!(refusal("sqlite.path = 'seawall.db'").starts_with("there is both"));
+        assert_eq!(said("sqlite.path = ''").unwrap_err(), "sqlite.path: must name a file");
+        assert!(
+            said("sqlite.path = 'a.db'\nkafka.brokers = 'a:9092'").unwrap_err().starts_with("kafka: needs a [redis]")
+        );
     }
 
     #[test]

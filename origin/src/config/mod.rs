@@ -13,14 +13,15 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use seawall_shared::ids::Namespace;
+use seawall_shared::lanes::Lanes;
 use serde::Deserialize;
 
 pub use self::auth::{AdminScope, AuthConfig, ServiceScope, TokenConfig};
 pub use self::kafka::KafkaConfig;
 pub use self::namespace::{Access, NamespaceConfig, SourceConfig};
 pub use self::secret::Secret;
+use crate::model::Policies;
 
-pub const DEFAULT_LANES: u16 = 16;
 const MINUTE: Duration = Duration::from_secs(60);
 const HOUR: Duration = Duration::from_secs(60 * 60);
 
@@ -50,8 +51,10 @@ pub struct Config {
     pub server: ServerConfig,
     #[serde(default)]
     pub log: LogConfig,
-    pub mysql: MysqlConfig,
-    pub redis: RedisConfig,
+    /// Exactly one of this and the next is there.
+    pub mysql: Option<MysqlConfig>,
+    pub sqlite: Option<SqliteConfig>,
+    pub redis: Option<RedisConfig>,
     pub kafka: Option<KafkaConfig>,
     #[serde(default)]
     pub likes: LikesConfig,
@@ -65,6 +68,12 @@ pub struct Config {
     pub limits: LimitsConfig,
     #[serde(default)]
     pub namespaces: BTreeMap<Namespace, NamespaceConfig>,
+}
+
+impl Config {
+    pub fn policies(&self) -> Policies {
+        self.namespaces.iter().map(|(ns, namespace)| (ns.clone(), namespace.policy())).collect()
+    }
 }
 
 section!(ServerConfig {
@@ -101,6 +110,13 @@ pub struct MysqlConfig {
     pub ca_file: Option<PathBuf>,
 }
 
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SqliteConfig {
+    /// In the file, a relative one starts at the file's folder.
+    pub path: PathBuf,
+}
+
 section!(RedisConfig {
     #[serde(deserialize_with = "secret::list")]
     urls: Vec<Secret> = Vec::new(),
@@ -119,7 +135,7 @@ pub enum Ack {
 
 section!(LikesConfig {
     ack: Ack = Ack::Replica,
-    lanes: u16 = DEFAULT_LANES,
+    lanes: Lanes = Lanes::default(),
     outbox_limit: NonZeroU64 = nonzero(5_000_000).into(),
     #[serde(with = "humantime_serde")]
     idle_time: Duration = HOUR,

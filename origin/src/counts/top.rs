@@ -1,4 +1,4 @@
-//! A namespace's most liked subjects, by MySQL's index. It is cached like a count.
+//! A namespace's most liked subjects, from the roll-up. It is cached like a count.
 
 use std::sync::Arc;
 
@@ -8,10 +8,10 @@ use seawall_shared::problem::Problem;
 use serde::Serialize;
 use tokio::time::Instant;
 
-use crate::cache::{Aged, Fetched, Front, Policies, Source, Ticket};
-use crate::stores::Reported;
-use crate::stores::mysql::{Database, Purpose, sql};
-use crate::support::only;
+use crate::cache::{Aged, Fetched, MemoryTier, PendingFetch, Source};
+use crate::ledger::CountTables;
+use crate::model::Policies;
+use crate::support::{Reported, only};
 
 pub const MOST_TOP: usize = 100;
 const MEMORY_BYTES: u64 = 4 << 20;
@@ -25,33 +25,26 @@ pub struct Ranked {
 }
 
 pub struct Top {
-    database: Arc<Database>,
-    front: Arc<Front<Arc<[Ranked]>>>,
+    ledger: Arc<dyn CountTables>,
+    memory: Arc<MemoryTier<Arc<[Ranked]>>>,
 }
 
 impl Top {
-    pub fn new(database: Arc<Database>, policies: Policies) -> Self {
+    pub fn new(ledger: Arc<dyn CountTables>, policies: Policies) -> Self {
         let bytes_of =
             |list: &Arc<[Ranked]>| list.iter().map(|entry| size_of::<Ranked>() + entry.id.as_str().len()).sum();
-        Self { database, front: Front::new(COUNT, policies, MEMORY_BYTES, bytes_of) }
+        Self { ledger, memory: MemoryTier::new(COUNT, policies, MEMORY_BYTES, bytes_of) }
     }
 
     pub async fn read(&self, ns: &Namespace) -> Result<Aged<Arc<[Ranked]>>, Problem> {
-        let sql = sql! {
-            "SELECT id,total FROM subjects FORCE INDEX (by_total) WHERE ns=", ns,
-            " AND total>0 ORDER BY total DESC,id LIMIT ", MOST_TOP,
-        };
-        let (key, database) = ([Subject { ns: ns.clone(), id: Id::parse("top")? }], self.database.clone());
-        let fetch = |tickets: Vec<Ticket<_>>| async move {
+        let (key, ns, ledger) = ([Subject { ns: ns.clone(), id: Id::parse("top")? }], ns.clone(), self.ledger.clone());
+        let start = |fetches: Vec<PendingFetch<_>>| async move {
             let asked_at = Instant::now();
-            let rows = database
-                .query(Purpose::Counts, &sql, |mut row| Ok(Ranked { id: row.id()?, count: row.count()? }))
-                .await;
-            let list = rows
-                .reported("reading the top list")
-                .map(|rows| Fetched::new(rows.into(), Source::Loader, asked_at, 0));
-            tickets.into_iter().for_each(|ticket| ticket.complete(list.clone().map_err(Problem::from)));
+            let rows = ledger.top(&ns, MOST_TOP).await.reported("reading the top list");
+            let list = rows.map(|rows| rows.into_iter().map(|(id, count)| Ranked { id, count }).collect());
+            let list = list.map(|list| Fetched::new(list, Source::Loader, asked_at, 0));
+            fetches.into_iter().for_each(|fetch| fetch.complete(list.clone().map_err(Problem::from)));
         };
-        only(self.front.read(&key, None, |tickets| _ = tokio::spawn(fetch(tickets))).await)
+        only(self.memory.read(&key, None, |fetches| _ = tokio::spawn(start(fetches))).await)
     }
 }

@@ -2,14 +2,12 @@
 
 use std::sync::Arc;
 
-use seawall_shared::keys::Lane;
+use seawall_shared::lanes::Lane;
 use serde::{Deserialize, Serialize};
 
-use crate::likes::lanes::Head;
-use crate::likes::tables::StoredCounts;
-use crate::stores::format;
-
-pub const TICKET_BYTES: usize = 16;
+use crate::ledger::StoredCounts;
+use crate::live::Head;
+use crate::model::format;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Total {
@@ -21,7 +19,7 @@ pub struct Total {
 
 impl Total {
     /// Takes each lane from whoever knows it. `heads` has `None` where Redis cannot be asked or believed, `stored`
-    /// is `None` if MySQL did not answer, and `previous` fills in what is then missing.
+    /// is `None` if the Ledger did not answer, and `previous` fills in what is then missing.
     pub fn combine(
         heads: &[Option<Head>],
         stored: Option<&StoredCounts>,
@@ -31,8 +29,8 @@ impl Total {
         let (base, mut lanes) = match stored {
             Some(stored) => {
                 let mut lanes = vec![0; heads.len()];
-                for (lane, likes) in &stored.lanes {
-                    *lanes.get_mut(usize::from(*lane))? = *likes;
+                for (lane, tally) in &stored.slices {
+                    *lanes.get_mut(usize::from(*lane))? = tally.count();
                 }
                 (stored.base, lanes)
             }
@@ -41,8 +39,8 @@ impl Total {
         let mut is_exact = true;
         for (likes, head) in lanes.iter_mut().zip(heads) {
             match head {
-                Some(Head::Loaded(loaded)) => *likes = *loaded,
-                Some(Head::InDatabase) if stored.is_some() => {}
+                Some(Head::Loaded(loaded)) => *likes = loaded.count(),
+                Some(Head::InLedger) if stored.is_some() => {}
                 _ => is_exact = false,
             }
         }
@@ -51,9 +49,8 @@ impl Total {
         Some(Self { base, lanes: lanes.into(), doubted_since_ms })
     }
 
-    /// From a value in Redis, which starts with its ticket.
     pub fn decode(value: &[u8]) -> Option<Self> {
-        format::decode(value.get(TICKET_BYTES..)?).ok()
+        format::decode(value).ok()
     }
 
     pub fn count(&self) -> u64 {
@@ -72,29 +69,39 @@ impl Total {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::Tally;
 
-    const HEADS: [Option<Head>; 2] = [Some(Head::Loaded(5)), Some(Head::InDatabase)];
+    const IN_LEDGER: Option<Head> = Some(Head::InLedger);
+
+    fn tally(likes: i64) -> Tally {
+        Tally::decode(likes, None).unwrap()
+    }
+
+    fn loaded(likes: i64) -> Option<Head> {
+        Some(Head::Loaded(tally(likes)))
+    }
 
     fn exact() -> Total {
-        Total::combine(&HEADS, Some(&StoredCounts { base: 100, lanes: vec![(0, 1), (1, 2)] }), None, 7).unwrap()
+        let stored = StoredCounts { base: 100, slices: vec![(0, tally(1)), (1, tally(2))], ..StoredCounts::default() };
+        Total::combine(&[loaded(5), IN_LEDGER], Some(&stored), None, 7).unwrap()
     }
 
     #[test]
-    fn a_loaded_lane_outranks_its_count_row() {
+    fn a_loaded_slice_outranks_its_stored_tally() {
         assert_eq!((exact().count(), exact().doubted_since_ms), (107, None));
     }
 
     #[test]
-    fn without_mysql_a_count_is_doubted_or_unknown_and_never_zero() {
-        assert_eq!(Total::combine(&HEADS, None, None, 7), None);
-        let first = Total::combine(&[Some(Head::Loaded(6)), HEADS[1]], None, Some(&exact()), 8).unwrap();
+    fn without_the_ledger_a_count_is_doubted_or_unknown_and_never_zero() {
+        assert_eq!(Total::combine(&[loaded(5), IN_LEDGER], None, None, 7), None);
+        let first = Total::combine(&[loaded(6), IN_LEDGER], None, Some(&exact()), 8).unwrap();
         assert_eq!((first.count(), first.doubted_since_ms), (108, Some(8)));
-        assert_eq!(Total::combine(&HEADS, None, Some(&first), 9).unwrap().doubted_since_ms, Some(8));
-        assert_eq!(Total::combine(&[HEADS[0]; 2], None, Some(&first), 9).unwrap().doubted_since_ms, None);
+        assert_eq!(Total::combine(&[loaded(5), IN_LEDGER], None, Some(&first), 9).unwrap().doubted_since_ms, Some(8));
+        assert_eq!(Total::combine(&[loaded(5), loaded(5)], None, Some(&first), 9).unwrap().doubted_since_ms, None);
     }
 
     #[test]
     fn the_stored_form_is_pinned() {
-        assert_eq!(Total::decode(b"1798000000000000\x01\x64\x02\x05\x02\x00"), Some(exact()));
+        assert_eq!(Total::decode(b"\x01\x64\x02\x05\x02\x00"), Some(exact()));
     }
 }

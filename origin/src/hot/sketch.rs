@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use seawall_shared::ids::Subject;
 
 const COUNTERS: usize = 1_024;
-const KEYS_PER_SLICE: usize = 256;
+const KEYS_PER_PERIOD: usize = 256;
 /// Threads count apart, so that they do not wait for each other.
 const STRIPES: usize = 8;
 
@@ -37,7 +37,7 @@ impl Summary {
     }
 }
 
-struct Slice {
+struct Period {
     length: Duration,
     reads: Vec<(Subject, u64)>,
 }
@@ -45,12 +45,12 @@ struct Slice {
 pub struct Sketch {
     window: Duration,
     stripes: [Mutex<Summary>; STRIPES],
-    slices: Mutex<VecDeque<Slice>>,
+    periods: Mutex<VecDeque<Period>>,
 }
 
 impl Sketch {
     pub fn new(window: Duration) -> Self {
-        Self { window, stripes: Default::default(), slices: Mutex::default() }
+        Self { window, stripes: Default::default(), periods: Mutex::default() }
     }
 
     pub fn add<'a>(&self, reads: impl Iterator<Item = (&'a Subject, u64)>) {
@@ -60,24 +60,24 @@ impl Sketch {
         reads.for_each(|(subject, reads)| summary.add(subject, reads));
     }
 
-    /// Closes a slice that lasted `length`, and adds the window's reads a second to `rates`.
+    /// Closes a period that lasted `length`, and adds the window's reads a second to `rates`.
     pub fn advance(&self, length: Duration, rates: &mut HashMap<Subject, f64>) {
         let mut merged = HashMap::<Subject, u64>::default();
         for stripe in &self.stripes {
             let summary = std::mem::take(&mut *stripe.lock());
             summary.0.into_iter().for_each(|(subject, reads)| *merged.entry(subject).or_default() += reads);
         }
-        let mut slices = self.slices.lock();
-        slices.push_front(Slice { length, reads: largest(merged.into_iter().collect(), KEYS_PER_SLICE) });
+        let mut periods = self.periods.lock();
+        periods.push_front(Period { length, reads: largest(merged.into_iter().collect(), KEYS_PER_PERIOD) });
 
         let mut covered = Duration::ZERO;
-        slices.retain(|slice| {
+        periods.retain(|period| {
             let is_needed = covered < self.window;
-            covered += if is_needed { slice.length } else { Duration::ZERO };
+            covered += if is_needed { period.length } else { Duration::ZERO };
             is_needed
         });
         let seconds = covered.max(self.window).as_secs_f64();
-        for (subject, reads) in slices.iter().flat_map(|slice| &slice.reads) {
+        for (subject, reads) in periods.iter().flat_map(|period| &period.reads) {
             *rates.entry(subject.clone()).or_default() += *reads as f64 / seconds;
         }
     }

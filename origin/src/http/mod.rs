@@ -1,6 +1,5 @@
 //! The origin's two ports.
 
-mod auth;
 mod connections;
 #[cfg(test)]
 mod openapi;
@@ -10,5 +9,4 @@ mod router;
 mod routes;
 mod server;
 
-pub use auth::Gate;
 pub use server::Server;

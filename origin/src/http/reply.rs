@@ -10,8 +10,9 @@ use seawall_shared::freshness::{COUNT, Freshness, ITEM, Tier, etag_matches};
 use seawall_shared::problem::{self, Problem};
 use serde::Serialize;
 
+use crate::app::App;
 use crate::cache::{Aged, Item, Source};
-use crate::stores::StoreError;
+use crate::support::StoreError;
 
 pub type Reply = Result<Response, Refusal>;
 
@@ -78,19 +79,30 @@ pub fn item(item: Option<&Item>, request: &HeaderMap) -> Response {
 /// The caching headers of one kind of value. Those of fresh values are made once.
 pub struct Caching {
     rule: Freshness,
+    has_redis: bool,
     control: HeaderValue,
     /// By `ttl`, and then by source.
     statuses: Vec<[HeaderValue; 3]>,
 }
 
-pub static COUNT_CACHING: LazyLock<Caching> = LazyLock::new(|| Caching::new(COUNT));
-pub static ITEM_CACHING: LazyLock<Caching> = LazyLock::new(|| Caching::new(ITEM));
+/// Without Redis, and with it.
+static OF_COUNTS: LazyLock<[Caching; 2]> = LazyLock::new(|| [false, true].map(|redis| Caching::new(COUNT, redis)));
+static OF_ITEMS: LazyLock<[Caching; 2]> = LazyLock::new(|| [false, true].map(|redis| Caching::new(ITEM, redis)));
 
 impl Caching {
-    fn new(rule: Freshness) -> Self {
+    pub fn of_counts(app: &App) -> &'static Self {
+        &OF_COUNTS[usize::from(app.config.redis.is_some())]
+    }
+
+    pub fn of_items(app: &App) -> &'static Self {
+        &OF_ITEMS[usize::from(app.config.redis.is_some())]
+    }
+
+    fn new(rule: Freshness, has_redis: bool) -> Self {
         let sources = [Source::Memory, Source::Redis, Source::Loader];
-        let statuses = (0..=rule.ttl_seconds(0)).map(|ttl| sources.map(|source| value(cache_status(source, ttl))));
-        Self { rule, control: value(rule.cache_control()), statuses: statuses.collect() }
+        let statuses =
+            (0..=rule.ttl_seconds(0)).map(|ttl| sources.map(|source| value(cache_status(source, ttl, has_redis))));
+        Self { rule, has_redis, control: value(rule.cache_control()), statuses: statuses.collect() }
     }
 
     pub fn ttl<V>(&self, aged: &Aged<V>) -> i64 {
@@ -100,7 +112,10 @@ impl Caching {
     pub fn status<V>(&self, aged: &Aged<V>) -> HeaderValue {
         let ttl = self.ttl(aged);
         let made = usize::try_from(ttl).ok().and_then(|ttl| self.statuses.get(ttl));
-        made.map_or_else(|| value(cache_status(aged.source, ttl)), |made| made[aged.source as usize].clone())
+        made.map_or_else(
+            || value(cache_status(aged.source, ttl, self.has_redis)),
+            |made| made[aged.source as usize].clone(),
+        )
     }
 
     /// Says where a value came from and how old it is, and if `is_shared`, that caches may keep it.
@@ -115,11 +130,12 @@ impl Caching {
     }
 }
 
-fn cache_status(source: Source, ttl: i64) -> String {
+fn cache_status(source: Source, ttl: i64, has_redis: bool) -> String {
     match source {
         Source::Memory => Tier::Origin.hit(ttl),
         Source::Redis => format!("{}, {}", Tier::Redis.hit(ttl), Tier::Origin.miss(ttl)),
-        Source::Loader => format!("{}, {}", Tier::Redis.miss(ttl), Tier::Origin.miss(ttl)),
+        Source::Loader if has_redis => format!("{}, {}", Tier::Redis.miss(ttl), Tier::Origin.miss(ttl)),
+        Source::Loader => Tier::Origin.miss(ttl),
     }
 }
 

@@ -89,7 +89,7 @@ impl Port {
     }
 
     pub async fn answer(&self, request: hyper::Request<Incoming>, peer: IpAddr, connection: &Connection) -> Response {
-        let (started_at, cors) = (Instant::now(), &self.app.gate.cors);
+        let (started_at, cors) = (Instant::now(), &self.app.auth.cors);
         let allowed = cors.allow(super::request::header(request.headers(), &header::ORIGIN)).filter(|_| self.is_public);
         let reply = self.route(request.map(Body::new), peer).await;
         let mut reply = connection.admit_reply(reply).unwrap_or_else(|problem| Refusal(problem).into_response());
@@ -105,8 +105,8 @@ impl Port {
             if cors.varies() {
                 headers.insert(header::VARY, HeaderValue::from_static("Origin"));
             }
-            self.app.metrics.count_reply(status.as_u16());
-            self.app.metrics.reply_seconds.observe(started_at.elapsed().as_secs_f64());
+            self.app.core.metrics.count_reply(status.as_u16());
+            self.app.core.metrics.reply_seconds.observe(started_at.elapsed().as_secs_f64());
         }
         reply
     }

@@ -1,112 +1,129 @@
 //! Items: where they come from, and how a change reaches every tier.
 
-mod json;
-mod own_table;
-mod query;
+mod filters;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
 use seawall_shared::ids::{Id, Namespace, Subject};
-use seawall_shared::keys::Lane;
+use seawall_shared::lanes::Lane;
 use seawall_shared::problem::Problem;
+use serde_json::value::RawValue;
 
-pub use self::query::Query;
 use crate::cache::{Loaded, Parts, TieredCache};
-use crate::config::Config;
-use crate::repairs::{self, Repair};
-use crate::stores::mysql::{Purpose, Sql};
-use crate::stores::{Reported, Stores};
+use crate::ledger::{Ledger, Purpose, Repairs};
+use crate::live::LiveItems;
+use crate::model::Repair;
+use crate::source::ItemSource;
+use crate::support::Reported;
 use crate::support::tasks::Tasks;
 
 pub struct Items {
     pub cache: TieredCache,
-    stores: Stores,
-    queries: Arc<HashMap<Namespace, Query>>,
+    /// For the namespaces that read the site's own tables. The others are in the Ledger.
+    pub sources: Arc<Sources>,
+    ledger: Arc<dyn Ledger>,
+    live: Arc<dyn LiveItems>,
     source_lags: HashMap<Namespace, Duration>,
 }
 
+pub type Sources = HashMap<Namespace, Box<dyn ItemSource>>;
+
 impl Items {
-    /// Fails if a source is reachable and its query is broken.
-    pub async fn start(config: &Config, stores: Stores, parts: Parts) -> anyhow::Result<Self> {
-        let mut queries = HashMap::new();
-        for (ns, namespace) in &config.namespaces {
-            if let Some(source) = &namespace.source {
-                let query =
-                    Query::start(source, &config.mysql).await.with_context(|| format!("namespaces.{ns}.source"))?;
-                queries.insert(ns.clone(), query);
-            }
-        }
-        let queries = Arc::new(queries);
-        let (database, sources) = (stores.database.clone(), queries.clone());
+    /// `source_lags` has every namespace.
+    pub fn new(
+        ledger: Arc<dyn Ledger>,
+        sources: Sources,
+        source_lags: HashMap<Namespace, Duration>,
+        parts: Parts,
+    ) -> Self {
+        let (sources, live) = (Arc::new(sources), parts.live.clone());
+        let tables = (ledger.clone(), sources.clone());
         let cache = TieredCache::assemble(parts, Tasks::default(), move |ns: Namespace, ids: Vec<Id>| {
-            let (database, sources) = (database.clone(), sources.clone());
+            let (ledger, sources) = tables.clone();
             async move {
                 let found = match sources.get(&ns) {
-                    Some(query) => query.load(&ids).await,
-                    None => own_table::load(&database, &ns, &ids).await,
+                    Some(source) => source.load(&ids).await,
+                    None => ledger.items(&ns, &ids).await,
                 };
                 Loaded::Ok(found.reported("loading items")?)
             }
         });
-        let source_lags = config.namespaces.iter().map(|(ns, namespace)| (ns.clone(), namespace.source_lag)).collect();
-        Ok(Self { cache, stores, queries, source_lags })
-    }
-
-    pub fn queries(&self) -> impl Iterator<Item = (&Namespace, &Query)> {
-        self.queries.iter()
+        Self { cache, sources, ledger, live, source_lags }
     }
 
     /// Keeps the Bloom filters of the namespaces in Seawall's own table.
     pub fn keep_filters(&self) -> impl Future<Output = ()> + use<> {
-        let own = self.source_lags.keys().filter(|ns| !self.queries.contains_key(*ns)).cloned().collect();
-        own_table::keep_filters(self.stores.clone(), own)
+        let own = self.source_lags.keys().filter(|ns| !self.sources.contains_key(*ns)).cloned().collect();
+        filters::keep(self.ledger.clone(), self.live.clone(), own)
     }
 
     /// Stores a document in Seawall's own table, or with `None` deletes it.
     pub async fn write(&self, subject: &Subject, body: Option<&[u8]>) -> Result<(), Problem> {
-        if self.queries.contains_key(&subject.ns) {
+        if self.sources.contains_key(&subject.ns) {
             let detail =
                 format!("\"{}\" reads the site's own table: change the row there, and then invalidate it", subject.ns);
             return Err(Problem::new(409, detail));
         }
-        body.map(json::check).transpose()?;
-        self.change(subject, own_table::write(subject, body), true).await
+        body.map(check_json).transpose()?;
+        // A failed write leaves the cache alone, where the old value may be the only copy that can be reached.
+        self.ledger.write_item(subject, body, self.repair_of(subject)).await.reported("changing an item")?;
+        _ = self.cache.invalidate(subject).await;
+        Ok(())
     }
 
+    /// The site's own table has changed whether or not that can be recorded, so the cache is told either way.
     pub async fn invalidate(&self, subject: &Subject) -> Result<(), Problem> {
-        self.change(subject, Sql::default(), false).await
+        let recorded = self.record(self.repair_of(subject)).await;
+        _ = self.cache.invalidate(subject).await;
+        recorded
     }
 
     pub async fn flush(&self, ns: &Namespace) -> Result<(), Problem> {
-        let repairs = self.stores.redis.keys.lanes().map(|lane| (lane, Repair::Flush(ns.clone())));
-        let recorded = self.commit(ns, Sql::default(), repairs).await;
+        let flushes = self.live.lanes().all().map(|lane| (lane, Repair::Flush(ns.clone())));
+        let recorded = self.record(self.repairs(ns, flushes)).await;
         _ = self.cache.flush(ns).await;
         recorded
     }
 
-    async fn change(&self, subject: &Subject, sql: Sql, is_write: bool) -> Result<(), Problem> {
-        let repair = (self.stores.redis.keys.home_of(subject), Repair::Item(subject.clone()));
-        let recorded = self.commit(&subject.ns, sql, [repair]).await;
-        // A failed write leaves the cache alone, where the old value may be the only copy that can be reached.
-        // The site's own table has changed whether or not we could record it.
-        if recorded.is_ok() || !is_write {
-            _ = self.cache.invalidate(subject).await;
-        }
-        recorded
+    fn repair_of(&self, subject: &Subject) -> Repairs {
+        self.repairs(&subject.ns, [(self.live.lanes().home_of(subject), Repair::Item(subject.clone()))])
     }
 
-    /// The repair falls due after the source's lag. So it is both the retry of an invalidation that was lost, and
+    /// A repair falls due after the source's lag. So it is both the retry of an invalidation that was lost, and
     /// the second delete that removes whatever was read from a lagging replica in between.
-    async fn commit(
-        &self,
-        ns: &Namespace,
-        mut sql: Sql,
-        repairs: impl IntoIterator<Item = (Lane, Repair)>,
-    ) -> Result<(), Problem> {
-        repairs::record(&mut sql, self.source_lags.get(ns).copied().unwrap_or_default(), repairs);
-        Ok(self.stores.database.transact(Purpose::Likes, &sql).await.reported("changing an item")?)
+    fn repairs(&self, ns: &Namespace, repairs: impl IntoIterator<Item = (Lane, Repair)>) -> Repairs {
+        let delay = self.source_lags.get(ns).copied().unwrap_or_default();
+        Repairs { delay, ..Repairs::new(repairs.into_iter().filter(|_| self.live.is_shared())) }
+    }
+
+    async fn record(&self, repairs: Repairs) -> Result<(), Problem> {
+        if repairs.entries.is_empty() {
+            return Ok(());
+        }
+        Ok(self.ledger.record_repairs(Purpose::Likes, repairs).await.reported("changing an item")?)
+    }
+}
+
+/// Any depth of nesting is fine, since the document is never built up in memory.
+fn check_json(body: &[u8]) -> Result<(), Problem> {
+    serde_json::from_slice::<&RawValue>(body)
+        .map(drop)
+        .map_err(|error| Problem::bad_request(format!("the item is not valid JSON: {error}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_json_passes() {
+        for good in ["1e999", " {\"a\": 12345678901234567890123} ", &("[".repeat(50_000) + &"]".repeat(50_000))] {
+            assert_eq!(check_json(good.as_bytes()), Ok(()));
+        }
+        for bad in [&b""[..], b"{", b"{} {}", b"\"\xff\"", b"{'a':1}"] {
+            assert_eq!(check_json(bad).unwrap_err().status, 400);
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! Brings lanes of subjects from MySQL into Redis, which holds only those that were used lately.
+//! Brings slices from the Ledger into the LiveTier, which holds only those that were used lately.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,18 +9,18 @@ use parking_lot::Mutex;
 use seawall_shared::ids::User;
 use tokio::sync::Semaphore;
 
-use super::lanes::{self, Page};
-use super::{LaneChanges, SubjectLane, tables};
-use crate::stores::mysql::Purpose;
-use crate::stores::{Reported, StoreResult, Stores};
+use crate::ledger::{LikeTable, Purpose};
+use crate::live::{Fence, LiveLikes, Page};
+use crate::model::{Slice, SliceChanges};
 use crate::support::batcher::{Batcher, Bounds, OVERDUE_AFTER};
+use crate::support::{Reported, StoreResult};
 
-/// A lane with at most this many members is loaded while its first request waits.
+/// A slice with at most this many members is loaded while its first request waits.
 const SMALL_MEMBERS: u64 = 128;
-const LANES_PER_QUERY: usize = 256;
+const SLICES_PER_QUERY: usize = 256;
 /// One script call merges a page in about a millisecond, so Redis is never blocked.
 const PAGE_ROWS: usize = 500;
-/// A lane of more than one page is worth loading once it is used this often, with no pause as long as `BUSY_WINDOW`.
+/// A slice of more than one page is worth loading once it is used this often, with no pause as long as `BUSY_WINDOW`.
 const BUSY_TOUCHES: u32 = 8;
 const BUSY_WINDOW: Duration = Duration::from_secs(10);
 const LARGE_LOADS_AT_ONCE: usize = 2;
@@ -29,76 +29,77 @@ const LARGE_LOADS_WAITING: usize = 1_024;
 #[derive(Clone)]
 pub struct Loader {
     inner: Arc<Inner>,
-    warming: Arc<Batcher<SubjectLane>>,
+    warming: Arc<Batcher<Slice>>,
 }
 
 struct Inner {
-    stores: Stores,
-    touches: Cache<SubjectLane, u32>,
-    large: Mutex<HashSet<SubjectLane>>,
+    live: Arc<dyn LiveLikes>,
+    ledger: Arc<dyn LikeTable>,
+    touches: Cache<Slice, u32>,
+    large: Mutex<HashSet<Slice>>,
     large_turns: Semaphore,
 }
 
 impl Loader {
-    pub fn new(stores: Stores) -> Self {
+    pub fn new(live: Arc<dyn LiveLikes>, ledger: Arc<dyn LikeTable>) -> Self {
         let inner = Arc::new(Inner {
-            stores,
+            live,
+            ledger,
             touches: Cache::builder().max_capacity(4_096).time_to_live(BUSY_WINDOW).build(),
             large: Mutex::default(),
             large_turns: Semaphore::new(LARGE_LOADS_AT_ONCE),
         });
         let bounds = Bounds {
-            batch_weight: LANES_PER_QUERY,
+            batch_weight: SLICES_PER_QUERY,
             queue_weight: 8_192,
             batches_at_once: 1,
             overdue_after: OVERDUE_AFTER,
         };
         let warming = Batcher::new(bounds, {
             let inner = inner.clone();
-            move |lanes| {
+            move |slices| {
                 let inner = inner.clone();
-                async move { _ = inner.load(lanes).await }
+                async move { _ = inner.load(slices).await }
             }
         });
         Self { inner, warming }
     }
 
-    /// Loads the small lanes now, and the busy large ones in the background. Fails only if MySQL does.
-    pub async fn load(&self, lanes: Vec<SubjectLane>) -> StoreResult<()> {
-        self.inner.load(lanes).await
+    /// Loads the small slices now, and the busy large ones in the background. Fails only if the Ledger does.
+    pub async fn load(&self, slices: Vec<Slice>) -> StoreResult<()> {
+        self.inner.load(slices).await
     }
 
     /// The same, with nobody waiting. It is dropped under overload; the next reader asks again.
-    pub fn warm(&self, lane: SubjectLane) {
-        _ = self.warming.push(lane, 1);
+    pub fn warm(&self, slice: Slice) {
+        _ = self.warming.push(slice, 1);
     }
 }
 
 impl Inner {
-    async fn load(self: &Arc<Self>, mut wanted: Vec<SubjectLane>) -> StoreResult<()> {
+    async fn load(self: &Arc<Self>, mut wanted: Vec<Slice>) -> StoreResult<()> {
         wanted.sort_unstable();
         wanted.dedup();
-        for wanted in wanted.chunks(LANES_PER_QUERY) {
+        for wanted in wanted.chunks(SLICES_PER_QUERY) {
             self.load_together(wanted).await.reported("loading likes")?;
         }
         Ok(())
     }
 
-    async fn load_together(self: &Arc<Self>, wanted: &[SubjectLane]) -> StoreResult<()> {
-        let Stores { redis, database, .. } = &self.stores;
-        let fences = wanted.iter().zip(lanes::open(redis, wanted).await);
+    async fn load_together(self: &Arc<Self>, wanted: &[Slice]) -> StoreResult<()> {
+        let fences = wanted.iter().zip(self.live.open(wanted).await);
         let (unloaded, fences): (Vec<_>, Vec<_>) =
-            fences.filter_map(|(lane, fence)| Some((lane, fence.ok()??))).unzip();
+            fences.filter_map(|(slice, fence)| Some((slice, fence.ok()??))).unzip();
         if unloaded.is_empty() {
             return Ok(());
         }
-        let mut sizes = tables::small_lanes(database, Purpose::Likes, &unloaded, SMALL_MEMBERS).await?;
+        let mut sizes = self.ledger.small_slices(Purpose::Likes, &unloaded, SMALL_MEMBERS).await?;
         let mut pages = Vec::new();
         for (key, fence) in unloaded.into_iter().zip(fences) {
             let size = sizes.remove(key).unwrap_or_default();
             if size.members <= SMALL_MEMBERS {
                 pages.push(Page {
-                    rows: LaneChanges { subject: key.0.clone(), lane: key.1, changes: size.rows },
+                    rows: SliceChanges { subject: key.0.clone(), lane: key.1, changes: size.rows },
                     fence,
                     next: None,
                 });
@@ -106,18 +107,18 @@ impl Inner {
                 self.load_in_background(key);
             }
         }
-        lanes::load(redis, &pages).await;
+        self.live.load(&pages).await;
         Ok(())
     }
 
-    fn touch(&self, key: &SubjectLane) -> u32 {
+    fn touch(&self, key: &Slice) -> u32 {
         self.touches
             .entry_by_ref(key)
             .and_upsert_with(|seen| seen.map_or(0, |seen| *seen.value()).saturating_add(1))
             .into_value()
     }
 
-    fn load_in_background(self: &Arc<Self>, key: &SubjectLane) {
+    fn load_in_background(self: &Arc<Self>, key: &Slice) {
         let mut large = self.large.lock();
         if large.len() < LARGE_LOADS_WAITING && large.insert(key.clone()) {
             let (this, key) = (self.clone(), key.clone());
@@ -130,17 +131,15 @@ impl Inner {
     }
 
     /// Goes on from wherever the head's cursor stands, and stops when another origin gets ahead.
-    async fn load_in_pages(&self, key: &SubjectLane) -> StoreResult<()> {
-        let Stores { redis, database, .. } = &self.stores;
-        let mut next_fence = lanes::open(redis, std::slice::from_ref(key)).await.pop().transpose()?.flatten();
+    async fn load_in_pages(&self, key: &Slice) -> StoreResult<()> {
+        let mut next_fence = self.live.open(std::slice::from_ref(key)).await.pop().transpose()?.flatten();
         while let Some(fence) = next_fence {
             let (subject, lane) = key.clone();
-            let changes =
-                tables::page(database, &subject, lane, User::from_key(&fence.cursor).ok().as_ref(), PAGE_ROWS).await?;
+            let changes = self.ledger.page(key, User::from_key(&fence.cursor).ok().as_ref(), PAGE_ROWS).await?;
             let next = changes.get(PAGE_ROWS - 1).map(|last| last.user.key().to_owned());
-            next_fence = next.clone().map(|cursor| lanes::Fence { token: fence.token.clone(), cursor });
-            let page = Page { rows: LaneChanges { subject, lane, changes }, fence, next };
-            if lanes::load(redis, &[page]).await.pop().transpose()? != Some(true) {
+            next_fence = next.clone().map(|cursor| Fence { token: fence.token.clone(), cursor });
+            let page = Page { rows: SliceChanges { subject, lane, changes }, fence, next };
+            if self.live.load(&[page]).await.pop().transpose()? != Some(true) {
                 break;
             }
         }

@@ -1,28 +1,20 @@
-//! Likes, from the write path to the background work that keeps Redis and MySQL in step.
+//! Likes: taking them, moving them on to the Ledger, and reading them back.
 
-mod changes;
-pub mod lanes;
+mod consumer;
+mod drain;
 pub mod lists;
 mod loader;
-pub mod outbox;
+mod operation;
 mod own;
-pub mod reconciler;
+mod relay;
 mod removal;
-mod sweeper;
-pub mod tables;
-mod tombstones;
+mod replies;
 mod writer;
 
-pub use changes::{Change, LaneChanges, fold, group_by_lane};
-pub use loader::Loader;
-pub use own::OwnLikes;
-pub use removal::remove_user;
-pub use sweeper::Sweeper;
-pub use tombstones::expire_tombstones;
-pub use writer::Writer;
-
-use seawall_shared::ids::Subject;
-use seawall_shared::keys::Lane;
-
-/// The part of a subject's likes that one lane holds.
-pub type SubjectLane = (Subject, Lane);
+pub use self::consumer::Consumer;
+pub use self::drain::Drain;
+pub use self::loader::Loader;
+pub use self::own::OwnLikes;
+pub use self::relay::Relay;
+pub use self::removal::remove_user;
+pub use self::writer::{Steps, Writer};

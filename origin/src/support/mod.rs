@@ -1,10 +1,21 @@
 //! Small mechanisms that know nothing of likes or items.
 
 pub mod batcher;
+pub mod breaker;
 pub mod clock;
+mod error;
+pub mod finding;
 pub mod tasks;
 
 use seawall_shared::problem::Problem;
+
+pub use self::error::{Reported, StoreError, StoreResult, within};
+
+/// Chooses the cryptography behind every TLS connection, unless the program that we are part of already has.
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds with nothing more than a C compiler")]
+pub fn prepare_tls() {
+    _ = rustls::crypto::ring::default_provider().install_default();
+}
 
 /// A value that no other call, on any origin, will produce: 16 hex digits.
 pub fn unique_token() -> String {

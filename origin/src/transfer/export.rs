@@ -1,15 +1,11 @@
-//! Reading all likes or totals from MySQL, in pages along the primary key. No transaction stays open, so a slow
+//! Reading all likes or totals from the Ledger, in pages along the primary key. No transaction stays open, so a slow
 //! reader costs the database nothing, and a row that stands throughout comes exactly once.
 
 use std::io::Write;
 
-use seawall_shared::ids::{Subject, User};
-use seawall_shared::keys::Lane;
-
 use super::Output;
-use crate::likes::tables::{after_member, after_subject};
-use crate::stores::StoreResult;
-use crate::stores::mysql::{Database, Purpose, Row, Sql, sql};
+use crate::ledger::{Chosen, CountTables, Ledger};
+use crate::support::StoreResult;
 
 const ROWS_PER_PAGE: usize = 5_000;
 
@@ -19,63 +15,39 @@ pub enum Content {
     Totals,
 }
 
-pub async fn expected_rows(database: &Database, content: Content) -> StoreResult<u64> {
-    let count = match content {
-        Content::Likes => sql!("SELECT COALESCE(SUM(likes),0) FROM subjects"),
-        Content::Totals => sql!("SELECT COUNT(*) FROM subjects WHERE base>0"),
-    };
-    Ok(database.query(Purpose::Scan, &count, |mut row| row.count()).await?.into_iter().sum())
+pub async fn expected_rows(ledger: &dyn CountTables, content: Content) -> StoreResult<u64> {
+    Ok(match content {
+        Content::Likes => ledger.size(Chosen::All).await?.1,
+        Content::Totals => ledger.size(Chosen::WithBase).await?.0,
+    })
 }
 
 /// `progress` is told how many more rows have been written.
 pub async fn export(
-    database: &Database,
+    ledger: &dyn Ledger,
     content: Content,
     output: &mut Output<impl Write>,
     progress: &dyn Fn(u64),
 ) -> anyhow::Result<()> {
-    let mut after = Some(sql!("TRUE"));
-    while let Some(condition) = after {
-        let rows;
-        (rows, after) = match content {
-            Content::Likes => page_of_likes(database, &condition, output).await?,
-            Content::Totals => page_of_totals(database, &condition, output).await?,
+    let (mut last_like, mut last_subject) = (None, None);
+    loop {
+        let rows = match content {
+            Content::Likes => {
+                let likes = ledger.likes(None, last_like.as_ref(), ROWS_PER_PAGE).await?;
+                likes.iter().try_for_each(|like| output.like(&like.subject, &like.user, like.at_us))?;
+                last_like = likes.last().cloned();
+                likes.len()
+            }
+            Content::Totals => {
+                let totals = ledger.subjects(Chosen::WithBase, last_subject.as_ref(), ROWS_PER_PAGE).await?;
+                totals.iter().try_for_each(|(subject, base)| output.total(subject, *base))?;
+                last_subject = totals.last().map(|(subject, _)| subject.clone());
+                totals.len()
+            }
         };
         progress(rows as u64);
+        if rows < ROWS_PER_PAGE {
+            return Ok(());
+        }
     }
-    Ok(())
-}
-
-/// How many rows a page had, and the condition for the next.
-type Page = (usize, Option<Sql>);
-
-async fn page_of_likes(database: &Database, after: &Sql, output: &mut Output<impl Write>) -> anyhow::Result<Page> {
-    let select = sql! {
-        "SELECT ns,id,lane,visitor,user,liked_at FROM likes FORCE INDEX (PRIMARY) WHERE liked=1 AND (", after,
-        ") ORDER BY ns,id,lane,visitor,user LIMIT ", ROWS_PER_PAGE,
-    };
-    let read = |mut row: Row| Ok((row.subject()?, row.take::<Lane>()?, row.user()?, row.take::<u64>()?));
-    let likes = database.query(Purpose::Scan, &select, read).await?;
-    for (subject, _, user, at_us) in &likes {
-        output.like(subject, user, *at_us)?;
-    }
-    Ok((likes.len(), likes.get(ROWS_PER_PAGE - 1).map(|(subject, lane, user, _)| after_like(subject, *lane, user))))
-}
-
-async fn page_of_totals(database: &Database, after: &Sql, output: &mut Output<impl Write>) -> anyhow::Result<Page> {
-    let select = sql! {
-        "SELECT ns,id,base FROM subjects FORCE INDEX (PRIMARY) WHERE base>0 AND (", after,
-        ") ORDER BY ns,id LIMIT ", ROWS_PER_PAGE,
-    };
-    let totals = database.query(Purpose::Scan, &select, |mut row| Ok((row.subject()?, row.count()?))).await?;
-    for (subject, count) in &totals {
-        output.total(subject, *count)?;
-    }
-    Ok((totals.len(), totals.get(ROWS_PER_PAGE - 1).map(|(subject, _)| after_subject(subject))))
-}
-
-fn after_like(subject: &Subject, lane: Lane, user: &User) -> Sql {
-    let mut sql = after_subject(subject);
-    sql.push(" OR ").is_subject(subject).push(" AND ").push(&after_member(lane, user));
-    sql
 }

@@ -1,4 +1,4 @@
-//! The second reading of a file, which writes it to MySQL in short transactions. Each records repairs, which the
+//! The second reading of a file, which writes it to the Ledger in short transactions. Each records repairs, which the
 //! origins replay into Redis, and each is harmless to repeat.
 
 use std::io::{Read, Seek};
@@ -7,17 +7,16 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use seawall_shared::ids::Subject;
-use seawall_shared::keys::Lane;
+use seawall_shared::lanes::Lane;
 use seawall_shared::register::Register;
 use tokio::time::{Instant, sleep};
 
 use super::rows::Row;
 use super::{Checked, Source};
-use crate::likes::tables::{self, Merging};
-use crate::likes::{Change, group_by_lane};
-use crate::repairs::{self, Repair};
-use crate::stores::mysql::{Database, Purpose, sql};
-use crate::stores::{Reported, StoreResult, Stores};
+use crate::commit::{Cause, Committer};
+use crate::ledger::{Queue, QueueTables, worked_off};
+use crate::model::{Change, group_by_slice};
+use crate::support::{Reported, StoreResult};
 
 /// Below every version that a clock gives, so any live like or unlike wins, whichever of the two arrives first.
 /// An import ties with an earlier one, and changes nothing.
@@ -28,7 +27,7 @@ const ROWS_PER_WINDOW: usize = 50_000;
 const ROWS_PER_TRANSACTION: usize = 1_000;
 const TRANSACTIONS_AT_ONCE: usize = 3;
 /// The origins stop believing Redis when a repair is 500 ms late, and the import gives way well before that.
-const GIVE_WAY_AFTER_MS: u64 = 200;
+const GIVE_WAY_AFTER_MS: i64 = 200;
 /// A repair as late as this is not being replayed at all, because no origin runs or Redis is down.
 const STALLED_AFTER: Duration = Duration::from_secs(5);
 const OUTAGE_PATIENCE: Duration = Duration::from_secs(30);
@@ -48,7 +47,7 @@ type Total = (Subject, u64);
 
 /// `progress` is told how many more rows have been committed.
 pub async fn import<File: Read + Seek>(
-    stores: &Stores,
+    committer: &Committer,
     source: &mut Source<'_, File>,
     checked: &Checked,
     progress: &dyn Fn(u64),
@@ -65,7 +64,7 @@ pub async fn import<File: Read + Seek>(
                     let at_us =
                         at.map_or(Some(now_us), |at| at.readings[checked.date_order as usize]).context(CHANGED)?;
                     let (lane, register) =
-                        (stores.redis.keys.lane_of_user(&user), Register::new(true, IMPORTED_VERSION));
+                        (committer.live.lanes().of_user(&user), Register::new(true, IMPORTED_VERSION));
                     likes.push((subject, lane, Change { user, register, at_us }));
                 }
             }
@@ -74,42 +73,43 @@ pub async fn import<File: Read + Seek>(
             break;
         }
         rows_read += (likes.len() + totals.len()) as u64;
-        write_window(stores, likes, totals, &mut imported, progress).await?;
+        write_window(committer, likes, totals, &mut imported, progress).await?;
     }
     ensure!(rows_read == checked.likes + checked.totals, CHANGED);
-    imported.is_in_redis = repairs::replayed(&stores.database, STALLED_AFTER).await.is_ok();
+    committer.roll_up.catch_up().await?;
+    imported.is_in_redis = worked_off(&*committer.ledger, Queue::Repairs, STALLED_AFTER).await.is_ok();
     Ok(imported)
 }
 
 async fn write_window(
-    stores: &Stores,
+    committer: &Committer,
     mut likes: Vec<Like>,
     mut totals: Vec<Total>,
     imported: &mut Imported,
     progress: &dyn Fn(u64),
 ) -> StoreResult<()> {
-    let (database, with_repeats) = (&*stores.database, likes.len());
+    let (queues, with_repeats) = (&*committer.ledger, likes.len());
     // The sort is stable, so of a like that comes twice the first is kept, as it is from one window to the next.
     likes.sort_by(|a, b| (&a.0, a.1, &a.2.user).cmp(&(&b.0, b.1, &b.2.user)));
     likes.dedup_by(|next, kept| (&next.0, &next.2.user) == (&kept.0, &kept.2.user));
     progress((with_repeats - likes.len()) as u64);
-    for part in in_transactions(database, &likes, |likes| write_likes(database, likes), progress).await? {
+    for part in in_transactions(queues, &likes, |likes| write_likes(committer, likes), progress).await? {
         imported.new_likes += part.new_likes;
         imported.unliked += part.unliked;
     }
-    // The order in which merges lock subjects, too.
+    // The order in which the roll-up locks subjects, too.
     totals.sort_unstable();
-    in_transactions(database, &totals, |totals| write_totals(stores, totals), progress).await.map(drop)
+    in_transactions(queues, &totals, |totals| committer.commit_bases(totals), progress).await.map(drop)
 }
 
 async fn in_transactions<'a, T, R, F: Future<Output = StoreResult<R>>>(
-    database: &Database,
+    queues: &dyn QueueTables,
     rows: &'a [T],
     write: impl Fn(&'a [T]) -> F,
     progress: &dyn Fn(u64),
 ) -> StoreResult<Vec<R>> {
     let write_patiently = async |rows: &'a [T]| {
-        give_way(database).await;
+        give_way(queues).await;
         let deadline = Instant::now() + OUTAGE_PATIENCE;
         loop {
             match write(rows).await.reported("importing") {
@@ -124,29 +124,23 @@ async fn in_transactions<'a, T, R, F: Future<Output = StoreResult<R>>>(
 }
 
 /// Waits while the origins are catching up with the repairs so far.
-async fn give_way(database: &Database) {
-    let catching_up = GIVE_WAY_AFTER_MS..STALLED_AFTER.as_millis() as u64;
-    while repairs::pending(database).await.is_ok_and(|(_, oldest_ms)| catching_up.contains(&oldest_ms)) {
+async fn give_way(queues: &dyn QueueTables) {
+    let catching_up = GIVE_WAY_AFTER_MS..STALLED_AFTER.as_millis() as i64;
+    let is_catching_up =
+        |lanes: Vec<_>| lanes.iter().map(|(_, late_ms)| late_ms).max().is_some_and(|ms| catching_up.contains(ms));
+    while queues.lateness(Queue::Repairs).await.is_ok_and(is_catching_up) {
         sleep(Duration::from_millis(25)).await;
     }
 }
 
-async fn write_likes(database: &Database, likes: &[Like]) -> StoreResult<Imported> {
-    let (groups, _) = group_by_lane(likes.iter().map(|(subject, lane, change)| (subject, *lane, change.clone())));
+async fn write_likes(committer: &Committer, likes: &[Like]) -> StoreResult<Imported> {
+    let (groups, _) = group_by_slice(likes.iter().map(|(subject, lane, change)| (subject, *lane, change.clone())));
     let mut imported = Imported::default();
-    for merged in tables::merge(database, &groups, Merging::in_background(true)).await? {
-        let not_liked_before = merged.liked_before.iter().filter(|liked| !**liked).count() as u64;
-        imported.new_likes += merged.gained.unsigned_abs();
-        imported.unliked += not_liked_before - merged.gained.unsigned_abs();
+    for merged in committer.commit(&groups, Cause::Import).await? {
+        let new_likes = merged.winners().count();
+        let not_liked_before = merged.previous.iter().filter(|previous| !previous.is_some_and(Register::liked)).count();
+        imported.new_likes += new_likes as u64;
+        imported.unliked += not_liked_before.saturating_sub(new_likes) as u64;
     }
     Ok(imported)
-}
-
-async fn write_totals(stores: &Stores, totals: &[Total]) -> StoreResult<()> {
-    let mut sql = sql!("INSERT INTO subjects (ns,id,base) VALUES ");
-    sql.list(",", totals, |sql, (subject, count)| sql.push("(").push(subject).push(",").push(*count).push(")"));
-    sql.push(" AS new ON DUPLICATE KEY UPDATE base=new.base, changed_at=NOW(6);");
-    let stale = totals.iter().map(|(subject, _)| (stores.redis.keys.home_of(subject), Repair::Total(subject.clone())));
-    repairs::record(&mut sql, Duration::ZERO, stale);
-    stores.database.transact(Purpose::Background, &sql).await
 }

@@ -39,7 +39,7 @@ async function timed({ origin, place }: Rig, ...args: string[]): Promise<{ secon
 async function checkStored({ site }: Rig, likes: readonly string[]): Promise<void> {
   await drain(site);
   const [sums] = await site.sql(
-    `SELECT (SELECT COUNT(*) FROM likes WHERE liked) AS likes, (SELECT SUM(likes) FROM like_counts) AS lanes,
+    `SELECT (SELECT COUNT(*) FROM likes WHERE liked) AS likes, (SELECT SUM(likes) FROM lane_counts) AS lanes,
       (SELECT SUM(total) FROM subjects) AS totals`,
   );
   if (Object.values(sums).some((sum) => sum !== likes.length)) {

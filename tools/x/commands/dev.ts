@@ -3,9 +3,9 @@ import { join } from "node:path";
 import { parseArgs } from "node:util";
 import { Failure, ROOT, type Stack, startStack, userToken } from "../../stack/index.ts";
 import { TOOLCHAIN_BIN } from "../../stack/paths.ts";
-import { seedDemo } from "../demo/seed.ts";
 import { openDevFolder, writeJson } from "../dev-folder.ts";
 import { choiceFlag, integerFlag } from "../flags.ts";
+import { seedDemo } from "../seed-demo.ts";
 
 const MOST_ORIGINS = 16;
 const SAMPLE_TOKEN_SECONDS = 7 * 24 * 3600;

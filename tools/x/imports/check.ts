@@ -83,7 +83,6 @@ export function checkImports(root: string, src: string): string[] {
   const read = (file: string): string => readFileSync(join(root, src, file), "utf8");
   const lib = join(src, "lib.rs");
   const layers = readLayers(lib, read("lib.rs"));
-  if (!layers) return [];
 
   const files = globSync("**/*.{rs,lua,sql}", { cwd: join(root, src) }).toSorted();
   const sources = files.filter((file) => file.endsWith(".rs"));

@@ -13,10 +13,10 @@ export interface Layer {
 
 const BLOCK = /^\/\/! ```text\n\/\/! layers:\n((?:\/\/!.*\n)*?)\/\/! ```$/m;
 
-/** Each module's layer, or undefined if `source`, the text of `file`, has no block. */
-export function readLayers(file: string, source: string): Map<string, Layer> | undefined {
+/** Each module's layer, according to `source`, the text of `file`. */
+export function readLayers(file: string, source: string): Map<string, Layer> {
   const block = BLOCK.exec(source)?.[1];
-  if (block === undefined) return undefined;
+  if (block === undefined) throw new Failure(`${file}: its doc comment has no "layers:" block`);
   const layers = new Map<string, Layer>();
   for (const [depth, line] of block.split("\n").entries()) {
     const [words] = line.slice("//! ".length).split("  ");

@@ -10,8 +10,8 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use crate::counts::Ranked;
-use crate::hot::sample::NodeSample;
 use crate::likes::lists::{Like, Liker};
+use crate::live::NodeSample;
 
 /// RFC 9457
 #[derive(ToSchema)]

@@ -11,18 +11,17 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::State;
-use crate::app::App;
+use crate::app::status::Status;
+use crate::app::{App, scrape};
 use crate::config::AdminScope::{self, Read, Write};
-use crate::hot::{Pin, Replicas, sample};
 #[cfg(test)]
 use crate::http::openapi::{bodies, parameters::*};
 use crate::http::reply::{self, Reply};
 use crate::http::request::{self, Payload};
-use crate::likes::reconciler::Scope;
 use crate::likes::{self, lists};
-use crate::metrics;
-use crate::status::Status;
+use crate::live::Pin;
 use crate::support::clock;
+use crate::upkeep::reconciler::Scope;
 
 const MOST_RATE: usize = 1_000_000_000;
 
@@ -64,8 +63,8 @@ pub async fn invalidate_item(app: State, headers: HeaderMap, uri: Uri) -> Reply 
     responses((status = 204, description = "Every tier follows within 3 s")),
 ))]
 pub async fn flush_namespace(app: State, headers: HeaderMap, uri: Uri) -> Reply {
-    let (grant, ns) = (app.gate.admin.check(&headers, Write)?, request::namespace(&uri)?);
-    app.gate.namespace(&ns)?;
+    let (grant, ns) = (app.auth.admin.check(&headers, Write)?, request::namespace(&uri)?);
+    app.auth.namespace(&ns)?;
     grant.covers(&ns)?;
     app.items.flush(&ns).await?;
     Ok(reply::no_content())
@@ -88,12 +87,12 @@ struct HotKey<'a> {
     responses((status = 200, description = "Hottest first", body = bodies::HotKeys)),
 ))]
 pub async fn list_hot(app: State, headers: HeaderMap, uri: Uri) -> Reply {
-    let (grant, promoted) = (app.gate.admin.check(&headers, Read)?, app.hot.promoted());
+    let (grant, promoted) = (app.auth.admin.check(&headers, Read)?, app.core.hot.promoted());
     let keys = promoted.iter().filter(|(subject, _)| grant.covers(&subject.ns).is_ok()).map(|(subject, hot)| HotKey {
         subject,
         rate: hot.rate,
-        replicas: Replicas::count(&app.stores.redis, hot),
-        replicas_wanted: hot.replicas_wanted(),
+        replicas: app.core.hot.copies_of(subject, hot),
+        replicas_wanted: hot.copies_wanted(),
         pinned: hot.pin.is_some(),
         until: hot.pin.and_then(|pin| pin.until_ms).map(|ms| clock::timestamp(ms * 1_000)),
     });
@@ -102,7 +101,7 @@ pub async fn list_hot(app: State, headers: HeaderMap, uri: Uri) -> Reply {
     let mut body = json!({ "keys": keys });
     if let Some(seconds) = request::number(&uri, "sample", 1..=5)? {
         grant.covers_all()?;
-        body["redis"] = json!(sample::sample(&app.stores.redis, seconds as u64).await);
+        body["redis"] = json!(app.core.live.sample(seconds as u64).await);
     }
     Ok(reply::json(&body))
 }
@@ -121,9 +120,9 @@ pub async fn pin_key(app: State, headers: HeaderMap, uri: Uri) -> Reply {
         Ok(_) => Err(Problem::bad_request("until is in the past")),
         Err(_) => Err(Problem::bad_request("until must be an RFC 3339 time, such as 2030-01-01T02:00:00Z")),
     });
-    app.hot.pin(&subject, Pin { expected_rate, until_ms: until.transpose()? }).await?;
+    app.core.hot.pin(&subject, Pin { expected_rate, until_ms: until.transpose()? }).await?;
     // Every origin warms it within moments; this makes sure that Redis has it by the time of the reply.
-    _ = tokio::join!(app.items.cache.get(&subject), app.counts.read_one(&subject));
+    _ = tokio::join!(app.items.cache.get(&subject), app.core.counts.read_one(&subject));
     Ok(reply::no_content())
 }
 
@@ -133,18 +132,18 @@ pub async fn pin_key(app: State, headers: HeaderMap, uri: Uri) -> Reply {
     responses((status = 204, description = "Unpinned")),
 ))]
 pub async fn unpin_key(app: State, headers: HeaderMap, uri: Uri) -> Reply {
-    app.hot.unpin(&subject(&app, &headers, &uri, Write)?).await?;
+    app.core.hot.unpin(&subject(&app, &headers, &uri, Write)?).await?;
     Ok(reply::no_content())
 }
 
-/// Lists who likes a subject, according to MySQL
+/// Lists who likes a subject, according to the database
 #[cfg_attr(test, utoipa::path(
     get, path = "/admin/likers/{ns}/{id}", params(Ns, Id, LongLimit, Cursor), security(("admin" = ["read"])),
     responses((status = 200, description = "One page", body = bodies::Likers)),
 ))]
 pub async fn list_likers(app: State, headers: HeaderMap, uri: Uri) -> Reply {
     let (subject, page) = (subject(&app, &headers, &uri, Read)?, request::page(&uri, 100, 1_000)?);
-    let (likers, next) = lists::likers_of(&app.stores.database, &subject, &page).await?;
+    let (likers, next) = lists::likers_of(&*app.core.ledger, &subject, &page).await?;
     Ok(reply::json(&json!({ "likers": likers, "next": next })))
 }
 
@@ -154,24 +153,26 @@ pub async fn list_likers(app: State, headers: HeaderMap, uri: Uri) -> Reply {
     responses((status = 200, description = "How many likes went", body = bodies::Removal)),
 ))]
 pub async fn remove_user(app: State, headers: HeaderMap, uri: Uri) -> Reply {
-    app.gate.admin.check(&headers, Write)?.covers_all()?;
+    app.auth.admin.check(&headers, Write)?.covers_all()?;
     let visitor = match request::parameter(&uri, "visitor")? {
         Some(text) => text.parse().map_err(|_| Problem::bad_request("visitor must be true or false"))?,
         None => false,
     };
     let user = User::parse(&url::decode(request::last_segment(&uri))?, visitor)?;
-    Ok(reply::json(&json!({ "unliked": likes::remove_user(&app.stores, &app.writer, &user).await? })))
+    Ok(reply::json(
+        &json!({ "unliked": likes::remove_user(&*app.core.ledger, &app.core.drain, &app.writer, &user).await? }),
+    ))
 }
 
 /// Checks and mends the subjects that changed since the last run
 #[cfg_attr(test, utoipa::path(
     post, path = "/admin/reconcile", security(("admin" = ["write"])),
-    responses((status = 200, description = "What the run found", body = crate::likes::reconciler::Report)),
+    responses((status = 200, description = "What the run found", body = crate::upkeep::reconciler::Report)),
 ))]
 pub async fn reconcile(app: State, headers: HeaderMap) -> Reply {
-    app.gate.admin.check(&headers, Write)?.covers_all()?;
+    app.auth.admin.check(&headers, Write)?.covers_all()?;
     // As a task, so that a long run outlives a caller who gives up.
-    let reconciler = app.reconciler.clone();
+    let reconciler = app.core.reconciler.clone();
     let run = tokio::spawn(async move { reconciler.reconcile(Scope::default(), &|_, _| {}).await });
     let report = run.await.map_err(|_| Problem::new(500, "the reconciler failed"))??;
     Ok(reply::json(&report.ok_or(Problem::new(409, "a reconciliation is already running"))?))
@@ -183,7 +184,7 @@ pub async fn reconcile(app: State, headers: HeaderMap) -> Reply {
     responses((status = 200, description = "As this origin sees it", body = Status)),
 ))]
 pub async fn get_status(app: State, headers: HeaderMap) -> Reply {
-    app.gate.admin.check(&headers, Read)?;
+    app.auth.admin.check(&headers, Read)?;
     Ok(reply::json(&Status::read(&app).await))
 }
 
@@ -193,13 +194,13 @@ pub async fn get_status(app: State, headers: HeaderMap) -> Reply {
     responses((status = 200, description = "OpenMetrics", body = String, content_type = "application/openmetrics-text")),
 ))]
 pub async fn get_metrics(app: State, headers: HeaderMap) -> Reply {
-    app.gate.admin.check(&headers, Read)?;
-    let text = metrics::render(&app, &Status::read(&app).await);
+    app.auth.admin.check(&headers, Read)?;
+    let text = scrape::render(&app, &Status::read(&app).await);
     Ok(reply::with_type("application/openmetrics-text; version=1.0.0; charset=utf-8", text))
 }
 
 fn subject(app: &App, headers: &HeaderMap, uri: &Uri, scope: AdminScope) -> Result<Subject, Problem> {
-    let (grant, subject) = (app.gate.admin.check(headers, scope)?, request::subject(uri)?);
-    app.gate.declared(&subject)?;
+    let (grant, subject) = (app.auth.admin.check(headers, scope)?, request::subject(uri)?);
+    app.auth.declared(&subject)?;
     grant.covers(&subject.ns).map(|()| subject)
 }

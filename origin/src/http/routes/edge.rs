@@ -11,9 +11,9 @@ use seawall_shared::wire::{self, CountBatch, CountReply, LikeBatch, LikedBatch, 
 
 use super::{State, for_valid};
 use crate::app::App;
+use crate::auth::{Feature, Grant};
 use crate::config::{NamespaceConfig, ServiceScope};
-use crate::http::auth::{Feature, Grant};
-use crate::http::reply::{self, COUNT_CACHING, ITEM_CACHING, Refusal, Reply};
+use crate::http::reply::{self, Caching, Refusal, Reply};
 use crate::http::request::{self, BATCH_BYTES, Payload, check_batch_size};
 use crate::support::clock;
 
@@ -28,7 +28,7 @@ pub async fn set_likes(app: State, request: Request) -> Response {
 /// After an error, nothing was applied.
 async fn apply_likes(app: &App, request: Request) -> Reply {
     let (grant, body) = open(app, request).await?;
-    app.metrics.edge_like_calls.inc();
+    app.core.metrics.edge_like_calls.inc();
     app.writer.admit()?;
     let LikeBatch { deadline_ms, clicks } = body.json()?;
     check_batch_size(clicks.len())?;
@@ -37,7 +37,7 @@ async fn apply_likes(app: &App, request: Request) -> Reply {
         return Err(Refusal(Problem::unavailable("the batch reached the origin after its deadline")));
     }
     let clicks = clicks.into_iter().map(|click| {
-        app.gate.may_like(&click.subject, &click.user)?;
+        app.auth.may_like(&click.subject, &click.user)?;
         grant.covers(&click.subject.ns).map(|()| click)
     });
     Ok(reply::json(&Results { results: for_valid(clicks, |clicks| app.writer.write(clicks, Some(patience))).await? }))
@@ -53,9 +53,9 @@ pub async fn get_counts(app: State, request: Request) -> Reply {
         Ok(query.subject)
     });
     let results = for_valid(subjects, async |subjects: Vec<Subject>| {
-        let replies = subjects.iter().zip(app.counts.read(&subjects).await).map(|(subject, total)| {
-            let (total, max_stale_ms) = (total?, clock::millis(app.gate.namespace(&subject.ns)?.max_stale));
-            let cache_status = COUNT_CACHING.status(&total).to_str().unwrap_or_default().to_owned();
+        let replies = subjects.iter().zip(app.core.counts.read(&subjects).await).map(|(subject, total)| {
+            let (total, max_stale_ms) = (total?, clock::millis(app.auth.namespace(&subject.ns)?.max_stale));
+            let cache_status = Caching::of_counts(&app).status(&total).to_str().unwrap_or_default().to_owned();
             Ok(CountReply { count: total.value.count(), age_ms: total.age_ms, max_stale_ms, cache_status })
         });
         Ok(replies.collect())
@@ -75,25 +75,25 @@ pub async fn get_liked(app: State, request: Request) -> Reply {
 
 pub async fn get_item(app: State, request: Request) -> Reply {
     let (head, _) = request.into_parts();
-    let (grant, subject) = (app.gate.service.check(&head.headers, ServiceScope::Edge)?, request::subject(&head.uri)?);
+    let (grant, subject) = (app.auth.service.check(&head.headers, ServiceScope::Edge)?, request::subject(&head.uri)?);
     let max_stale_ms = clock::millis(admit(&app, grant, &subject, Feature::Items)?.max_stale);
     let hits = request::header(&head.headers, &const { HeaderName::from_static(wire::HITS_HEADER) });
     record_hits(&app, &subject, hits.and_then(|hits| hits.parse().ok()).unwrap_or(0));
 
     let item = app.items.cache.get(&subject).await?;
-    let mut reply = ITEM_CACHING.describe(reply::item(item.value.as_ref(), &head.headers), &item, false);
+    let mut reply = Caching::of_items(&app).describe(reply::item(item.value.as_ref(), &head.headers), &item, false);
     reply.headers_mut().insert(wire::AGE_HEADER, item.age_ms.into());
     reply.headers_mut().insert(wire::MAX_STALE_HEADER, max_stale_ms.into());
     Ok(reply)
 }
 
 fn record_hits(app: &App, subject: &Subject, hits: u32) {
-    app.hot.record_edge_hits(subject, hits);
-    app.metrics.edge_hits.inc_by(hits.into());
+    app.core.hot.record_edge_hits(subject, hits);
+    app.core.metrics.edge_hits.inc_by(hits.into());
 }
 
 async fn open(app: &App, request: Request) -> Result<(Grant<'_>, Payload), Problem> {
-    let grant = app.gate.service.check(request.headers(), ServiceScope::Edge)?;
+    let grant = app.auth.service.check(request.headers(), ServiceScope::Edge)?;
     Ok((grant, Payload::read(request.into_body(), BATCH_BYTES).await?))
 }
 
@@ -103,6 +103,6 @@ fn admit<'a>(
     subject: &Subject,
     feature: Feature,
 ) -> Result<&'a NamespaceConfig, Problem> {
-    let namespace = app.gate.public(subject, feature)?;
+    let namespace = app.auth.public(subject, feature)?;
     grant.covers(&subject.ns).map(|()| namespace)
 }

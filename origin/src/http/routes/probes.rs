@@ -18,12 +18,16 @@ pub async fn check_health() -> Reply {
 /// Says whether the origin is of use, for which either store is enough
 #[cfg_attr(test, utoipa::path(
     get, path = "/readyz",
-    responses((status = 200, description = "Redis or MySQL is up", body = bodies::Health)),
+    responses((status = 200, description = "Redis or the database is up", body = bodies::Health)),
 ))]
 pub async fn check_readiness(app: State) -> Reply {
-    let redis = &app.stores.redis;
-    if app.stores.database.breaker.is_up() || redis.keys.lanes().any(|lane| redis.is_up(lane)) {
+    let (ledger, live) = (app.core.ledger.breaker(), &app.core.live);
+    if ledger.is_up() || (live.is_shared() && live.lanes().all().any(|lane| live.is_up(lane))) {
         return check_health().await;
     }
-    Err(Problem::unavailable("neither Redis nor MySQL can be reached").into())
+    let cause = match live.is_shared() {
+        true => format!("neither Redis nor {} can be reached", ledger.store),
+        false => format!("{} cannot be reached", ledger.store),
+    };
+    Err(Problem::unavailable(cause).into())
 }

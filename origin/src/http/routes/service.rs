@@ -16,7 +16,7 @@ use super::{ById, State, for_valid};
 use crate::config::ServiceScope;
 #[cfg(test)]
 use crate::http::openapi::bodies;
-use crate::http::reply::{self, COUNT_CACHING, ITEM_CACHING, Reply};
+use crate::http::reply::{self, Caching, Reply};
 use crate::http::request::{BATCH_BYTES, Payload, check_batch_size};
 
 #[derive(Deserialize)]
@@ -57,7 +57,7 @@ struct LikeResults {
     responses((status = 200, description = "What each operation did", body = bodies::OperationResults)),
 ))]
 pub async fn set_likes(app: State, request: Request) -> Reply {
-    let grant = app.gate.service.check(request.headers(), ServiceScope::Likes)?;
+    let grant = app.auth.service.check(request.headers(), ServiceScope::Likes)?;
     // Read even under overload: refusing an unread body would cost the caller its connection.
     let body = Payload::read(request.into_body(), BATCH_BYTES).await?;
     app.writer.admit()?;
@@ -67,7 +67,7 @@ pub async fn set_likes(app: State, request: Request) -> Reply {
         let malformed = |error| Problem::bad_request(format!("the operation is malformed: {error}"));
         let Operation { ns, id, user, liked } = serde_json::from_str(raw.get()).map_err(malformed)?;
         let subject = Subject::parse(&ns, &id)?;
-        app.gate.declared(&subject)?;
+        app.auth.declared(&subject)?;
         grant.covers(&subject.ns)?;
         Ok(Click { subject, user: User::parse(&user, false)?, liked })
     });
@@ -105,20 +105,20 @@ struct Page<'a> {
     responses((status = 200, description = "The page", body = bodies::FeedPage)),
 ))]
 pub async fn read_page(app: State, request: Request) -> Reply {
-    let grant = app.gate.service.check(request.headers(), ServiceScope::Read)?;
+    let grant = app.auth.service.check(request.headers(), ServiceScope::Read)?;
     let query: PageQuery = Payload::read(request.into_body(), BATCH_BYTES).await?.json()?;
     let ns = Namespace::parse(&query.ns)?;
-    app.gate.namespace(&ns)?;
+    app.auth.namespace(&ns)?;
     grant.covers(&ns)?;
     let subjects: Vec<_> =
         distinct_ids(query.ids.iter().map(Ok))?.into_iter().map(|id| Subject { ns: ns.clone(), id }).collect();
-    subjects.iter().try_for_each(|subject| app.gate.declared(subject).map(drop))?;
+    subjects.iter().try_for_each(|subject| app.auth.declared(subject).map(drop))?;
     let user = query.user.map(|user| User::parse(&user, false)).transpose()?;
     let pairs: Option<Vec<_>> =
         user.map(|user| subjects.iter().map(|subject| (subject.clone(), user.clone())).collect());
 
     let (totals, liked, items) = tokio::join!(
-        app.counts.read(&subjects),
+        app.core.counts.read(&subjects),
         OptionFuture::from(pairs.as_ref().map(|pairs| app.own_likes.read(pairs))),
         OptionFuture::from(query.items.then(|| app.items.cache.get_many(&subjects))),
     );
@@ -147,10 +147,12 @@ pub async fn read_page(app: State, request: Request) -> Reply {
     let oldest_count = totals.iter().flatten().max_by_key(|total| total.age_ms);
     let oldest_item = items.iter().flatten().flatten().max_by_key(|item| item.age_ms);
     Ok(match (oldest_count, oldest_item) {
-        (Some(total), item) if item.is_none_or(|item| COUNT_CACHING.ttl(total) <= ITEM_CACHING.ttl(item)) => {
-            COUNT_CACHING.describe(reply, total, false)
+        (Some(total), item)
+            if item.is_none_or(|item| Caching::of_counts(&app).ttl(total) <= Caching::of_items(&app).ttl(item)) =>
+        {
+            Caching::of_counts(&app).describe(reply, total, false)
         }
-        (_, Some(item)) => ITEM_CACHING.describe(reply, item, false),
+        (_, Some(item)) => Caching::of_items(&app).describe(reply, item, false),
         _ => reply,
     })
 }

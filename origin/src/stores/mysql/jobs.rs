@@ -1,45 +1,46 @@
-//! Work that one origin at a time does for all, under a lease that expires.
+//! The table `jobs`.
 
 use std::time::Duration;
 
-use super::{Database, Purpose, sql};
-use crate::stores::{StoreError, StoreResult};
-use crate::support::unique_token;
+use async_trait::async_trait;
 
-const LEASE_SECONDS: u8 = 10;
-const RENEW_EVERY: Duration = Duration::from_secs(2);
+use super::client::{Row, sql};
+use super::{Mysql, datetime, micros_of};
+use crate::ledger::{JobTable, Purpose, Run};
+use crate::support::{StoreResult, clock};
 
-/// Runs `work` unless another origin holds the job, and stops it if the lease is lost.
-pub async fn exclusively<T>(
-    database: &Database,
-    name: &str,
-    work: impl Future<Output = StoreResult<T>>,
-) -> StoreResult<Option<T>> {
-    let holder = unique_token();
-    let (name, holder) = (name.as_bytes(), holder.as_bytes());
-    let claim = sql! {
-        "INSERT IGNORE INTO jobs (name) VALUES (", name, ");",
-        "UPDATE jobs SET holder=", holder, ", held_until=NOW(6) + INTERVAL ", LEASE_SECONDS, " SECOND", " WHERE name=",
-        name, " AND (holder IS NULL OR holder=", holder, " OR held_until < NOW(6));",
-        "SELECT 1 FROM jobs WHERE name=", name, " AND holder=", holder,
-    };
-    let holds = || async { Ok(!database.query(Purpose::Background, &claim, |_| Ok(())).await?.is_empty()) };
-    if !holds().await? {
-        return Ok(None);
+#[async_trait]
+impl JobTable for Mysql {
+    async fn lease(&self, job: &str, holder: &str, life: Duration) -> StoreResult<bool> {
+        let (name, holder) = (job.as_bytes(), holder.as_bytes());
+        let claim = sql! {
+            "INSERT IGNORE INTO jobs (name) VALUES (", name, ");",
+            "UPDATE jobs SET holder=", holder, ", held_until=NOW(6) + INTERVAL ", clock::millis(life) * 1_000,
+            " MICROSECOND WHERE name=", name, " AND (holder IS NULL OR holder=", holder, " OR held_until < NOW(6));",
+            "SELECT 1 FROM jobs WHERE name=", name, " AND holder=", holder,
+        };
+        Ok(self.number(Purpose::Background, &claim).await? == 1)
     }
-    let renew = async {
-        loop {
-            tokio::time::sleep(RENEW_EVERY).await;
-            if !holds().await? {
-                return Err(StoreError::Refused(super::NAME, "another origin has taken this job over".into()));
-            }
-        }
-    };
-    let result = tokio::select! {
-        result = work => result,
-        lost = renew => lost,
-    };
-    let release = sql!("UPDATE jobs SET holder=NULL WHERE name=", name, " AND holder=", holder);
-    _ = database.execute(Purpose::Background, &release).await;
-    result.map(Some)
+
+    async fn release(&self, job: &str, holder: &str) -> StoreResult<()> {
+        let release =
+            sql!("UPDATE jobs SET holder=NULL WHERE name=", job.as_bytes(), " AND holder=", holder.as_bytes());
+        self.pool.execute(Purpose::Background, &release).await
+    }
+
+    async fn last_run(&self, job: &str) -> StoreResult<Option<Run>> {
+        let select = sql! {
+            "SELECT ", &micros_of("last_start"), ",report FROM jobs WHERE report IS NOT NULL AND name=", job.as_bytes(),
+        };
+        let read = |mut row: Row| Ok(Run { started_us: row.take()?, report: row.take()? });
+        Ok(self.pool.query(Purpose::Background, &select, read).await?.pop())
+    }
+
+    async fn record_run(&self, job: &str, Run { started_us, report }: Run) -> StoreResult<()> {
+        let record = sql! {
+            "UPDATE jobs SET last_start=", &datetime(started_us), ", report=", report.as_bytes(),
+            " WHERE name=", job.as_bytes(),
+        };
+        self.pool.execute(Purpose::Background, &record).await
+    }
 }

@@ -1,273 +1,84 @@
-//! A pool of MySQL connections behind a breaker, with a limit on concurrency for each purpose.
-//!
-//! A connection goes back to the pool only after a call has ended cleanly. One whose call timed out or was dropped
-//! is closed, which rolls its transaction back.
+//! The Ledger on MySQL, and the sources that read a site's own tables. `schema/schema.sql` has the tables.
 
-pub mod jobs;
-mod row;
+mod client;
+mod counts;
+pub mod doctor;
+mod items;
+mod jobs;
+mod likes;
+mod queues;
 pub mod schema;
-mod sql;
+pub mod source;
+#[cfg(test)]
+mod tests;
 
-use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-use mysql_async::prelude::Queryable;
-use mysql_async::{Conn, DriverError, Opts, OptsBuilder, Params};
-use parking_lot::Mutex;
-use prometheus_client::metrics::counter::Counter;
-use tokio::sync::{Semaphore, SemaphorePermit};
+use anyhow::Context;
+use async_trait::async_trait;
+use seawall_shared::lanes::Lanes;
 
-pub use self::row::Row;
-pub use self::sql::Sql;
-pub(crate) use self::sql::sql;
-use super::breaker::Breaker;
-use super::{StoreError, StoreResult};
-use crate::config::Secret;
+use self::client::{Pool, Sql, run_all, sql};
+use crate::config::MysqlConfig;
+use crate::ledger::{Database, Purpose, Settings};
+use crate::support::StoreResult;
+use crate::support::breaker::Breaker;
 
-const NAME: &str = "MySQL";
-const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
-const IDLE_LIFE: Duration = Duration::from_secs(60);
-
-/// Without the last setting, a look-up of many keys can silently become a table scan.
-const SESSION: &str = "SET SESSION transaction_isolation='READ-COMMITTED', time_zone='+00:00', wait_timeout=120, \
-    innodb_lock_wait_timeout=5, net_write_timeout=5, net_read_timeout=5, range_optimizer_max_mem_size=0";
-/// MySQL hangs up on a transaction that is idle for 3 s, so a frozen origin cannot hold a row lock.
-const BEGIN: &str = "SET SESSION wait_timeout=3; START TRANSACTION;";
-const COMMIT: &str = "COMMIT; SET SESSION wait_timeout=120";
-
-/// Each purpose has its own connections, so that a flood of one cannot starve another.
-#[derive(Clone, Copy, Debug)]
-pub enum Purpose {
-    Likes,
-    Counts,
-    Items,
-    Background,
-    /// Reading a large part of a table.
-    Scan,
+pub struct Mysql {
+    pool: Arc<Pool>,
+    lanes: Lanes,
 }
 
-impl Purpose {
-    pub const ALL: [Self; 5] = [Self::Likes, Self::Counts, Self::Items, Self::Background, Self::Scan];
-
-    fn connections(self) -> usize {
-        match self {
-            Self::Likes | Self::Items | Self::Background => 8,
-            Self::Counts => 4,
-            Self::Scan => 2,
-        }
+impl Mysql {
+    /// It reaches no server yet.
+    pub fn new(config: &MysqlConfig, lanes: Lanes) -> anyhow::Result<Arc<Self>> {
+        let pool = Pool::new(&config.url, config.ca_file.as_deref()).context("mysql.url")?;
+        anyhow::ensure!(pool.names_a_database(), "mysql.url names no database");
+        Ok(Arc::new(Self { pool, lanes }))
     }
 
-    /// How long a call waits for a connection. A read must get one well before its reader gives up: or else, under
-    /// overload, each query would be abandoned as it starts, and take its connection with it.
-    fn longest_wait(self) -> Duration {
-        match self {
-            Self::Counts | Self::Items => Duration::from_millis(900),
-            Self::Likes | Self::Background | Self::Scan => self.timeout(),
-        }
-    }
-
-    fn timeout(self) -> Duration {
-        Duration::from_secs(match self {
-            Self::Likes | Self::Counts => 3,
-            Self::Items | Self::Background => 10,
-            Self::Scan => 120,
-        })
+    /// The one number that a statement selects, or 0.
+    async fn number(&self, purpose: Purpose, select: &Sql) -> StoreResult<u64> {
+        Ok(self.pool.query(purpose, select, |mut row| row.count()).await?.pop().unwrap_or(0))
     }
 }
 
-pub struct Database {
-    pub breaker: Breaker,
-    /// Round trips, by [`Purpose`].
-    pub queries: [Counter; 5],
-    options: Opts,
-    idle: Mutex<Vec<(Conn, Instant)>>,
-    limits: [Semaphore; 5],
-}
-
-impl Database {
-    /// It refuses every call until [`Self::start_probing`].
-    pub fn new(url: &Secret, ca_file: Option<&Path>) -> anyhow::Result<Arc<Self>> {
-        super::prepare_tls();
-        let given = Opts::from_url(url.expose())?;
-        let mut options = OptsBuilder::from_opts(given.clone()).prefer_socket(false).setup(vec![SESSION]);
-        if let Some(path) = ca_file {
-            anyhow::ensure!(path.is_file(), "the CA file {} does not exist", path.display());
-            let tls = given.ssl_opts().cloned().unwrap_or_default();
-            options = options.ssl_opts(tls.with_root_certs(vec![path.to_owned().into()]));
-        }
-        Ok(Arc::new(Self {
-            breaker: Breaker::new(NAME, format!("{}:{}", given.ip_or_hostname(), given.tcp_port())),
-            queries: Default::default(),
-            options: options.into(),
-            idle: Mutex::default(),
-            limits: Purpose::ALL.map(|purpose| Semaphore::new(purpose.connections())),
-        }))
+#[async_trait]
+impl Database for Mysql {
+    fn breaker(&self) -> &Breaker {
+        &self.pool.breaker
     }
 
-    /// A connection outside the pool and the breaker.
-    pub async fn connect(&self) -> StoreResult<Conn> {
-        let connect = async { Conn::new(self.options.clone()).await.map_err(failure) };
-        self.breaker.within(2 * PROBE_TIMEOUT, connect).await
+    fn round_trips(&self, purpose: Purpose) -> u64 {
+        self.pool.queries[purpose as usize].get()
     }
 
-    /// Returns after the first probe, and goes on probing until the database is dropped.
-    pub async fn start_probing(self: &Arc<Self>) {
-        let (database, mut connection) = (Arc::downgrade(self), None);
-        self.probe(&mut connection).await;
-        tokio::spawn(async move {
-            while let Some(database) = database.upgrade() {
-                database.breaker.probe_due().await;
-                database.probe(&mut connection).await;
-            }
-        });
+    async fn settings(&self) -> StoreResult<Settings> {
+        schema::settings(&mut self.pool.connect().await?).await
     }
 
-    async fn probe(&self, kept: &mut Option<Conn>) {
-        let ping = async {
-            let mut connection = match kept.take() {
-                Some(connection) => connection,
-                None => self.connect().await?,
-            };
-            connection.ping().await.map_err(failure)?;
-            *kept = Some(connection);
-            Ok(())
-        };
-        let result = self.breaker.within(PROBE_TIMEOUT, ping).await;
-        self.idle.lock().retain(|(_, since)| result.is_ok() && since.elapsed() < IDLE_LIFE);
-        self.breaker.record_probe(&result);
+    async fn record_settings(&self, values: &[(&'static str, u64)], replace: bool) -> StoreResult<()> {
+        let (into, mut sql) =
+            (if replace { "REPLACE INTO settings" } else { "INSERT IGNORE INTO settings" }, Sql::default());
+        sql.insert(into, values, |sql, (name, value)| sql.push(name.as_bytes()).push(",").push(*value), "");
+        run_all(&mut self.pool.connect().await?, &sql).await.map(drop)
     }
 
-    /// Runs one or more statements, and reads each row that they return with `read`.
-    pub async fn query<T>(
-        &self,
-        purpose: Purpose,
-        sql: &Sql,
-        read: impl FnMut(Row) -> StoreResult<T>,
-    ) -> StoreResult<Vec<T>> {
-        let mut session = self.session(purpose).await?;
-        let rows = session.run(&sql.0).await?;
-        session.release();
-        rows.into_iter().map(read).collect()
+    async fn open(self: Arc<Self>) {
+        self.pool.start_probing().await;
     }
 
-    pub async fn execute(&self, purpose: Purpose, sql: &Sql) -> StoreResult<()> {
-        self.query(purpose, sql, |_| Ok(())).await.map(drop)
-    }
-
-    /// Runs a prepared statement, whose rows keep their column types. `None` if a parameter holds a character that
-    /// its column's character set lacks.
-    pub async fn query_prepared(
-        &self,
-        purpose: Purpose,
-        text: &str,
-        params: Params,
-    ) -> StoreResult<Option<Vec<mysql_async::Row>>> {
-        const IMPOSSIBLE_CONVERSION: u16 = 3988;
-        let mut session = self.session(purpose).await?;
-        self.queries[purpose as usize].inc();
-        let run = async {
-            match session.connection.exec(text, params).await {
-                Err(mysql_async::Error::Server(error)) if error.code == IMPOSSIBLE_CONVERSION => Ok(None),
-                rows => rows.map(Some).map_err(failure),
-            }
-        };
-        let rows = self.breaker.guard(purpose.timeout(), run).await?;
-        session.release();
-        Ok(rows)
-    }
-
-    /// Starts a transaction with these statements, each ended by `;`, and returns their rows.
-    pub async fn begin(&self, purpose: Purpose, sql: &Sql) -> StoreResult<(Transaction<'_>, Vec<Row>)> {
-        let mut session = self.session(purpose).await?;
-        let rows = session.run(&[BEGIN, &sql.0].concat()).await?;
-        Ok((Transaction(session), rows))
-    }
-
-    /// Runs these statements, each ended by `;`, all or none.
-    pub async fn transact(&self, purpose: Purpose, sql: &Sql) -> StoreResult<()> {
-        self.execute(purpose, &sql!(BEGIN, sql, COMMIT)).await
-    }
-
-    async fn session(&self, purpose: Purpose) -> StoreResult<Session<'_>> {
-        let open = async {
-            let turn = tokio::time::timeout(purpose.longest_wait(), self.limits[purpose as usize].acquire());
-            let Ok(Ok(permit)) = turn.await else { return Err(StoreError::Busy(NAME)) };
-            let idle = self.idle.lock().pop();
-            let connection = match idle {
-                Some((connection, _)) => connection,
-                None => self.connect().await?,
-            };
-            Ok(Session { database: self, purpose, connection, _permit: permit })
-        };
-        self.breaker.guard(purpose.timeout(), open).await
+    async fn now_us(&self) -> StoreResult<u64> {
+        self.number(Purpose::Background, &sql!("SELECT ", &micros_of("NOW(6)"))).await
     }
 }
 
-struct Session<'a> {
-    database: &'a Database,
-    purpose: Purpose,
-    connection: Conn,
-    _permit: SemaphorePermit<'a>,
+/// A `DATETIME` as Unix microseconds. Every session is in UTC.
+fn micros_of(time: &'static str) -> Sql {
+    sql!("TIMESTAMPDIFF(MICROSECOND,'1970-01-01',", time, ")")
 }
 
-impl Session<'_> {
-    async fn run(&mut self, statements: &str) -> StoreResult<Vec<Row>> {
-        self.database.queries[self.purpose as usize].inc();
-        let run = async { run_all(&mut self.connection, statements).await };
-        self.database.breaker.guard(self.purpose.timeout(), run).await
-    }
-
-    fn release(self) {
-        self.database.idle.lock().push((self.connection, Instant::now()));
-    }
-}
-
-/// Rolled back if it is dropped.
-pub struct Transaction<'a>(Session<'a>);
-
-impl Transaction<'_> {
-    pub async fn query(&mut self, sql: &Sql) -> StoreResult<Vec<Row>> {
-        self.0.run(&sql.0).await
-    }
-
-    /// Runs these last statements, each ended by `;`, and commits.
-    pub async fn commit(mut self, mut sql: Sql) -> StoreResult<()> {
-        self.0.run(&sql.push(COMMIT).0).await?;
-        self.0.release();
-        Ok(())
-    }
-}
-
-/// The rows of every statement. MySQL stops at the first that fails.
-async fn run_all(connection: &mut Conn, statements: &str) -> StoreResult<Vec<Row>> {
-    let mut rows = Vec::new();
-    let mut results = connection.query_iter(statements).await.map_err(failure)?;
-    while !results.is_empty() {
-        results.for_each(|row| rows.push(row.into())).await.map_err(failure)?;
-    }
-    // A later statement's error comes out only here.
-    results.drop_result().await.map_err(failure)?;
-    Ok(rows)
-}
-
-pub fn failure(error: mysql_async::Error) -> StoreError {
-    const DEADLOCK: u16 = 1213;
-    // Too many connections, shutting down, and disconnected for being idle.
-    const GOING_AWAY: [u16; 3] = [1040, 1053, 4031];
-    match error {
-        mysql_async::Error::Server(error) if error.code == DEADLOCK => StoreError::Deadlock,
-        mysql_async::Error::Server(error) if !GOING_AWAY.contains(&error.code) => {
-            StoreError::Refused(NAME, error.message)
-        }
-        // To hide which users exist, MySQL asks one that does not for a plugin picked at random.
-        mysql_async::Error::Driver(DriverError::UnknownAuthPlugin { name }) => StoreError::Refused(
-            NAME,
-            format!("Access denied: the user does not exist, or needs the unsupported plugin {name}"),
-        ),
-        mysql_async::Error::Driver(error) if !matches!(error, DriverError::ConnectionClosed) => {
-            StoreError::Refused(NAME, error.to_string())
-        }
-        other => StoreError::Connection(NAME, other.to_string()),
-    }
+/// The other way.
+fn datetime(unix_us: u64) -> Sql {
+    sql!("(TIMESTAMP'1970-01-01 00:00:00' + INTERVAL ", unix_us, " MICROSECOND)")
 }

@@ -1,233 +1,111 @@
-//! Routes calls to the primaries that hold their lanes, one pipeline for each primary.
-//!
-//! The redis crate's cluster client does not fit here: it cannot pipeline several slots ahead of one `WAIT`, it
-//! resends commands that may have run, and it has no breaker for each node. This one repeats a call only when
-//! Redis has said that it did not run.
+//! The LiveTier on one Redis or a Redis Cluster. Each folder has one part of it, with the Lua that it runs, and makes
+//! one script call for each lane that its input touches. `seawall_shared::keys` names the keys.
 
-mod call;
-mod node;
-mod scatter;
-mod topology;
+mod client;
+pub mod doctor;
+mod hot;
+mod items;
+mod likes;
+mod outboxes;
+mod retire;
+mod totals;
+mod upkeep;
 
-use std::sync::{Arc, Weak};
-use std::time::Duration;
+use seawall_shared::keys::LaneKey;
+use seawall_shared::lanes::{Lane, Lanes};
 
-use arc_swap::ArcSwap;
-use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, join_all};
-use redis::{FromRedisValue, Pipeline, ServerError, Value};
-use seawall_shared::keys::{Keyspace, Lane};
-use tokio::sync::Notify;
+pub use self::client::Redis;
+use crate::live::{Primary, Tier};
 
-pub(crate) use self::call::script;
-pub use self::call::{Call, Copies, Script, parse};
-pub use self::node::{Node, failure, live_replicas};
-pub use self::scatter::Scatter;
-pub use self::topology::{Address, Dialer, SlotRange, Topology};
-use super::{Reported, StoreError, StoreResult};
-use crate::config::RedisConfig;
-use crate::support::grouped;
+impl Tier for Redis {
+    fn lanes(&self) -> Lanes {
+        self.keys.lanes
+    }
 
-const NAME: &str = "Redis";
-/// Enough for a redirection and then a script that the new node lacks.
-const REPEATS: u8 = 3;
-const DISCOVER_EVERY: Duration = Duration::from_secs(1);
-const DISCOVER_AT_MOST_EVERY: Duration = Duration::from_millis(100);
+    fn is_shared(&self) -> bool {
+        true
+    }
 
-type Reply = StoreResult<(Value, Copies)>;
+    fn is_up(&self, lane: Lane) -> bool {
+        self.topology().owner(lane).is_some_and(|node| node.breaker.is_up())
+    }
 
-pub struct Redis {
-    pub keys: Keyspace,
-    dialer: Dialer,
-    topology: ArcSwap<Topology>,
-    moved: Arc<Notify>,
-}
+    fn has_replicas(&self) -> bool {
+        self.topology().primaries.iter().any(|node| node.breaker.is_up() && node.vitals().replicas > 0)
+    }
 
-/// How one pipeline is sent.
-#[derive(Clone, Copy)]
-struct Manner {
-    replicated: bool,
-    asking: bool,
-    load_scripts: bool,
-    repeats_left: u8,
+    fn primaries(&self) -> Vec<Primary> {
+        let topology = self.topology();
+        let primaries = topology.primaries.iter().enumerate().map(|(index, node)| {
+            let vitals = node.vitals();
+            Primary {
+                address: node.breaker.address.clone(),
+                up: node.breaker.is_up(),
+                lanes: topology.lanes_of(index).count(),
+                replicas: vitals.replicas,
+                used_bytes: vitals.used_bytes,
+                max_bytes: vitals.max_bytes,
+                commands: vitals.commands,
+            }
+        });
+        primaries.collect()
+    }
 }
 
 impl Redis {
-    /// Succeeds while Redis is away, and finds it when it comes. Fails if Redis is there and refuses us.
-    pub async fn connect(config: &RedisConfig, lanes: u16) -> anyhow::Result<Arc<Self>> {
-        super::prepare_tls();
-        let keys = Keyspace::new(&config.prefix, lanes).map_err(anyhow::Error::msg)?;
-        let dialer = Dialer::new(config)?;
-        let topology = match dialer.discover(&keys, &Topology::default()).await {
-            Ok(topology) => topology,
-            Err(error) if error.is_outage() => {
-                tracing::warn!(%error, "starting without Redis");
-                Topology::default()
-            }
-            Err(error) => anyhow::bail!("redis.urls: {error}"),
-        };
-        let redis = Arc::new(Self { keys, dialer, topology: ArcSwap::from_pointee(topology), moved: Arc::default() });
-        tokio::spawn(Self::follow_topology(Arc::downgrade(&redis), redis.moved.clone()));
-        Ok(redis)
-    }
-
-    pub fn topology(&self) -> Arc<Topology> {
-        self.topology.load_full()
-    }
-
-    pub fn is_up(&self, lane: Lane) -> bool {
-        self.topology.load().owner(lane).is_some_and(|node| node.breaker.is_up())
-    }
-
-    /// One result for each call, in order. Calls to one lane run in order, unless Redis has one repeated.
-    pub async fn run<T: FromRedisValue>(&self, calls: Vec<Call>) -> Vec<StoreResult<T>> {
-        self.route(calls, false).await.into_iter().map(|reply| parse(reply?.0)).collect()
-    }
-
-    pub async fn run_one<T: FromRedisValue>(&self, call: Call) -> StoreResult<T> {
-        self.run(vec![call]).await.pop().unwrap_or(Err(StoreError::Down(NAME)))
-    }
-
-    /// Also waits for a replica. That proves something only for a call that wrote.
-    pub async fn run_replicated<T: FromRedisValue>(&self, calls: Vec<Call>) -> Vec<StoreResult<(T, Copies)>> {
-        let replies = self.route(calls, true).await.into_iter();
-        replies.map(|reply| reply.and_then(|(value, copies)| Ok((parse(value)?, copies)))).collect()
-    }
-
-    async fn route(&self, calls: Vec<Call>, replicated: bool) -> Vec<Reply> {
-        let topology = self.topology();
-        let mut replies = vec![Err(StoreError::Down(NAME)); calls.len()];
-        let calls = calls.into_iter().enumerate();
-        let by_primary =
-            grouped(calls.filter_map(|(index, call)| Some((topology.owner_index(call.lane)?, (index, call)))));
-        let manner = Manner { replicated, asking: false, load_scripts: false, repeats_left: REPEATS };
-        let sends =
-            by_primary.into_iter().map(|(owner, calls)| self.send(topology.primaries[owner].clone(), calls, manner));
-        for (index, reply) in join_all(sends).await.into_iter().flatten() {
-            replies[index] = reply;
-        }
-        replies
-    }
-
-    fn send(&self, node: Arc<Node>, calls: Vec<(usize, Call)>, manner: Manner) -> BoxFuture<'_, Vec<(usize, Reply)>> {
-        async move {
-            let mut pipeline = Pipeline::with_capacity(calls.len() + 1);
-            if manner.load_scripts {
-                let sources = grouped(calls.iter().filter_map(|(_, call)| Some((call.script?.source, ()))));
-                for source in sources.into_keys() {
-                    pipeline.cmd("SCRIPT").arg("LOAD").arg(source);
-                }
-            }
-            let mut sent = Vec::with_capacity(calls.len());
-            for (index, call) in calls {
-                if manner.asking {
-                    pipeline.cmd("ASKING");
-                }
-                sent.push((index, pipeline.len(), call.lane, call.script));
-                pipeline.add_command(call.command);
-            }
-            let outcome = match manner.replicated {
-                true => node.send_replicated(&mut pipeline).await,
-                false => node.send(&pipeline).await.map(|values| (values, Copies::Unconfirmed)),
-            };
-            let (mut values, copies) = match outcome {
-                Ok(outcome) => outcome,
-                Err(error) => return sent.into_iter().map(|(index, ..)| (index, Err(error.clone()))).collect(),
-            };
-
-            let (mut replies, mut repeats) = (Vec::with_capacity(sent.len()), Vec::new());
-            for (index, position, lane, script) in sent {
-                match values.get_mut(position).map(std::mem::take).unwrap_or_default() {
-                    Value::ServerError(error) => {
-                        match (Detour::of(&error, &node.host), pipeline.cmd_iter().nth(position)) {
-                            (Some(detour), Some(command)) if manner.repeats_left > 0 => {
-                                repeats.push((detour, (index, Call { lane, command: command.clone(), script })));
-                            }
-                            _ => replies.push((index, Err(StoreError::Refused(NAME, error.to_string())))),
-                        }
-                    }
-                    value => replies.push((index, Ok((value, copies)))),
-                }
-            }
-            for (detour, calls) in grouped(repeats) {
-                replies.extend(self.repeat(&node, detour, calls, manner).await);
-            }
-            replies
-        }
-        .boxed()
-    }
-
-    async fn repeat(
-        &self,
-        node: &Arc<Node>,
-        detour: Detour,
-        calls: Vec<(usize, Call)>,
-        manner: Manner,
-    ) -> Vec<(usize, Reply)> {
-        let manner = Manner { load_scripts: true, repeats_left: manner.repeats_left - 1, ..manner };
-        let Detour::Elsewhere { address, asking } = detour else {
-            return self.send(node.clone(), calls, manner).await;
-        };
-        self.moved.notify_one();
-        match self.dialer.redirected_to(&address, &self.topology()).await {
-            Ok(node) => self.send(node, calls, Manner { asking, ..manner }).await,
-            Err(error) => calls.into_iter().map(|(index, _)| (index, Err(error.clone()))).collect(),
-        }
-    }
-
-    async fn follow_topology(redis: Weak<Self>, moved: Arc<Notify>) {
-        let mut is_whole = false;
-        loop {
-            tokio::time::sleep(DISCOVER_AT_MOST_EVERY).await;
-            if is_whole {
-                _ = tokio::time::timeout(DISCOVER_EVERY, moved.notified()).await;
-            }
-            let Some(redis) = redis.upgrade() else { return };
-            match redis.dialer.discover(&redis.keys, &redis.topology()).await {
-                Ok(topology) => redis.topology.store(Arc::new(topology)),
-                Err(error) if error.is_outage() => {}
-                refusal => _ = refusal.reported("finding Redis's primaries"),
-            }
-            is_whole = redis.topology().is_whole();
-        }
-    }
-}
-
-/// The errors with which Redis says that a call did not run, and how to make it run.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Detour {
-    LoadScript,
-    Elsewhere { address: Address, asking: bool },
-}
-
-impl Detour {
-    /// A redirection without a host means the one that was asked.
-    fn of(error: &ServerError, asked_host: &str) -> Option<Self> {
-        match error.code() {
-            "NOSCRIPT" => Some(Self::LoadScript),
-            code @ ("MOVED" | "ASK") => {
-                let (host, port) = error.details()?.split_once(' ')?.1.rsplit_once(':')?;
-                let host = if host.is_empty() { asked_host } else { host };
-                Some(Self::Elsewhere { address: (host.to_owned(), port.parse().ok()?), asking: code == "ASK" })
-            }
-            _ => None,
-        }
+    fn lane_keys(&self, lane: Lane, kinds: &[LaneKey]) -> Vec<String> {
+        kinds.iter().map(|kind| self.keys.of_lane(*kind, lane)).collect()
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use std::sync::Arc;
+    use std::time::Duration;
 
-    fn redirection(reply: &[u8]) -> (topology::Address, bool) {
-        let Ok(Value::ServerError(error)) = redis::parse_redis_value(reply) else { panic!("not an error") };
-        let Some(Detour::Elsewhere { address, asking }) = Detour::of(&error, "asked") else { panic!("no redirection") };
-        (address, asking)
+    use seawall_shared::ids::{Subject, User};
+    use seawall_shared::keys::FORMAT;
+    use seawall_shared::register::Register;
+
+    use super::*;
+    use crate::config::RedisConfig;
+    use crate::live::{Keeper, LiveLikes, Outboxes};
+    use crate::model::{Change, SliceChanges};
+    use crate::support::unique_token;
+
+    async fn connect(prefix: &str, format: u8) -> Arc<Redis> {
+        let url = std::env::var("SEAWALL_TEST_REDIS").expect("SEAWALL_TEST_REDIS is not set: use ./x test rust");
+        let (urls, timeout) = (vec![url.into()], Duration::from_secs(10));
+        let config = RedisConfig { urls, prefix: prefix.into(), timeout, ca_file: None };
+        let redis = Redis::connect(&config, format, Lanes::default()).await.unwrap();
+        assert!(redis.lanes().all().all(|lane| redis.is_up(lane)), "Redis is not there");
+        redis
     }
 
-    #[test]
-    fn a_redirection_without_a_host_stays_on_the_host() {
-        assert_eq!(redirection(b"-MOVED 512 other:7001\r\n"), (("other".into(), 7001), false));
-        assert_eq!(redirection(b"-ASK 512 :7002\r\n"), (("asked".into(), 7002), true));
+    crate::live::conformance::suite!(connect(&unique_token(), FORMAT).await);
+
+    #[tokio::test]
+    async fn clearing_spares_unread_outboxes_and_the_keys_of_others() {
+        let (prefix, subject) = (unique_token(), Subject::parse("n", "a").unwrap());
+        let tiers = [connect(&prefix, 1).await, connect(&prefix, 2).await, connect(&format!("{prefix}0"), 1).await];
+        let change = Change { user: User::parse("u", false).unwrap(), register: Register::new(true, 1), at_us: 1 };
+        let (lane, pair) = (Lanes::default().of_user(&change.user), [(subject.clone(), change.user.clone())]);
+        let groups = [SliceChanges { subject, lane, changes: vec![change] }];
+        for tier in &tiers {
+            tier.accept(&groups, true, 9).await.remove(0).unwrap();
+        }
+        let (cleared, gone) = (&tiers[0], std::cell::Cell::new(0));
+        cleared.clear(&|keys| gone.set(gone.get() + keys)).await.unwrap();
+        assert_eq!(gone.get(), 3, "the head, the members and the resident set");
+        for (tier, is_kept) in tiers.iter().zip([false, true, true]) {
+            assert_eq!(tier.members(&pair).await.remove(0).unwrap().register.is_some(), is_kept);
+        }
+
+        let (leases, unread) = cleared.take(&[lane], 9, Duration::from_secs(60)).await;
+        assert_eq!(unread, groups);
+        cleared.release(&leases, Some(Keeper::Ledger)).await;
+        cleared.clear(&drop).await.unwrap();
+        let outbox = cleared.lane_keys(lane, &[LaneKey::Outbox, LaneKey::OutboxState]);
+        assert_eq!(cleared.run_one::<u8>(client::Call::new(lane, "EXISTS").arg(outbox)).await.unwrap(), 0);
     }
 }

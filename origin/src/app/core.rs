@@ -1,0 +1,133 @@
+//! The parts that every command which touches likes needs, each wired to what it uses.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+
+use super::stores;
+use crate::cache::Parts;
+use crate::commit::Committer;
+use crate::config::Config;
+use crate::counts::{Counts, RollUp};
+use crate::events::EventTopic;
+use crate::hot::HotKeys;
+use crate::ledger::{Ledger, Settings};
+use crate::likes::{Consumer, Drain};
+use crate::live::{Doubts, LiveTier};
+use crate::metrics::Metrics;
+use crate::stores::sqlite::Role;
+use crate::support::StoreResult;
+use crate::support::tasks::Tasks;
+use crate::upkeep::reconciler::Reconciler;
+use crate::upkeep::{RepairWatch, kafka_marks};
+
+const OPEN_PATIENCE: Duration = Duration::from_secs(5);
+
+pub struct Core {
+    pub ledger: Arc<dyn Ledger>,
+    pub live: Arc<dyn LiveTier>,
+    pub topic: Option<Arc<dyn EventTopic>>,
+    pub doubts: Arc<Doubts>,
+    pub hot: Arc<HotKeys>,
+    pub counts: Arc<Counts>,
+    pub committer: Arc<Committer>,
+    pub drain: Drain,
+    pub repair_watch: RepairWatch,
+    pub reconciler: Reconciler,
+    pub metrics: Metrics,
+    /// The config's key for the database, for messages.
+    ledger_key: &'static str,
+}
+
+impl Core {
+    /// The Ledger stays shut until [`Self::open_ledger`] has succeeded.
+    pub async fn connect(config: &Config, role: Role) -> anyhow::Result<Arc<Self>> {
+        let ledger = stores::ledger(config, role)?;
+        let topic = match &config.kafka {
+            Some(kafka) => Some(stores::topic(kafka).await.context("kafka")?),
+            None => None,
+        };
+        let (live, doubts) = (stores::live_tier(config).await?, Arc::<Doubts>::default());
+        let hot = HotKeys::new(live.clone(), config.hot.clone());
+        let (policies, memory_bytes) = (config.policies(), u64::from(config.cache.counts_mb) << 20);
+        let parts = Parts { live: live.clone(), doubts: doubts.clone(), hot: hot.clone(), policies, memory_bytes };
+        let (counts, roll_up) = (Counts::new(ledger.clone(), parts), RollUp::new(ledger.clone()));
+        let committer = Arc::new(Committer {
+            ledger: ledger.clone(),
+            live: live.clone(),
+            topic: topic.clone(),
+            totals: counts.totals.clone(),
+            roll_up: roll_up.clone(),
+        });
+        let drain = Drain { outboxes: live.clone(), topic: topic.clone() };
+        let reconciler = Reconciler {
+            ledger: ledger.clone(),
+            live: live.clone(),
+            drain: drain.clone(),
+            committer: committer.clone(),
+            roll_up,
+            totals: counts.totals.clone(),
+            tombstone_ttl: config.likes.tombstone_ttl,
+        };
+        let repair_watch = RepairWatch { queues: ledger.clone(), doubts: doubts.clone(), due: Default::default() };
+        let (metrics, ledger_key) =
+            (Metrics::default(), if config.mysql.is_some() { "mysql.url" } else { "sqlite.path" });
+        Ok(Arc::new(Self {
+            ledger,
+            live,
+            topic,
+            doubts,
+            hot,
+            counts,
+            committer,
+            drain,
+            repair_watch,
+            reconciler,
+            metrics,
+            ledger_key,
+        }))
+    }
+
+    /// For a command that cannot do without the Ledger.
+    pub async fn connect_now(config: &Config) -> anyhow::Result<Arc<Self>> {
+        let core = Self::connect(config, Role::Tool).await?;
+        core.open_ledger().await?.context(core.ledger_key)?;
+        Ok(core)
+    }
+
+    /// Checks the schema and the shape before anything is written. The outer error is final; the inner one says that
+    /// the database is away.
+    pub async fn open_ledger(&self) -> anyhow::Result<StoreResult<()>> {
+        let verify = Settings::verify(&*self.ledger, self.live.lanes(), self.live.is_shared());
+        match self.ledger.breaker().within(OPEN_PATIENCE, verify).await {
+            Ok(fits) => fits.map_err(|cause| anyhow!(cause))?,
+            Err(error) if error.is_outage() => return Ok(Err(error)),
+            Err(error) => return Err(error).context(self.ledger_key),
+        }
+        self.ledger.clone().open().await;
+        if self.live.is_shared() {
+            self.repair_watch.look().await;
+        }
+        Ok(Ok(()))
+    }
+
+    /// What every process that commits likes does in the background. With `consume` it joins Kafka's consumer group.
+    pub fn background_work(&self, consume: bool) -> Tasks {
+        let mut tasks = Tasks::default();
+        tasks.spawn(self.committer.roll_up.clone().run());
+        if self.live.is_shared() {
+            tasks.spawn(self.repair_watch.clone().run());
+        }
+        if let Some(topic) = self.topic.clone() {
+            tasks.spawn(kafka_marks::keep(topic.clone(), self.live.clone()));
+            if consume {
+                let (ledger, committer, lanes) = (self.ledger.clone(), self.committer.clone(), self.live.lanes());
+                tasks.spawn(
+                    Consumer { topic, ledger, committer, lanes, consumed: self.metrics.kafka_consumed.clone() }.run(),
+                );
+            }
+        }
+        tasks
+    }
+}

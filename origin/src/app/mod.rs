@@ -1,0 +1,119 @@
+//! Puts the parts of an origin together.
+
+mod core;
+pub mod scrape;
+pub mod status;
+mod stores;
+
+use std::sync::Arc;
+
+pub use self::core::Core;
+use crate::auth::Authorizer;
+use crate::cache::Parts;
+use crate::config::Config;
+use crate::counts::Top;
+use crate::items::Items;
+use crate::likes::{Loader, OwnLikes, Relay, Steps, Writer};
+use crate::support::tasks::Tasks;
+use crate::upkeep::{Replayer, Restarts, Sweeper, Tombstones, kafka_marks};
+
+pub struct App {
+    pub config: Config,
+    pub core: Arc<Core>,
+    pub auth: Authorizer,
+    pub writer: Writer,
+    pub own_likes: OwnLikes,
+    pub top: Top,
+    pub items: Items,
+}
+
+impl App {
+    pub async fn new(config: Config, core: Arc<Core>) -> anyhow::Result<Arc<Self>> {
+        let Core { ledger, live, doubts, counts, .. } = &*core;
+        let loader = Loader::new(live.clone(), ledger.clone());
+        let steps = Steps {
+            live: live.clone(),
+            ledger: ledger.clone(),
+            doubts: doubts.clone(),
+            loader: loader.clone(),
+            committer: core.committer.clone(),
+            totals: counts.totals.clone(),
+            ack: config.likes.ack,
+            lane_limit: config.likes.outbox_limit.get().div_ceil(live.lanes().count().into()),
+            metrics: core.metrics.likes.clone(),
+        };
+        let cache = Parts {
+            live: live.clone(),
+            doubts: doubts.clone(),
+            hot: core.hot.clone(),
+            policies: config.policies(),
+            memory_bytes: u64::from(config.cache.items_mb) << 20,
+        };
+        let source_lags = config.namespaces.iter().map(|(ns, namespace)| (ns.clone(), namespace.source_lag)).collect();
+        let app = Arc::new(Self {
+            auth: Authorizer::new(&config)?,
+            writer: Writer::new(steps, counts.clone()),
+            own_likes: OwnLikes { live: live.clone(), ledger: ledger.clone(), doubts: doubts.clone(), loader },
+            top: Top::new(ledger.clone(), config.policies()),
+            items: Items::new(ledger.clone(), stores::sources(&config).await?, source_lags, cache),
+            core,
+            config,
+        });
+        // No request may be answered from a lane before it has been checked.
+        app.restarts().look().await;
+        Ok(app)
+    }
+
+    fn restarts(&self) -> Restarts {
+        let Core { ledger, live, doubts, committer, .. } = &*self.core;
+        Restarts {
+            ledger: ledger.clone(),
+            live: live.clone(),
+            doubts: doubts.clone(),
+            committer: committer.clone(),
+            roll_up: committer.roll_up.clone(),
+            items: self.items.cache.clone(),
+            namespaces: self.config.namespaces.keys().cloned().collect(),
+        }
+    }
+
+    /// Everything that an origin does besides answering. Every origin does all of it.
+    pub fn background_work(&self) -> Tasks {
+        let (core, likes) = (&*self.core, &self.config.likes);
+        let (ledger, live, totals) = (|| core.ledger.clone(), || core.live.clone(), || core.counts.totals.clone());
+        let mut tasks = core.background_work(self.config.kafka.as_ref().is_some_and(|kafka| kafka.consume));
+        tasks.spawn(
+            Tombstones { ledger: ledger(), live: live(), drain: core.drain.clone(), ttl: likes.tombstone_ttl }.run(),
+        );
+        tasks.spawn(core.reconciler.clone().run_every(likes.reconcile_every));
+        tasks.spawn(core.hot.clone().run());
+        let counts = core.counts.clone();
+        tasks.spawn(core.hot.clone().keep_warm(move |subjects| counts.refresh_ahead(subjects)));
+        if !core.live.is_shared() {
+            return tasks;
+        }
+
+        tasks.spawn(totals().run());
+        tasks.spawn(totals().refresh_overdue());
+        let relay = Relay {
+            outboxes: live(),
+            ledger: ledger(),
+            topic: core.topic.clone(),
+            committer: core.committer.clone(),
+            totals: totals(),
+            relayed: core.metrics.relayed.clone(),
+            produced: core.metrics.kafka_produced.clone(),
+        };
+        tasks.spawn(relay.run());
+        if core.topic.is_none() {
+            tasks.spawn(kafka_marks::warn_of_leftovers(live()));
+        }
+        let (items, retired) = (self.items.cache.clone(), core.metrics.repairs_retired.clone());
+        let replayer = Replayer { queues: ledger(), live: live(), totals: totals(), items, retired };
+        tasks.spawn(replayer.run(core.repair_watch.due.subscribe()));
+        tasks.spawn(self.restarts().run());
+        tasks.spawn(Sweeper { live: live(), config: likes.clone(), swept: core.metrics.swept.clone() }.run());
+        tasks.spawn(self.items.keep_filters());
+        tasks
+    }
+}

@@ -1,0 +1,124 @@
+//! The state of the whole system as one origin sees it: the body of `/admin/status`.
+
+use std::collections::BTreeMap;
+
+use futures_util::future::OptionFuture;
+use seawall_shared::ids::Namespace;
+use serde::Serialize;
+
+use super::{App, Core};
+use crate::events::{EventTopic, Offsets};
+use crate::ledger::{Queue, QueueTables};
+use crate::live::Primary;
+use crate::support::StoreResult;
+use crate::support::breaker::Breaker;
+use crate::upkeep::reconciler::Report;
+
+/// A value is null when an outage hides it.
+#[derive(Serialize)]
+#[cfg_attr(test, derive(utoipa::ToSchema))]
+pub struct Status {
+    pub version: &'static str,
+    /// `mysql` or `sqlite`.
+    pub ledger: String,
+    /// `redis` or `none`.
+    pub live_tier: &'static str,
+    /// 0 only when no operation, event, repair or roll-up is waiting anywhere.
+    pub backlog: Option<u64>,
+    pub oldest_ms: Option<u64>,
+    pub outbox: Option<u64>,
+    pub outbox_limit: u64,
+    pub repairs: Option<u64>,
+    pub lanes_down: u32,
+    pub redis: Vec<Primary>,
+    /// The database, whichever it is.
+    pub mysql: Server,
+    /// Left out unless it is configured.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kafka: Option<KafkaStatus>,
+    #[cfg_attr(test, schema(value_type = BTreeMap<String, Server>))]
+    pub sources: BTreeMap<Namespace, Server>,
+    pub last_reconcile: Option<Report>,
+}
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(utoipa::ToSchema))]
+pub struct Server {
+    pub address: String,
+    pub up: bool,
+}
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(utoipa::ToSchema))]
+pub struct KafkaStatus {
+    #[serde(flatten)]
+    pub server: Server,
+    pub lag: Option<u64>,
+    pub dead_letters: Option<u64>,
+}
+
+impl KafkaStatus {
+    async fn read(topic: &dyn EventTopic) -> Self {
+        let offsets = topic.offsets().await.ok();
+        Self {
+            server: topic.breaker().into(),
+            lag: offsets.as_ref().map(Offsets::lag),
+            dead_letters: offsets.map(|offsets| offsets.dead_letters),
+        }
+    }
+}
+
+impl From<&Breaker> for Server {
+    fn from(breaker: &Breaker) -> Self {
+        Self { address: breaker.address.clone(), up: breaker.is_up() }
+    }
+}
+
+impl Status {
+    pub async fn read(app: &App) -> Self {
+        let Core { ledger, live, topic, reconciler, .. } = &*app.core;
+        // In the order in which work moves, so that nothing slips between the looks.
+        let lanes = live.backlogs(&live.lanes().all().collect::<Vec<_>>()).await;
+        let lanes = lanes.into_iter().collect::<StoreResult<Vec<_>>>().ok();
+        let outbox = lanes.as_ref().map(|lanes| {
+            let oldest_ms = lanes.iter().map(|lane| lane.now_ms.saturating_sub(lane.oldest_ms)).max().unwrap_or(0);
+            (lanes.iter().map(|lane| lane.operations).sum::<u64>(), oldest_ms)
+        });
+        let kafka = OptionFuture::from(topic.as_deref().map(KafkaStatus::read)).await;
+        let marks = lanes.iter().flatten().filter_map(|lane| Some(lane.now_ms.saturating_sub(lane.in_kafka_since_ms?)));
+        let marked_ms = marks.max();
+        let events = match &kafka {
+            Some(kafka) => kafka.lag.map(|lag| (lag, marked_ms.filter(|_| lag > 0).unwrap_or(0))),
+            // Where another origin has sent likes to Kafka, this one cannot tell how many are left.
+            None => marked_ms.is_none().then_some((0, 0)),
+        };
+        let repairs = async { if live.is_shared() { waiting(&**ledger, Queue::Repairs).await } else { Some((0, 0)) } };
+        let (repairs, roll_ups, last_reconcile) =
+            tokio::join!(repairs, waiting(&**ledger, Queue::RollUps), reconciler.last_report());
+        let queues: Option<Vec<_>> = [outbox, events, repairs, roll_ups].into_iter().collect();
+
+        Self {
+            version: env!("CARGO_PKG_VERSION"),
+            ledger: ledger.breaker().store.to_lowercase(),
+            live_tier: if live.is_shared() { "redis" } else { "none" },
+            backlog: queues.as_ref().map(|queues| queues.iter().map(|(waiting, _)| waiting).sum()),
+            oldest_ms: queues.and_then(|queues| queues.into_iter().map(|(_, oldest_ms)| oldest_ms).max()),
+            outbox: outbox.map(|(operations, _)| operations),
+            outbox_limit: app.config.likes.outbox_limit.get(),
+            repairs: repairs.map(|(rows, _)| rows),
+            lanes_down: live.lanes().all().map(|lane| u32::from(!live.is_up(lane))).sum(),
+            redis: live.primaries(),
+            mysql: ledger.breaker().into(),
+            kafka,
+            sources: app.items.sources.iter().map(|(ns, source)| (ns.clone(), source.breaker().into())).collect(),
+            last_reconcile: last_reconcile.ok().flatten(),
+        }
+    }
+}
+
+/// How many rows a queue has, and for how many milliseconds the first has been due.
+async fn waiting(queues: &dyn QueueTables, queue: Queue) -> Option<(u64, u64)> {
+    let rows = queues.length(queue).await.ok()?;
+    let lanes = if rows == 0 { Vec::new() } else { queues.lateness(queue).await.ok()? };
+    Some((rows, lanes.iter().map(|(_, late_ms)| *late_ms).fold(0, i64::max) as u64))
+}

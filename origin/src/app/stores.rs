@@ -1,0 +1,67 @@
+//! Choosing the stores that a config names, and connecting to them while any may be away.
+
+use std::sync::Arc;
+
+use anyhow::Context;
+use seawall_shared::keys::FORMAT;
+
+use crate::config::{Config, KafkaConfig};
+use crate::events::EventTopic;
+use crate::items::Sources;
+use crate::ledger::Ledger;
+use crate::live::{LiveTier, NoLiveTier};
+use crate::stores::mysql::Mysql;
+use crate::stores::mysql::source::Query;
+use crate::stores::redis::Redis;
+use crate::stores::sqlite::{Role, Sqlite};
+
+/// It stays shut until it is opened.
+pub fn ledger(config: &Config, role: Role) -> anyhow::Result<Arc<dyn Ledger>> {
+    Ok(match (&config.mysql, &config.sqlite) {
+        (Some(mysql), _) => Mysql::new(mysql, config.likes.lanes)?,
+        (None, sqlite) => Sqlite::new(sqlite.as_ref().context("there is no database")?, config.likes.lanes, role)?,
+    })
+}
+
+pub async fn live_tier(config: &Config) -> anyhow::Result<Arc<dyn LiveTier>> {
+    Ok(match &config.redis {
+        Some(redis) => Redis::connect(redis, FORMAT, config.likes.lanes).await?,
+        None => Arc::new(NoLiveTier::new(config.likes.lanes)),
+    })
+}
+
+#[cfg(feature = "kafka")]
+pub async fn topic(config: &KafkaConfig) -> anyhow::Result<Arc<dyn EventTopic>> {
+    Ok(crate::stores::kafka::Kafka::connect(config).await?)
+}
+
+#[cfg(not(feature = "kafka"))]
+pub async fn topic(_: &KafkaConfig) -> anyhow::Result<Arc<dyn EventTopic>> {
+    anyhow::bail!("this seawall was built without Kafka: build it with `--features kafka`, or remove the section")
+}
+
+/// Fails if a source is reachable and its query is broken.
+pub async fn sources(config: &Config) -> anyhow::Result<Sources> {
+    let mut sources = Sources::new();
+    for (ns, namespace) in &config.namespaces {
+        if let Some(source) = &namespace.source {
+            let query = Query::start(source, config.mysql.as_ref()).await;
+            sources.insert(ns.clone(), Box::new(query.with_context(|| format!("namespaces.{ns}.source"))?));
+        }
+    }
+    Ok(sources)
+}
+
+#[cfg(all(test, not(feature = "kafka")))]
+mod tests {
+    use super::*;
+    use crate::app::Core;
+
+    #[tokio::test]
+    async fn a_kafka_section_is_refused_before_anything_is_reached() {
+        let text =
+            "mysql.url = 'mysql://127.0.0.1:1/a'\nredis.urls = 'redis://127.0.0.1:1'\nkafka.brokers = '127.0.0.1:1'";
+        let refusal = Core::connect(&Config::parse(text, []).unwrap(), Role::Tool).await.err().unwrap();
+        assert!(format!("{refusal:#}").starts_with("kafka: this seawall was built without Kafka"), "{refusal:#}");
+    }
+}

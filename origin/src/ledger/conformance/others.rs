@@ -1,0 +1,99 @@
+//! The cases of items, jobs and settings.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use seawall_shared::ids::Id;
+
+use super::*;
+use crate::ledger::{Repairs, Run, SCHEMA_VERSION, Settings, exclusively};
+use crate::support::clock;
+
+const LONG: Duration = Duration::from_secs(600);
+
+pub async fn items_are_kept_byte_for_byte(ledger: &dyn Tested) {
+    let (ns, ids) = (post("a").ns, AWKWARD.map(|id| post(id).id));
+    let put = async |subject: Subject, body: Option<&[u8]>| {
+        ledger.write_item(&subject, body, Repairs::default()).await.unwrap()
+    };
+    for id in AWKWARD {
+        put(post(id), Some(id.as_bytes())).await;
+    }
+    put(Subject::parse("q", "a").unwrap(), Some(b"elsewhere")).await;
+    assert_eq!(paged(3, async |after, limit| ledger.item_ids(&ns, after, limit).await.unwrap()).await, ids);
+    let mut found = ledger.items(&ns, &[&ids[..], &ids[..1], &[post("none").id]].concat()).await.unwrap();
+    found.sort();
+    assert_eq!(found, AWKWARD.map(|id| (post(id).id, id.as_bytes().into())));
+
+    let large = b"\0\xff'\\".repeat(1 << 18);
+    put(post("a"), Some(&large)).await;
+    put(post("A"), None).await;
+    put(post("none"), None).await;
+    let asked = ["a", "A"].map(|id| Id::parse(id).unwrap());
+    assert!(ledger.items(&ns, &asked).await.unwrap() == [(post("a").id, large.into())]);
+    assert_eq!(ledger.count_items(&ns).await.unwrap(), 15);
+}
+
+pub async fn a_lease_has_one_holder_until_it_ends(ledger: &dyn Tested) {
+    let lease = async |holder: &str, life| ledger.lease("job", holder, life).await.unwrap();
+    let holders = ["a", "b", "c", "d", "e", "f"];
+    let won = join_all(holders.map(|holder| lease(holder, LONG))).await;
+    assert_eq!(won.iter().filter(|won| **won).count(), 1);
+    let holder = holders[won.iter().position(|won| *won).unwrap()];
+    ledger.release("job", "x").await.unwrap();
+    assert_eq!([lease("x", LONG).await, lease(holder, LONG).await], [false, true]);
+    assert!(ledger.lease("another job", "x", LONG).await.unwrap());
+
+    ledger.release("job", holder).await.unwrap();
+    assert_eq!([lease("x", LONG).await, lease("x", Duration::ZERO).await], [true, true]);
+    assert_eq!([lease("y", LONG).await, lease("x", LONG).await], [true, false]);
+}
+
+pub async fn a_job_runs_alone_and_its_last_run_is_kept(ledger: &dyn Tested) {
+    let run = Run { started_us: ledger.now_us().await.unwrap(), report: AWKWARD.concat() };
+    assert!(run.started_us.abs_diff(clock::now_us()) < 60_000_000);
+    let work = async {
+        assert_eq!(exclusively(ledger, "job", async { Ok(()) }).await.unwrap(), None);
+        assert_eq!(ledger.last_run("job").await.unwrap(), None);
+        ledger.record_run("job", run.clone()).await
+    };
+    assert_eq!(exclusively(ledger, "job", work).await.unwrap(), Some(()));
+    assert_eq!(exclusively(ledger, "job", ledger.last_run("job")).await.unwrap(), Some(Some(run)));
+    assert_eq!(ledger.last_run("another job").await.unwrap(), None);
+}
+
+pub async fn the_first_start_records_the_shape(ledger: &dyn Tested) {
+    let verify =
+        async |lanes: u16, uses_redis| Settings::verify(ledger, lanes.try_into().unwrap(), uses_redis).await.unwrap();
+    assert_eq!(ledger.settings().await.unwrap().schema(), SCHEMA_VERSION);
+    assert_eq!(verify(16, false).await, Ok(()));
+    assert!(verify(8, false).await.unwrap_err().contains("set likes.lanes = 16"));
+    ledger.record_settings(&[(Settings::USES_REDIS, 1)], false).await.unwrap();
+    assert!(verify(16, true).await.unwrap_err().contains("is used without Redis"));
+    ledger.record_settings(&[(Settings::USES_REDIS, 1)], true).await.unwrap();
+    assert_eq!(verify(16, true).await, Ok(()));
+    ledger.tamper("DROP TABLE settings").await;
+    assert!(verify(16, true).await.unwrap_err().contains("run `seawall migrate`"));
+}
+
+pub async fn an_empty_batch_is_no_error(ledger: &dyn Tested) {
+    assert!(ledger.breaker().is_up());
+    assert!(ledger.apply(&[]).await.is_empty());
+    assert_eq!(ledger.registers(Purpose::Likes, &[]).await.unwrap(), []);
+    assert!(ledger.small_slices(Purpose::Likes, &[], 1).await.unwrap().is_empty());
+    assert!(ledger.counts(Purpose::Counts, &[]).await.unwrap().is_empty());
+    assert_eq!(ledger.miscounted(&[]).await, []);
+    assert_eq!(ledger.items(&post("a").ns, &[]).await.unwrap(), []);
+    assert!(ledger.due(Queue::Repairs, &[], 1).await.unwrap().is_empty());
+    assert_eq!(ledger.lateness(Queue::RollUps).await.unwrap(), []);
+    ledger.forget(&[]).await.unwrap();
+    ledger.store_sums(&[], false).await.unwrap();
+    ledger.merge_facts(&[], 1, Repairs::default()).await.unwrap();
+    ledger.record_repairs(Purpose::Likes, Repairs::default()).await.unwrap();
+    ledger.finish(Queue::Repairs, &[], &[]).await.unwrap();
+    ledger.record_settings(&[], true).await.unwrap();
+
+    let before = ledger.round_trips(Purpose::Items);
+    ledger.items(&post("a").ns, &AWKWARD.map(|id| post(id).id)).await.unwrap();
+    assert_eq!(ledger.round_trips(Purpose::Items), before + 1);
+}

@@ -1,0 +1,124 @@
+//! The cases of [`QueueTables`](crate::ledger::QueueTables).
+
+use std::time::Duration;
+
+use futures_util::future::{join, join_all};
+
+use super::*;
+use crate::ledger::{Fact, Repairs, emptied};
+use crate::model::Repair;
+
+type Logged = (Subject, Change, Option<Register>);
+
+fn repairs(lane: Lane, id: &str) -> Repairs {
+    Repairs::new([(lane, Repair::Item(post(id)))])
+}
+
+fn logging() -> Merging {
+    Merging { log: true, ..Merging::in_background() }
+}
+
+fn keys(rows: &[Queued]) -> Vec<(Lane, u64)> {
+    rows.iter().map(|row| (row.lane, row.number)).collect()
+}
+
+pub async fn a_merge_queues_its_repairs_and_roll_ups(ledger: &dyn Tested) {
+    ledger.apply(&[by("lost", "ann", like(9))]).await;
+    assert_eq!(ledger.length(Queue::Repairs).await.unwrap(), 0);
+    let first = ledger.all_due(Queue::RollUps).await;
+    assert_eq!(records::<Subject>(&first), [post("lost")]);
+    ledger.finish(Queue::RollUps, &keys(&first), &[]).await.unwrap();
+
+    let writes = groups(&[by("won", "ann", reaction(1, 2, 3)), by("lost", "ann", unlike(1))]);
+    ledger.merge(&writes, Merging { repair: true, ..Merging::in_background() }).await.unwrap();
+    let (repairs, roll_ups) = (ledger.all_due(Queue::Repairs).await, ledger.all_due(Queue::RollUps).await);
+    assert_eq!(records::<Repair>(&repairs), Vec::from_iter(writes.into_iter().map(Repair::Likes)));
+    assert_eq!(records::<Subject>(&roll_ups), [post("won")]);
+    assert_eq!([repairs[0].lane, roll_ups[0].lane], [lane_of(&user("ann")); 2]);
+}
+
+pub async fn a_write_whose_repairs_fail_leaves_nothing(ledger: &dyn Tested) {
+    let (a, likes) = (post("a"), groups(&[by("a", "ann", like(1))]));
+    let write_all = async || {
+        [
+            ledger.merge(&likes, Merging { repair: true, ..logging() }).await.is_ok(),
+            ledger.write_item(&a, Some(b"1"), repairs(0, "a")).await.is_ok(),
+            ledger.merge_facts(&[Fact::Base(a.clone(), 5)], 1, repairs(0, "a")).await.is_ok(),
+        ]
+    };
+    ledger.tamper("ALTER TABLE repairs RENAME TO away").await;
+    assert_eq!(write_all().await, [false; 3]);
+    // The other way round: the log is the last thing that a merge writes.
+    ledger.tamper("ALTER TABLE away RENAME TO repairs; ALTER TABLE changes RENAME TO away").await;
+    assert!(ledger.merge(&likes, Merging { repair: true, ..logging() }).await.is_err());
+    assert_eq!((ledger.register("a", "ann").await, ledger.stored("a").await), (None, StoredCounts::default()));
+    assert_eq!(ledger.count_items(&a.ns).await.unwrap(), 0);
+    assert_eq!([ledger.length(Queue::Repairs).await.unwrap(), ledger.length(Queue::RollUps).await.unwrap()], [0, 0]);
+
+    ledger.tamper("ALTER TABLE away RENAME TO changes").await;
+    assert_eq!(write_all().await, [true; 3]);
+    assert_eq!(ledger.length(Queue::Repairs).await.unwrap(), 3);
+    assert_eq!(ledger.log(likes[0].lane, 0, 9).await.unwrap()[0].number, 1);
+}
+
+pub async fn rows_fall_due_and_are_finished_or_postponed(ledger: &dyn Tested) {
+    let queue = Queue::Repairs;
+    for (lane, id, delay_s) in
+        [(3, "later", 600), (3, "first", 0), (3, "second", 0), (0, "other", 0), (9, "only later", 600)]
+    {
+        let repairs = Repairs { delay: Duration::from_secs(delay_s), ..repairs(lane, id) };
+        ledger.record_repairs(Purpose::Likes, repairs).await.unwrap();
+    }
+    let named = |ids: &[&str]| Vec::from_iter(ids.iter().map(|id| Repair::Item(post(id))));
+    let mut lateness = ledger.lateness(queue).await.unwrap();
+    lateness.sort();
+    assert!(matches!(lateness[..], [(0, 0..60_000), (3, 0..60_000), (9, -600_000..-540_000)]), "{lateness:?}");
+    assert_eq!(records::<Repair>(&ledger.due(queue, &[0, 3, 9], 1).await.unwrap()), named(&["other", "first"]));
+    let due = ledger.due(queue, &[3], 9).await.unwrap();
+    assert_eq!(records::<Repair>(&due), named(&["first", "second"]));
+
+    let before_us = ledger.now_us().await.unwrap();
+    ledger.finish(queue, &keys(&due[..1]), &keys(&due[1..])).await.unwrap();
+    assert_eq!(ledger.length(queue).await.unwrap(), 4);
+    while ledger.due(queue, &[3], 9).await.unwrap().is_empty() {
+        assert!(ledger.now_us().await.unwrap() < before_us + 60_000_000, "it never fell due again");
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+    assert!(ledger.now_us().await.unwrap() >= before_us + 1_000_000);
+
+    let step = async || ledger.finish(queue, &keys(&ledger.all_due(queue).await[..1]), &[]).await;
+    emptied(ledger, queue, Duration::from_secs(60), step).await.unwrap();
+    assert_eq!(ledger.length(queue).await.unwrap(), 2);
+}
+
+pub async fn the_log_has_the_winners_in_order(ledger: &dyn Tested) {
+    let (lane, ann) = (lane_of(&user("ann")), |register| by("a", "ann", register));
+    ledger.apply(&[ann(like(2))]).await;
+    for registers in [&[unlike(1), unlike(3), reaction(4, 1, 2)][..], &[like(1)], &[like(5)]] {
+        ledger.merge(&groups(&Vec::from_iter(registers.iter().copied().map(ann))), logging()).await.unwrap();
+    }
+    let expected = [(unlike(3), like(2)), (reaction(4, 1, 2), unlike(3)), (like(5), reaction(4, 1, 2))];
+    let expected = expected.map(|(won, previous)| (post("a"), ann(won).1, Some(previous)));
+    let rows = ledger.log(lane, 0, 9).await.unwrap();
+    assert_eq!((keys(&rows), records::<Logged>(&rows)), (vec![(lane, 1), (lane, 2)], expected.into()));
+    assert_eq!(keys(&ledger.log(lane, 0, 1).await.unwrap()), [(lane, 1)]);
+    assert_eq!(keys(&ledger.log(lane, 1, 9).await.unwrap()), [(lane, 2)]);
+    assert!(ledger.log(lane ^ 1, 0, 9).await.unwrap().is_empty());
+}
+
+pub async fn the_log_has_no_gaps_under_concurrent_merges(ledger: &dyn Tested) {
+    let lane = lane_of(&user("ann"));
+    let merges = (0..30).map(async |id: u8| {
+        let names = if id.is_multiple_of(2) { ["ann", "bob"] } else { ["bob", "ann"] };
+        ledger.merge(&groups(&names.map(|name| by(&id.to_string(), name, like(1)))), logging()).await.unwrap()
+    });
+    let follow = async {
+        let mut read = Vec::<Queued>::new();
+        while read.last().is_none_or(|row| row.number < 30) {
+            read.extend(ledger.log(lane, read.last().map_or(0, |row| row.number), 99).await.unwrap());
+        }
+        read
+    };
+    let (_, read) = tokio::time::timeout(Duration::from_secs(60), join(join_all(merges), follow)).await.unwrap();
+    assert_eq!(keys(&read), Vec::from_iter((1..=30).map(|number| (lane, number))));
+}

@@ -1,0 +1,99 @@
+//! Drains the outboxes into Kafka, where there is one that takes them, and otherwise into the Ledger.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use prometheus_client::metrics::counter::Counter;
+use seawall_shared::lanes::Lane;
+
+use crate::commit::{Cause, Committer};
+use crate::counts::Totals;
+use crate::events::EventTopic;
+use crate::ledger::Database;
+use crate::live::{Keeper, Lease, Outboxes, Replication};
+use crate::model::{SliceChanges, fold};
+use crate::support::{Reported, StoreResult};
+
+/// MySQL gives a transaction one core, so the lanes are dealt out to this many loops.
+const SHARES: usize = 2;
+const LANES_PER_BATCH: usize = 16;
+const OPERATIONS_PER_BATCH: usize = 8_192;
+/// Until there is a backlog, this pause lets likes gather into one transaction.
+const PAUSE: Duration = Duration::from_millis(100);
+/// A frozen or dead origin holds a lane back for this long.
+const LEASE: Duration = Duration::from_secs(4);
+
+pub struct Relay {
+    pub outboxes: Arc<dyn Outboxes>,
+    pub ledger: Arc<dyn Database>,
+    pub topic: Option<Arc<dyn EventTopic>>,
+    pub committer: Arc<Committer>,
+    pub totals: Arc<Totals>,
+    pub relayed: Counter,
+    pub produced: Counter,
+}
+
+impl Relay {
+    pub async fn run(self) {
+        let lanes = || self.outboxes.lanes().all();
+        join_all((0..SHARES).map(|share| self.relay(lanes().skip(share).step_by(SHARES).collect()))).await;
+    }
+
+    async fn relay(&self, share: Vec<Lane>) {
+        loop {
+            if !self.relay_batch(&share).await {
+                tokio::time::sleep(PAUSE).await;
+            }
+        }
+    }
+
+    /// Returns whether more is waiting.
+    async fn relay_batch(&self, share: &[Lane]) -> bool {
+        let is_ledger_up = self.ledger.breaker().is_up();
+        let topic = self.topic.as_deref().filter(|topic| topic.takes_events(is_ledger_up));
+        if topic.is_none() && !is_ledger_up {
+            return false;
+        }
+        let waiting = self.outboxes.waiting(share).await;
+        let lanes = fastrand::choose_multiple(waiting.iter().copied(), LANES_PER_BATCH);
+        let operations_each = OPERATIONS_PER_BATCH / lanes.len().max(1);
+        let (leases, groups) = self.outboxes.take(&lanes, operations_each, LEASE).await;
+        if leases.is_empty() {
+            return false;
+        }
+        let groups = fold(groups);
+        let keeper = self.hand_over(topic, &leases, &groups).await.reported("relaying likes").ok();
+        let held = self.outboxes.release(&leases, keeper).await;
+        if keeper.is_none() {
+            return false;
+        }
+        self.relayed.inc_by(leases.iter().map(|lease| lease.operations as u64).sum());
+
+        // Redis may have been wiped, and a subject loaded from the Ledger just before this batch got there.
+        let lost: Vec<_> = leases.iter().zip(held).filter(|(_, held)| !held).map(|(lease, _)| lease.lane).collect();
+        if !lost.is_empty() && keeper == Some(Keeper::Ledger) {
+            let groups = groups.iter().filter(|group| lost.contains(&group.lane));
+            _ = self.committer.repair(groups).await.reported("recording repairs");
+        }
+        waiting.len() > lanes.len() || leases.iter().any(|lease| lease.operations >= operations_each)
+    }
+
+    /// Does all that must be done before the entries may be trimmed.
+    async fn hand_over(
+        &self,
+        topic: Option<&dyn EventTopic>,
+        leases: &[Lease],
+        groups: &[SliceChanges],
+    ) -> StoreResult<Keeper> {
+        if let Some(topic) = topic
+            && topic.produce(groups).await.reported("producing events").is_ok()
+        {
+            self.produced.inc_by(groups.iter().map(|group| group.changes.len() as u64).sum());
+            self.totals.mark_changed(groups.iter().map(|group| &group.subject));
+            return Ok(Keeper::Kafka);
+        }
+        let is_replicated = leases.iter().all(|lease| lease.replication == Replication::Confirmed);
+        self.committer.commit(groups, Cause::Outbox { is_replicated }).await.map(|_| Keeper::Ledger)
+    }
+}

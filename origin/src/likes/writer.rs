@@ -1,0 +1,249 @@
+//! The write path. A request becomes a job; jobs share batches; a job is answered once each of its operations is on
+//! a Redis primary and its replica, or committed in the Ledger.
+//!
+//! There are two queues, so that a slow Ledger holds up only the operations that need it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use seawall_shared::problem::Problem;
+use seawall_shared::register::Register;
+use seawall_shared::wire::{Click, Outcome};
+use tokio::sync::oneshot;
+use tokio::time::Instant;
+
+use super::Loader;
+use super::operation::{InRedis, Operation, Step, at, grouped, too_late};
+use super::replies::Clicks;
+use crate::commit::{Cause, Committer};
+use crate::config::Ack;
+use crate::counts::{Counts, Totals};
+use crate::ledger::Database;
+use crate::live::{Accepted, Doubts, LiveLikes, Replication};
+use crate::metrics::LikeMetrics;
+use crate::support::Reported;
+use crate::support::batcher::{Batcher, Bounds, OVERDUE_AFTER};
+
+/// How long a caller waits, at most.
+const PATIENCE: Duration = Duration::from_millis(2_500);
+const REDIS_QUEUE: Bounds =
+    Bounds { batch_weight: 8_192, queue_weight: 32_768, batches_at_once: 4, overdue_after: OVERDUE_AFTER };
+/// Dropping a job here saves little, since the relay commits what Redis has taken. So these wait longer.
+const LEDGER_QUEUE: Bounds = Bounds { batch_weight: 2_048, overdue_after: Duration::from_millis(1_500), ..REDIS_QUEUE };
+/// Each round is lost only to another origin that restamps the same pair at the same moment.
+const RESTAMP_ROUNDS: usize = 8;
+/// After this, likes on a subject that is not loaded are taken without knowing what they change.
+const LOAD_WAIT: Duration = Duration::from_millis(1_000);
+
+struct Job {
+    operations: Vec<Operation>,
+    reply: oneshot::Sender<Vec<Operation>>,
+}
+
+pub struct Writer {
+    steps: Arc<Steps>,
+    counts: Arc<Counts>,
+    queue: Arc<Batcher<Job>>,
+    slow_queue: Arc<Batcher<Job>>,
+}
+
+impl Writer {
+    pub fn new(steps: Steps, counts: Arc<Counts>) -> Self {
+        let steps = Arc::new(steps);
+        let slow_queue = Batcher::new(LEDGER_QUEUE, {
+            let steps = steps.clone();
+            move |jobs| finish_in_ledger(steps.clone(), jobs)
+        });
+        let queue = Batcher::new(REDIS_QUEUE, {
+            let (steps, slow_queue) = (steps.clone(), slow_queue.clone());
+            move |jobs| start_in_redis(steps.clone(), slow_queue.clone(), jobs)
+        });
+        Self { steps, counts, queue, slow_queue }
+    }
+
+    /// Refuses early, before a request's body is parsed.
+    pub fn admit(&self) -> Result<(), Problem> {
+        if self.queue.is_full() || (self.every_like_needs_ledger() && self.slow_queue.is_crowded(self.queue.load())) {
+            return Err(overloaded());
+        }
+        let ledger = self.steps.ledger.breaker();
+        if (self.steps.ack == Ack::Database || !self.steps.live.is_shared()) && !ledger.is_up() {
+            let name = ledger.store;
+            return Err(Problem::unavailable(format!(
+                "{name} is unavailable, and likes are acknowledged only by {name}"
+            )));
+        }
+        Ok(())
+    }
+
+    /// Then a like that the Ledger has no room for must not enter Redis, whose outbox would bring it there all the same.
+    fn every_like_needs_ledger(&self) -> bool {
+        self.steps.ack == Ack::Database || !self.steps.live.has_replicas()
+    }
+
+    /// One result for each click. After the outer error, nothing was applied. Nothing is started after `patience`.
+    pub async fn write(
+        &self,
+        clicks: Vec<Click>,
+        patience: Option<Duration>,
+    ) -> Result<Vec<Result<Outcome, Problem>>, Problem> {
+        if clicks.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.admit()?;
+        self.steps.metrics.operations.inc_by(clicks.len() as u64);
+        let deadline = Instant::now() + patience.map_or(PATIENCE, |patience| patience.min(PATIENCE));
+        let (clicks, mut operations) = Clicks::fold(clicks, self.steps.live.lanes(), deadline);
+        let (reply, done) = oneshot::channel();
+        let weight = operations.len();
+        let mut queue = &self.queue;
+        if !self.steps.live.is_shared() {
+            operations.iter_mut().for_each(|operation| operation.step = Step::Commit(InRedis::NotLoaded));
+            queue = &self.slow_queue;
+        }
+        queue.push(Job { operations, reply }, weight).map_err(|_| overloaded())?;
+
+        let done = tokio::time::timeout_at(deadline, done);
+        Ok(match tokio::join!(done, self.counts.for_replies(clicks.subjects(), deadline)) {
+            (Ok(Ok(operations)), totals) => clicks.answer(&operations, &totals),
+            _ => clicks.fail(too_late()),
+        })
+    }
+}
+
+async fn start_in_redis(steps: Arc<Steps>, slow_queue: Arc<Batcher<Job>>, mut jobs: Vec<Job>) {
+    steps.start(&mut jobs.iter_mut().flat_map(|job| &mut job.operations).collect::<Vec<_>>()).await;
+    for job in jobs {
+        let left = match job.operations.iter().any(Operation::is_open) {
+            true => {
+                let weight = job.operations.len();
+                slow_queue.push(job, weight).err()
+            }
+            false => Some(job),
+        };
+        if let Some(Job { mut operations, reply }) = left {
+            operations
+                .iter_mut()
+                .filter(|operation| operation.is_open())
+                .for_each(|operation| operation.fail(overloaded()));
+            _ = reply.send(operations);
+        }
+    }
+}
+
+async fn finish_in_ledger(steps: Arc<Steps>, mut jobs: Vec<Job>) {
+    steps.finish(&mut jobs.iter_mut().flat_map(|job| &mut job.operations).collect::<Vec<_>>()).await;
+    for job in jobs {
+        _ = job.reply.send(job.operations);
+    }
+}
+
+/// What happens to an operation: Redis first, and the Ledger where Redis alone cannot keep the promise.
+pub struct Steps {
+    pub live: Arc<dyn LiveLikes>,
+    pub ledger: Arc<dyn Database>,
+    pub doubts: Arc<Doubts>,
+    pub loader: Loader,
+    pub committer: Arc<Committer>,
+    pub totals: Arc<Totals>,
+    pub ack: Ack,
+    /// How many operations one outbox may hold.
+    pub lane_limit: u64,
+    pub metrics: LikeMetrics,
+}
+
+impl Steps {
+    /// All that can be done without the Ledger.
+    async fn start(&self, operations: &mut [&mut Operation]) {
+        self.metrics.batch_sizes.observe(operations.len() as f64);
+        self.offer(operations, false).await;
+    }
+
+    async fn finish(&self, operations: &mut [&mut Operation]) {
+        let mut cold = at(operations, |step| *step == Step::Load);
+        if !cold.is_empty() {
+            let slices = cold.iter().map(|operation| (operation.subject.clone(), operation.lane)).collect();
+            let blind = self.ledger.breaker().within(LOAD_WAIT, self.loader.load(slices)).await.is_err();
+            cold.iter_mut().for_each(|operation| operation.step = Step::Offer);
+            self.offer(&mut cold, blind).await;
+            for operation in cold.into_iter().filter(|operation| operation.step == Step::Load) {
+                operation.step = Step::Commit(InRedis::NotLoaded);
+            }
+        }
+        self.commit(&mut at(operations, |step| matches!(step, Step::Commit(_)))).await;
+    }
+
+    async fn offer(&self, operations: &mut [&mut Operation], force: bool) {
+        for _ in 0..RESTAMP_ROUNDS {
+            let mut offered = at(operations, |step| *step == Step::Offer);
+            if offered.is_empty() {
+                return;
+            }
+            let (groups, places) = grouped(&offered);
+            let replies = self.live.accept(&groups, force, self.lane_limit).await;
+            for (places, reply) in places.into_iter().zip(replies) {
+                let reply = reply.reported("writing likes to Redis");
+                for (index, place) in places.into_iter().enumerate() {
+                    offered[place].step = match &reply {
+                        Ok(Some(accepted)) => self.after_accepting(offered[place], accepted, accepted.previous[index]),
+                        Ok(None) => Step::Load,
+                        Err(_) => Step::Commit(InRedis::Unknown),
+                    };
+                }
+            }
+            self.totals.mark_changed(groups.iter().map(|group| &group.subject));
+        }
+        at(operations, |step| *step == Step::Offer).into_iter().for_each(|operation| operation.fail(too_late()));
+    }
+
+    fn after_accepting(&self, operation: &mut Operation, accepted: &Accepted, previous: Option<Register>) -> Step {
+        if let Some(higher) = previous.and_then(|stored| operation.change.register.restamped_over(stored)) {
+            operation.change.register = higher;
+            return Step::Offer;
+        }
+        if accepted.loaded && !self.doubts.cover(operation.lane) {
+            operation.liked_before = Some(previous.is_some_and(Register::liked));
+            operation.slice_likes = Some(accepted.likes);
+        }
+        match (accepted.replication, self.ack) {
+            (Replication::Confirmed, Ack::Replica) => Step::Done,
+            _ => Step::Commit(InRedis::Yes),
+        }
+    }
+
+    async fn commit(&self, operations: &mut [&mut Operation]) {
+        if operations.is_empty() {
+            return;
+        }
+        let (groups, places) = grouped(operations);
+        let wait = |place: &usize| {
+            Some(&operations[*place]).filter(|it| it.step != Step::Commit(InRedis::Yes)).map(|it| it.deadline)
+        };
+        let cause = Cause::Callers(places.iter().map(|places| places.iter().map(wait).collect()).collect());
+        let merged = match self.committer.commit(&groups, cause).await.reported("committing likes") {
+            Ok(merged) => merged,
+            Err(error) => {
+                let more = if self.live.is_shared() { ", and Redis alone cannot make this like safe" } else { "" };
+                let problem = Problem::unavailable(format!("{}{more}", Problem::from(error)));
+                return operations.iter_mut().for_each(|operation| operation.fail(problem.clone()));
+            }
+        };
+        self.metrics.committed_directly.inc_by(operations.len() as u64);
+        if !self.live.is_shared() {
+            self.metrics.batch_sizes.observe(operations.len() as f64);
+        }
+        for (places, merged) in places.into_iter().zip(merged) {
+            for (place, previous) in places.into_iter().zip(merged.previous) {
+                let operation = &mut *operations[place];
+                if std::mem::replace(&mut operation.step, Step::Done) == Step::Commit(InRedis::NotLoaded) {
+                    operation.liked_before = Some(previous.is_some_and(Register::liked));
+                    operation.slice_likes = Some(merged.tally.count());
+                }
+            }
+        }
+    }
+}
+
+fn overloaded() -> Problem {
+    Problem::unavailable("the origin has too many likes waiting")
+}

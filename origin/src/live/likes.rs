@@ -1,0 +1,120 @@
+//! The slices that were used lately: their members, and the head that counts them.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use seawall_shared::ids::{Subject, User};
+use seawall_shared::lanes::Lane;
+use seawall_shared::register::Register;
+
+use super::{Replication, Tier};
+use crate::model::{Slice, SliceChanges, Tally};
+use crate::support::StoreResult;
+
+#[async_trait]
+pub trait LiveLikes: Tier {
+    /// Merges new changes and appends them to their outboxes, of which each holds up to `outbox_limit`. A group
+    /// whose slice is not loaded is left alone and gets `None`, unless `force`.
+    async fn accept(
+        &self,
+        groups: &[SliceChanges],
+        force: bool,
+        outbox_limit: u64,
+    ) -> Vec<StoreResult<Option<Accepted>>>;
+
+    /// Merges changes that the Ledger already has, into the slices that are loaded or being loaded.
+    async fn merge(&self, groups: &[SliceChanges]) -> Vec<StoreResult<Replication>>;
+
+    /// Begins or joins loads. `None` for a slice that needs none.
+    async fn open(&self, slices: &[Slice]) -> Vec<StoreResult<Option<Fence>>>;
+
+    /// Whether each page was taken. It is not if its slice has been lost since it was opened, or another load is ahead.
+    async fn load(&self, pages: &[Page]) -> Vec<StoreResult<bool>>;
+
+    /// Every lane's head for the first subject, then for the second, and so on.
+    async fn heads(&self, subjects: &[&Subject]) -> Vec<StoreResult<Head>>;
+
+    async fn members(&self, pairs: &[(Subject, User)]) -> Vec<StoreResult<Member>>;
+}
+
+/// What keeps the slices few and right, in the background.
+#[async_trait]
+pub trait LiveUpkeep: LiveLikes {
+    /// Removes these tombstones, where nothing has replaced them.
+    async fn forget(&self, groups: &[SliceChanges]) -> Vec<StoreResult<Replication>>;
+
+    /// Takes back that these lanes hold all that the Ledger has of these subjects.
+    async fn unload(&self, lanes: &[Lane], subjects: &[Subject]) -> StoreResult<()>;
+
+    /// Removes up to `most` slices that have been idle for a time, and of which the Ledger lacks nothing. Returns how many.
+    async fn sweep(&self, lane: Lane, idle: Duration, most: usize) -> StoreResult<usize>;
+
+    /// The bytes that a lane's server uses, and the most that it may; 0 if there is no limit.
+    fn memory(&self, lane: Lane) -> (u64, u64);
+
+    /// Notes that these lanes are in use. For one that has come back from a disk since its last note, it returns that
+    /// note's age instead, until it is called with `is_mended`.
+    async fn note_alive(&self, lanes: &[Lane], is_mended: bool) -> Vec<StoreResult<Option<Duration>>>;
+
+    /// A step of a walk, from cursor 0, over the subjects that a lane has used since a time. Returns the next cursor too.
+    async fn residents(&self, lane: Lane, since_ms: u64, cursor: u64) -> StoreResult<(Vec<Subject>, Option<u64>)>;
+
+    /// Each slice as it is at one moment, with its members if it has at most `most`. `None` if it is not loaded.
+    async fn inspect(&self, slices: &[&Slice], most: u64) -> Vec<StoreResult<Option<Inspection>>>;
+
+    /// A step of a walk, from cursor 0, over a slice's members. One may come twice. Returns the next cursor too.
+    async fn scan(&self, slice: &Slice, cursor: u64) -> StoreResult<(Vec<(User, Register)>, Option<u64>)>;
+
+    /// Takes an excess off a head's tally, unless the head has been made anew since it had this token.
+    async fn correct(&self, slice: &Slice, token: &str, excess: &Tally) -> StoreResult<()>;
+}
+
+/// A group that was taken.
+pub struct Accepted {
+    /// Without this, `previous` and `likes` speak only of the members that happen to be present.
+    pub loaded: bool,
+    pub likes: u64,
+    /// What each change met.
+    pub previous: Vec<Option<Register>>,
+    pub replication: Replication,
+}
+
+/// The right to add the next page to a slice. It must be taken before the page is read from the Ledger.
+#[derive(Clone, Debug)]
+pub struct Fence {
+    pub token: String,
+    /// The key of the last user that was loaded, or empty.
+    pub cursor: String,
+}
+
+pub struct Page {
+    pub rows: SliceChanges,
+    pub fence: Fence,
+    /// Where the next page starts. `None` for the last.
+    pub next: Option<String>,
+}
+
+/// Who knows one slice's tally.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Head {
+    Loaded(Tally),
+    InLedger,
+    /// The Ledger's tally lacks changes that were accepted without loading.
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Member {
+    pub register: Option<Register>,
+    /// Without this, the Ledger may have a row that the LiveTier lacks.
+    pub loaded: bool,
+}
+
+pub struct Inspection {
+    /// Made with the head.
+    pub token: String,
+    /// Rises with every change to the members.
+    pub revision: u64,
+    pub tally: Tally,
+    pub members: Option<Vec<(User, Register)>>,
+}

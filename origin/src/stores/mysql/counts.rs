@@ -1,0 +1,178 @@
+//! The tables `lane_counts`, `subjects` and `bans`.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use async_trait::async_trait;
+use foldhash::HashMap;
+use seawall_shared::ids::{Id, Namespace, Subject, User};
+
+use super::client::{Sql, sql};
+use super::likes::keys::{after_subject, is_slice, read_tally, read_value};
+use super::likes::merge::Locked;
+use super::{Mysql, datetime, micros_of, queues};
+use crate::ledger::{Census, Chosen, CountTables, Fact, Purpose, Repairs, RolledUp, StoredCounts, Sum};
+use crate::model::{Slice, SliceChanges, Tally};
+use crate::support::StoreResult;
+
+#[async_trait]
+impl CountTables for Mysql {
+    async fn counts(&self, purpose: Purpose, subjects: &[&Subject]) -> StoreResult<HashMap<Subject, StoredCounts>> {
+        let keys: Vec<_> = BTreeSet::from_iter(subjects).into_iter().map(|subject| sql!(*subject)).collect();
+        let mut sql = Sql::default();
+        let of_subject = sql!("ns,id,NULL,likes,revision,", &micros_of("changed_at"), ",base,alias");
+        sql.select_by_key(&of_subject, ("subjects", "ns,id"), &keys, "");
+        sql.select_by_key("ns,id,lane,likes,reactions,revision", ("lane_counts", "ns,id"), &keys, "");
+        let mut counts = HashMap::<Subject, StoredCounts>::default();
+        let read = self.pool.query(purpose, &sql, |mut row| {
+            let stored = counts.entry(row.subject()?).or_default();
+            if let Some(lane) = row.take()? {
+                stored.add_slice(lane, read_tally(&mut row)?, row.take()?);
+            } else {
+                let sum = Sum { likes: row.take()?, revision: row.take()? };
+                stored.rolled_up = Some(RolledUp { sum, at_us: row.take()? });
+                stored.base = row.count()?;
+                stored.alias =
+                    Some(row.take::<String>()?).filter(|id| !id.is_empty()).and_then(|id| Id::parse(&id).ok());
+            }
+            Ok(())
+        });
+        read.await?;
+        Ok(counts)
+    }
+
+    async fn store_sums(&self, sums: &[(&Subject, Sum)], force: bool) -> StoreResult<()> {
+        let update = match force {
+            true => " AS new ON DUPLICATE KEY UPDATE likes=new.likes, revision=new.revision, changed_at=NOW(6)",
+            false => {
+                " AS new ON DUPLICATE KEY UPDATE likes=IF(new.revision>=subjects.revision,new.likes,subjects.likes), \
+                 revision=GREATEST(subjects.revision,new.revision), changed_at=NOW(6)"
+            }
+        };
+        // Everyone locks in the same order, so nobody deadlocks.
+        let (sums, mut sql) = (sums.iter().copied().collect::<BTreeMap<_, _>>(), Sql::default());
+        let into = "INSERT INTO subjects (ns,id,likes,revision)";
+        sql.insert(
+            into,
+            sums,
+            |sql, (subject, sum)| sql.push(&sql!(subject, ",", sum.likes, ",", sum.revision)),
+            update,
+        );
+        self.pool.execute(Purpose::Background, &sql).await
+    }
+
+    async fn top(&self, ns: &Namespace, limit: usize) -> StoreResult<Vec<(Id, u64)>> {
+        let select = sql! {
+            "SELECT id,total FROM subjects FORCE INDEX (by_total) WHERE ns=", ns,
+            " AND total>0 ORDER BY total DESC,id LIMIT ", limit,
+        };
+        self.pool.query(Purpose::Counts, &select, |mut row| Ok((row.id()?, row.count()?))).await
+    }
+
+    async fn subjects(
+        &self,
+        chosen: Chosen,
+        after: Option<&Subject>,
+        limit: usize,
+    ) -> StoreResult<Vec<(Subject, u64)>> {
+        let page = sql!(&after.map_or(sql!("TRUE"), after_subject), " ORDER BY ns,id LIMIT ", limit, ";");
+        let mut select = match chosen {
+            Chosen::All => sql!("SELECT DISTINCT ns,id,0 FROM lane_counts WHERE ", &page),
+            _ => Sql::default(),
+        };
+        select.push(&sql!("SELECT ns,id,base FROM subjects WHERE ", &condition(chosen), " AND ", &page));
+        let rows = self.pool.query(Purpose::Scan, &select, |mut row| Ok((row.subject()?, row.count()?))).await?;
+        Ok(rows.into_iter().collect::<BTreeMap<_, _>>().into_iter().take(limit).collect())
+    }
+
+    async fn size(&self, chosen: Chosen) -> StoreResult<(u64, u64)> {
+        let select = sql!("SELECT COUNT(*), COALESCE(SUM(likes),0) FROM subjects WHERE ", &condition(chosen));
+        let size = self.pool.query(Purpose::Scan, &select, |mut row| Ok((row.count()?, row.count()?)));
+        Ok(size.await?.pop().unwrap_or_default())
+    }
+
+    async fn census(&self, subjects: &[Subject]) -> StoreResult<Census> {
+        if subjects.is_empty() {
+            return Ok(Census::default());
+        }
+        let mut chosen = Sql::default();
+        chosen.list(" OR ", subjects, |sql, subject| sql.is_subject(subject));
+        // A single statement reads one snapshot, so live writes cannot make the two sides differ.
+        let select = sql! {
+            "SELECT ns,id,lane,COUNT(*),TRUE,SUM(liked),NULL,reaction,amount FROM likes WHERE ", &chosen,
+            " GROUP BY ns,id,lane,reaction,amount",
+            " UNION ALL SELECT ns,id,lane,members,FALSE,likes,reactions,NULL,NULL FROM lane_counts WHERE ", &chosen,
+        };
+        let mut census = Census::default();
+        let read = self.pool.query(Purpose::Scan, &select, |mut row| {
+            let (slice, members, is_of_rows) = ((row.subject()?, row.take()?), row.take()?, row.take()?);
+            let tally = read_tally(&mut row)?;
+            match is_of_rows {
+                true => census.add_rows(slice, read_value(&mut row)?, tally.likes, members),
+                false => census.add_tally(slice, &tally, members),
+            }
+            Ok(())
+        });
+        read.await?;
+        Ok(census)
+    }
+
+    async fn recount(&self, (subject, lane): &Slice) -> StoreResult<()> {
+        let group = SliceChanges { subject: subject.clone(), lane: *lane, changes: Vec::new() };
+        let Locked { mut transaction, .. } = Locked::slices(&self.pool, Purpose::Scan, &[group]).await?;
+        let (slice, mut tally, mut members) = (is_slice(subject, *lane), Tally::default(), 0);
+        let select =
+            sql!("SELECT reaction,amount,SUM(liked),COUNT(*) FROM likes WHERE ", &slice, " GROUP BY reaction,amount");
+        for mut row in transaction.query(&select).await? {
+            tally.add_likes(read_value(&mut row)?, row.take()?);
+            members += row.count()?;
+        }
+        let update = sql! {
+            "UPDATE lane_counts SET likes=", tally.likes, ", reactions=", tally.encoded_reactions().as_deref(),
+            ", members=", members, ", revision=revision+1 WHERE ", &slice, ";",
+        };
+        transaction.commit(update).await
+    }
+
+    async fn merge_facts(&self, facts: &[Fact], version: u64, repairs: Repairs) -> StoreResult<()> {
+        let (mut bases, mut aliases, mut bans) = (Vec::new(), Vec::new(), Vec::new());
+        for fact in facts {
+            match fact {
+                Fact::Base(subject, base) => bases.push(sql!(subject, ",", *base)),
+                Fact::Alias(subject, id) => {
+                    aliases.push(sql!(subject, ",", id.as_ref().map_or("", Id::as_str).as_bytes()))
+                }
+                Fact::Ban(user, banned) => bans.push(sql!(self.lanes.of_user(user), ",", user, ",", *banned)),
+            }
+        }
+        let mut sql = queues::insert_repairs(&repairs);
+        for (rows, table, key, value, its_version, also) in [
+            (bases, "subjects", "ns,id", "base", "base_version", ", changed_at=NOW(6)"),
+            (aliases, "subjects", "ns,id", "alias", "alias_version", ""),
+            (bans, "bans", "lane,visitor,user", "banned", "version", ""),
+        ] {
+            let (old, old_version) = (sql!(table, ".", value), sql!(table, ".", its_version));
+            let update = sql! {
+                " AS new ON DUPLICATE KEY UPDATE ", value, "=IF((", version, ",new.", value, ")>(", &old_version, ",",
+                &old, "),new.", value, ",", &old, "), ",
+                its_version, "=GREATEST(", &old_version, ",", version, ")", also,
+            };
+            let into = sql!("INSERT INTO ", table, " (", key, ",", value, ",", its_version, ")");
+            sql.insert(&into, &rows, |sql, row| sql.push(row).push(",").push(version), &update);
+        }
+        self.pool.transact(Purpose::Background, &sql).await
+    }
+
+    async fn is_banned(&self, user: &User) -> StoreResult<bool> {
+        let select =
+            sql!("SELECT banned FROM bans WHERE (lane,visitor,user)=(", self.lanes.of_user(user), ",", user, ")");
+        Ok(self.number(Purpose::Counts, &select).await? == 1)
+    }
+}
+
+fn condition(chosen: Chosen) -> Sql {
+    match chosen {
+        Chosen::All => sql!("TRUE"),
+        Chosen::ChangedSince(unix_us) => sql!("changed_at >= ", &datetime(unix_us)),
+        Chosen::WithBase => sql!("base>0"),
+    }
+}

@@ -1,0 +1,84 @@
+//! Finding the rows of `likes`, and reading them.
+
+use seawall_shared::ids::{Subject, User};
+use seawall_shared::lanes::Lane;
+use seawall_shared::register::{Register, Value};
+
+use crate::model::{Change, SliceChanges, Tally};
+use crate::stores::mysql::client::{Row, Sql, sql};
+use crate::support::StoreResult;
+
+/// The columns that [`read_change`] reads.
+pub const CHANGE: &str = "visitor,user,version,liked,reaction,amount,liked_at";
+/// From this many users of one slice, a list of them is cheaper for MySQL than a key for each.
+const LONG_LIST: usize = 8;
+const LIKES: (&str, &str) = ("likes", "ns,id,lane,visitor,user");
+
+/// `ns=… AND id=… AND lane=…`
+pub fn is_slice(subject: &Subject, lane: Lane) -> Sql {
+    let mut sql = Sql::default();
+    sql.is_subject(subject).push(" AND lane=").push(lane);
+    sql
+}
+
+/// Rows that come later in key order. Spelled out, because MySQL answers `(ns,id) > (…)` with a scan from the start.
+pub fn after_subject(Subject { ns, id }: &Subject) -> Sql {
+    sql!("(ns>", ns, " OR ns=", ns, " AND id>", id, ")")
+}
+
+/// The same, within a subject.
+pub fn after_member(lane: Lane, user: &User) -> Sql {
+    sql!("(lane>", lane, " OR lane=", lane, " AND ", &after_user(user), ")")
+}
+
+/// The same, within a slice.
+pub fn after_user(user: &User) -> Sql {
+    let (visitor, name) = (user.is_visitor(), user.name().as_bytes());
+    sql!("(visitor>", visitor, " OR visitor=", visitor, " AND user>", name, ")")
+}
+
+/// Conditions that between them match the rows of `likes` for these changes' users.
+fn is_member<'a>(groups: impl IntoIterator<Item = &'a SliceChanges>) -> Vec<Sql> {
+    let users_of = |group: &'a SliceChanges, visitor: bool| {
+        let users = group.changes.iter().map(|change| &change.user).filter(move |user| user.is_visitor() == visitor);
+        users.clone().next().map(|_| (group, visitor, users))
+    };
+    let parts = groups.into_iter().flat_map(|group| [false, true].map(|visitor| users_of(group, visitor))).flatten();
+    let conditions = parts.map(|(group, visitor, users)| {
+        let mut sql = sql!(&is_slice(&group.subject, group.lane), " AND visitor=", visitor, " AND user IN ");
+        sql.tuple(users.map(|user: &User| user.name().as_bytes()));
+        sql
+    });
+    conditions.collect()
+}
+
+/// Appends statements that select these columns of the rows of `likes` for these changes' users.
+pub fn select_members(sql: &mut Sql, columns: &Sql, groups: &[SliceChanges]) {
+    let (long, short): (Vec<_>, Vec<_>) = groups.iter().partition(|group| group.changes.len() >= LONG_LIST);
+    sql.for_any(&sql!("SELECT ", columns, " FROM likes FORCE INDEX (PRIMARY) WHERE "), &is_member(long));
+    sql.select_by_key(columns, LIKES, &short.into_iter().flat_map(member_keys).collect::<Vec<_>>(), "");
+}
+
+/// Appends statements that delete the rows of `likes` for these changes' users.
+pub fn delete_members(sql: &mut Sql, group: &SliceChanges) {
+    sql.delete_by_key(LIKES, &member_keys(group).collect::<Vec<_>>());
+}
+
+fn member_keys(SliceChanges { subject, lane, changes }: &SliceChanges) -> impl Iterator<Item = Sql> {
+    changes.iter().map(move |change| sql!(subject, ",", *lane, ",", &change.user))
+}
+
+pub fn read_change(row: &mut Row) -> StoreResult<Change> {
+    let (user, version) = (row.user()?, row.take()?);
+    Ok(Change { user, register: Register::new(row.take()?, version).with(read_value(row)?), at_us: row.take()? })
+}
+
+/// The columns `reaction,amount`.
+pub fn read_value(row: &mut Row) -> StoreResult<Value> {
+    Ok(Value::new(row.take::<Option<u8>>()?.unwrap_or(0), row.take::<Option<u8>>()?.unwrap_or(1)))
+}
+
+/// The columns `likes,reactions`.
+pub fn read_tally(row: &mut Row) -> StoreResult<Tally> {
+    Tally::decode(row.take()?, row.take::<Option<Vec<u8>>>()?.as_deref())
+}

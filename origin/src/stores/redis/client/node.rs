@@ -1,0 +1,204 @@
+//! One Redis server: its connections, its breaker, and what it last said of itself.
+
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use redis::aio::{MultiplexedConnection, PubSub};
+use redis::{AsyncConnectionConfig, Client, Cmd, InfoDict, Pipeline, RedisError, Value};
+
+use super::NAME;
+use super::call::parse;
+use crate::live::Replication;
+use crate::support::breaker::Breaker;
+use crate::support::clock;
+use crate::support::{StoreError, StoreResult};
+
+/// A replica that has been silent for this long is not counted on.
+const REPLICA_SILENCE_SECONDS: u64 = 3;
+/// After a `WAIT` has run out, writes do not wait again for this long.
+const REPLICA_REST: Duration = Duration::from_millis(500);
+const IDLE_WRITERS: usize = 16;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Vitals {
+    pub replicas: usize,
+    pub used_bytes: u64,
+    /// 0 if there is no limit.
+    pub max_bytes: u64,
+    pub commands: u64,
+}
+
+pub struct Node {
+    pub breaker: Breaker,
+    pub(super) host: String,
+    client: Client,
+    timeout: Duration,
+    /// Carries every call that does not wait for a replica.
+    shared: tokio::sync::Mutex<Option<MultiplexedConnection>>,
+    /// `WAIT` covers its own connection's writes and blocks whatever is behind it, so each gets one to itself.
+    writers: Mutex<Vec<MultiplexedConnection>>,
+    vitals: Mutex<Vitals>,
+    replica_failed_at: Mutex<Option<Instant>>,
+}
+
+impl Node {
+    /// Returns after the first probe, and goes on probing until the node is dropped.
+    pub(super) async fn start(host: String, client: Client, timeout: Duration) -> Arc<Self> {
+        let node = Arc::new(Self {
+            breaker: Breaker::new(NAME, client.get_connection_info().addr().to_string()),
+            host,
+            client,
+            timeout,
+            shared: tokio::sync::Mutex::default(),
+            writers: Mutex::default(),
+            vitals: Mutex::default(),
+            replica_failed_at: Mutex::default(),
+        });
+        let mut connection = None;
+        node.probe(&mut connection).await;
+        tokio::spawn(Self::keep_probing(Arc::downgrade(&node), connection));
+        node
+    }
+
+    pub fn vitals(&self) -> Vitals {
+        *self.vitals.lock()
+    }
+
+    pub async fn query(&self, command: Cmd) -> StoreResult<Value> {
+        let mut replies = self.send(Pipeline::new().add_command(command)).await?;
+        replies.pop().unwrap_or_default().extract_error().map_err(failure)
+    }
+
+    /// A connection that receives what is published on `channel` anywhere in the cluster.
+    pub async fn subscribe(&self, channel: &str) -> StoreResult<PubSub> {
+        let subscribe = async {
+            let mut connection = self.client.get_async_pubsub().await.map_err(failure)?;
+            connection.subscribe(channel).await.map(|()| connection).map_err(failure)
+        };
+        self.breaker.guard(self.timeout, subscribe).await
+    }
+
+    /// One reply for each command; a command's own error is a `Value::ServerError`.
+    pub(super) async fn send(&self, pipeline: &Pipeline) -> StoreResult<Vec<Value>> {
+        let send = async {
+            let mut connection = match &mut *self.shared.lock().await {
+                Some(connection) => connection.clone(),
+                none => none.insert(connect(&self.client).await?).clone(),
+            };
+            connection.send_packed_commands(pipeline, 0, pipeline.len()).await.map_err(failure)
+        };
+        let replies = self.breaker.guard(self.timeout, send).await;
+        if replies.is_err() {
+            self.forget_connections();
+        }
+        replies
+    }
+
+    /// Like [`Self::send`], and then waits for a replica.
+    pub(super) async fn send_replicated(&self, pipeline: &mut Pipeline) -> StoreResult<(Vec<Value>, Replication)> {
+        if self.vitals().replicas == 0 {
+            return Ok((self.send(pipeline).await?, Replication::NoReplica));
+        }
+        if self.replica_failed_at.lock().is_some_and(|at| at.elapsed() < REPLICA_REST) {
+            return Ok((self.send(pipeline).await?, Replication::Unconfirmed));
+        }
+        pipeline.cmd("WAIT").arg(1).arg(clock::millis(self.timeout / 2).max(1));
+        let send = async {
+            let idle = self.writers.lock().pop();
+            let mut connection = match idle {
+                Some(connection) => connection,
+                None => connect(&self.client).await?,
+            };
+            let replies = connection.send_packed_commands(pipeline, 0, pipeline.len()).await.map_err(failure)?;
+            let mut writers = self.writers.lock();
+            if writers.len() < IDLE_WRITERS {
+                writers.push(connection);
+            }
+            Ok(replies)
+        };
+        let mut replies = self.breaker.guard(self.timeout, send).await.inspect_err(|_| self.forget_connections())?;
+        // When it runs out of time, WAIT answers 0 and not an error.
+        if matches!(replies.pop(), Some(Value::Int(1..))) {
+            return Ok((replies, Replication::Confirmed));
+        }
+        *self.replica_failed_at.lock() = Some(Instant::now());
+        Ok((replies, Replication::Unconfirmed))
+    }
+
+    fn forget_connections(&self) {
+        self.writers.lock().clear();
+        if let Ok(mut shared) = self.shared.try_lock() {
+            *shared = None;
+        }
+    }
+
+    async fn keep_probing(node: Weak<Self>, mut connection: Option<MultiplexedConnection>) {
+        while let Some(node) = node.upgrade() {
+            node.breaker.probe_due().await;
+            node.probe(&mut connection).await;
+        }
+    }
+
+    async fn probe(&self, kept: &mut Option<MultiplexedConnection>) {
+        let ask = async {
+            let mut connection = match kept.take() {
+                Some(connection) => connection,
+                None => connect(&self.client).await?,
+            };
+            let mut info = redis::cmd("INFO");
+            info.arg(&["replication", "memory", "stats", "persistence"]);
+            let reply = connection.send_packed_command(&info).await.and_then(Value::extract_error).map_err(failure)?;
+            *kept = Some(connection);
+            read_vitals(&parse(reply)?)
+        };
+        let vitals = self.breaker.within(self.timeout, ask).await;
+        match &vitals {
+            Ok(vitals) => *self.vitals.lock() = *vitals,
+            Err(_) => self.forget_connections(),
+        }
+        self.breaker.record_probe(&vitals);
+    }
+}
+
+fn read_vitals(info: &InfoDict) -> StoreResult<Vitals> {
+    if info.get::<String>("role").as_deref() != Some("master") {
+        return Err(StoreError::Refused(NAME, "this node is not a primary".into()));
+    }
+    let number = |name: &str| info.get::<u64>(name).unwrap_or(0);
+    if number("loading") != 0 {
+        return Err(StoreError::Refused(NAME, "this node is still loading its data".into()));
+    }
+    Ok(Vitals {
+        replicas: live_replicas(info),
+        used_bytes: number("used_memory"),
+        max_bytes: number("maxmemory"),
+        commands: number("total_commands_processed"),
+    })
+}
+
+pub fn live_replicas(info: &InfoDict) -> usize {
+    let is_live = |replica: &String| {
+        let lag = replica.split(',').find_map(|field| field.strip_prefix("lag=")?.parse::<u64>().ok());
+        replica.contains("state=online") && lag.is_some_and(|lag| lag <= REPLICA_SILENCE_SECONDS)
+    };
+    let replicas = (0..info.get("connected_slaves").unwrap_or(0u32))
+        .filter_map(|index| info.get::<String>(&format!("slave{index}")));
+    replicas.filter(is_live).count()
+}
+
+/// The caller sets the time limit.
+pub(super) async fn connect(client: &Client) -> StoreResult<MultiplexedConnection> {
+    let config = AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
+    client.get_multiplexed_async_connection_with_config(&config).await.map_err(failure)
+}
+
+pub fn failure(error: RedisError) -> StoreError {
+    // These pass by themselves, so they must not stop an origin from starting as a wrong password does.
+    let is_passing = matches!(error.code(), Some("LOADING" | "BUSY"));
+    if error.is_io_error() || error.is_connection_dropped() || is_passing {
+        StoreError::Connection(NAME, error.to_string())
+    } else {
+        StoreError::Refused(NAME, error.to_string())
+    }
+}

@@ -1,0 +1,93 @@
+//! An outbox is a stream, with a hash beside it for its size, its lease and its mark of what waits in Kafka.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use seawall_shared::ids::Subject;
+use seawall_shared::keys::LaneKey::{Outbox, OutboxState, Resident};
+use seawall_shared::lanes::Lane;
+
+use super::client::{Call, Redis, Script, script};
+use crate::live::{Backlog, KafkaMark, Keeper, Lease, Outboxes};
+use crate::model::{SliceChanges, format};
+use crate::support::{Reported, StoreResult, clock, unique_token};
+
+script!(TAKE, "allow-oom", "../time.lua", "take.lua");
+script!(RELEASE, "allow-oom", "oldest.lua", "release.lua");
+script!(MEASURE, "no-writes", "../time.lua", "oldest.lua", "measure.lua");
+script!(OVERDUE, "allow-oom", "../time.lua", "oldest.lua", "overdue.lua");
+script!(ADVANCE_MARK, "allow-oom", "advance_mark.lua");
+script!(RESTORE_MARK, "allow-oom", "restore_mark.lua");
+
+#[async_trait]
+impl Outboxes for Redis {
+    async fn backlogs(&self, lanes: &[Lane]) -> Vec<StoreResult<Backlog>> {
+        let replies = self.run(lanes.iter().map(|lane| self.call_on_outbox(&MEASURE, *lane)).collect()).await;
+        let read = |(operations, oldest_ms, now_ms, in_kafka_since_ms, alive_at_ms)| Backlog {
+            operations,
+            oldest_ms,
+            now_ms,
+            in_kafka_since_ms,
+            alive_at_ms,
+        };
+        replies.into_iter().map(|reply| reply.map(read)).collect()
+    }
+
+    async fn waiting(&self, lanes: &[Lane]) -> Vec<Lane> {
+        let calls = lanes.iter().map(|&lane| Call::new(lane, "XLEN").arg(self.keys.of_lane(Outbox, lane)));
+        let lengths = self.run::<u64>(calls.collect()).await;
+        lanes.iter().zip(lengths).filter(|(_, length)| matches!(length, Ok(1..))).map(|(lane, _)| *lane).collect()
+    }
+
+    async fn take(&self, lanes: &[Lane], operations_each: usize, life: Duration) -> (Vec<Lease>, Vec<SliceChanges>) {
+        let token = unique_token();
+        let call =
+            |lane: &Lane| self.call_on_outbox(&TAKE, *lane).arg(&token).arg(clock::millis(life)).arg(operations_each);
+        let replies = self.run_replicated::<Option<(String, usize, Vec<u8>)>>(lanes.iter().map(call).collect()).await;
+        let (mut leases, mut groups) = (Vec::new(), Vec::new());
+        for (lane, reply) in lanes.iter().zip(replies) {
+            if let Ok((Some((last_id, operations, body)), replication)) = reply.reported("reading an outbox")
+                && let Ok(changes) = format::decode_all(&body).reported("reading an outbox")
+            {
+                leases.push(Lease { lane: *lane, token: token.clone(), last_id, operations, replication });
+                groups.extend(changes);
+            }
+        }
+        (leases, groups)
+    }
+
+    async fn release(&self, leases: &[Lease], keeper: Option<Keeper>) -> Vec<bool> {
+        let calls = leases.iter().map(|lease| {
+            let trim = keeper.map(|keeper| (&lease.last_id, lease.operations, keeper == Keeper::Kafka));
+            self.call_on_outbox(&RELEASE, lease.lane).arg(&lease.token).arg(trim)
+        });
+        self.run(calls.collect()).await.into_iter().map(|held| held.unwrap_or(false)).collect()
+    }
+
+    async fn overdue(&self, late: Duration, most: usize) -> Vec<Subject> {
+        let calls = self.keys.lanes.all().map(|lane| {
+            OVERDUE
+                .call(lane, &self.lane_keys(lane, &[Outbox, OutboxState, Resident]))
+                .arg(clock::millis(late))
+                .arg(most)
+        });
+        let names = self.run::<Vec<String>>(calls.collect()).await.into_iter().flatten().flatten();
+        names.filter_map(|name| format::named_subject(&name).ok()).collect()
+    }
+
+    async fn mark(&self, step: KafkaMark, times_ms: &[(Lane, u64)]) {
+        let script = match step {
+            KafkaMark::Advance => &ADVANCE_MARK,
+            KafkaMark::Restore => &RESTORE_MARK,
+        };
+        let calls =
+            times_ms.iter().map(|(lane, ms)| script.call(*lane, &self.lane_keys(*lane, &[OutboxState])).arg(ms));
+        self.run::<()>(calls.collect()).await;
+    }
+}
+
+impl Redis {
+    pub(super) fn call_on_outbox(&self, script: &'static Script, lane: Lane) -> Call {
+        script.call(lane, &self.lane_keys(lane, &[Outbox, OutboxState]))
+    }
+}

@@ -1,0 +1,114 @@
+//! The background work on slices.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use seawall_shared::ids::{Subject, User};
+use seawall_shared::keys::LaneKey;
+use seawall_shared::lanes::Lane;
+use seawall_shared::register::Register;
+
+use super::client::{Call, Redis, script};
+use super::likes::layout::{Stored, tally_of};
+use crate::live::{Inspection, LiveUpkeep, Replication};
+use crate::model::{Slice, SliceChanges, Tally, format};
+use crate::support::{StoreResult, clock};
+
+script!(FORGET, "allow-oom", "../likes/registers.lua", "forget.lua");
+script!(UNLOAD, "allow-oom", "../time.lua", "unload.lua");
+script!(IDLE, "no-writes", "../time.lua", "../outboxes/oldest.lua", "idle.lua");
+script!(SWEEP, "allow-oom", "sweep.lua");
+script!(ALIVE, "allow-oom", "../time.lua", "alive.lua");
+script!(INSPECT, "no-writes", "inspect.lua");
+script!(CORRECT, "allow-oom", "correct.lua");
+
+const RESIDENTS_PER_SCAN: usize = 256;
+const MEMBERS_PER_SCAN: usize = 1_000;
+/// A cursor over a slice has the place of a shard in its lowest bits, and Redis's cursor in that shard above them.
+const SHARD_BITS: u32 = 10;
+
+type Members = Vec<(String, Stored)>;
+
+#[async_trait]
+impl LiveUpkeep for Redis {
+    async fn forget(&self, groups: &[SliceChanges]) -> Vec<StoreResult<Replication>> {
+        self.change_groups(&FORGET, &[], groups).await
+    }
+
+    async fn unload(&self, lanes: &[Lane], subjects: &[Subject]) -> StoreResult<()> {
+        let heads = |lane| subjects.iter().map(|subject| self.head_key(subject, lane)).collect::<Vec<_>>();
+        self.run::<()>(lanes.iter().map(|lane| UNLOAD.call(*lane, &heads(*lane))).collect()).await.into_iter().collect()
+    }
+
+    async fn sweep(&self, lane: Lane, idle: Duration, most: usize) -> StoreResult<usize> {
+        let list = IDLE.call(lane, &self.lane_keys(lane, &[LaneKey::Outbox, LaneKey::OutboxState, LaneKey::Resident]));
+        let (cutoff_ms, names): (i64, Vec<String>) = self.run_one(list.arg(clock::millis(idle)).arg(most)).await?;
+        let calls = names.iter().map(|name| {
+            let doomed =
+                [self.lane_keys(lane, &[LaneKey::Resident]), self.slice_keys(&format::named_subject(name)?, lane)];
+            Ok(SWEEP.call(lane, &doomed.concat()).arg(name).arg(cutoff_ms))
+        });
+        self.run::<usize>(calls.collect::<StoreResult<_>>()?).await.into_iter().sum()
+    }
+
+    fn memory(&self, lane: Lane) -> (u64, u64) {
+        let vitals = self.topology().owner(lane).map(|node| node.vitals()).unwrap_or_default();
+        (vitals.used_bytes, vitals.max_bytes)
+    }
+
+    async fn note_alive(&self, lanes: &[Lane], is_mended: bool) -> Vec<StoreResult<Option<Duration>>> {
+        let call = |lane: &Lane| ALIVE.call(*lane, &self.lane_keys(*lane, &[LaneKey::OutboxState])).arg(is_mended);
+        let ages_ms = self.run::<Option<u64>>(lanes.iter().map(call).collect()).await;
+        ages_ms.into_iter().map(|age_ms| Ok(age_ms?.map(Duration::from_millis))).collect()
+    }
+
+    async fn residents(&self, lane: Lane, since_ms: u64, cursor: u64) -> StoreResult<(Vec<Subject>, Option<u64>)> {
+        let scan = Call::new(lane, "ZSCAN").arg(self.keys.of_lane(LaneKey::Resident, lane)).arg(cursor);
+        let (next, used): (u64, Vec<(String, f64)>) = self.run_one(scan.arg("COUNT").arg(RESIDENTS_PER_SCAN)).await?;
+        let recent = used.iter().filter(|(_, used_ms)| *used_ms >= since_ms as f64);
+        Ok((
+            recent.map(|(name, _)| format::named_subject(name)).collect::<StoreResult<_>>()?,
+            (next != 0).then_some(next),
+        ))
+    }
+
+    async fn inspect(&self, slices: &[&Slice], most: u64) -> Vec<StoreResult<Option<Inspection>>> {
+        let calls =
+            slices.iter().map(|(subject, lane)| INSPECT.call(*lane, &self.slice_keys(subject, *lane)).arg(most));
+        let read = |(head, members): (Vec<(String, String)>, Option<Members>)| {
+            let field = |wanted| head.iter().find(|(name, _)| name == wanted).map_or("", |(_, value)| value);
+            let (token, revision) = (field("token").to_owned(), field("rev").parse().unwrap_or(0));
+            Inspection { token, revision, tally: tally_of(&head), members: members.map(read_members) }
+        };
+        self.run::<Option<_>>(calls.collect()).await.into_iter().map(|reply| Ok(reply?.map(read))).collect()
+    }
+
+    async fn scan(&self, (subject, lane): &Slice, cursor: u64) -> StoreResult<(Vec<(User, Register)>, Option<u64>)> {
+        let place = cursor % (1 << SHARD_BITS);
+        let mut shards = self.keys.lanes.shards(*lane).skip(place as usize);
+        let key = self.keys.members(subject, shards.next().unwrap_or(*lane));
+        let scan = Call::new(*lane, "HSCAN").arg(key).arg(cursor >> SHARD_BITS).arg("COUNT").arg(MEMBERS_PER_SCAN);
+        let (within, members): (u64, Members) = self.run_one(scan).await?;
+        let next = if within == 0 { shards.next().map(|_| place + 1) } else { Some(within << SHARD_BITS | place) };
+        Ok((read_members(members), next))
+    }
+
+    async fn correct(&self, (subject, lane): &Slice, token: &str, excess: &Tally) -> StoreResult<()> {
+        let call = CORRECT.call(*lane, &[self.head_key(subject, *lane)]).arg(token).arg("likes").arg(-excess.likes);
+        let reactions = excess.reactions().iter().enumerate();
+        self.run_one(reactions.fold(call, |call, (reaction, amount)| call.arg(format!("r{reaction}")).arg(-amount)))
+            .await
+    }
+}
+
+impl Redis {
+    /// A slice's head, and then every key that can hold its members.
+    fn slice_keys(&self, subject: &Subject, lane: Lane) -> Vec<String> {
+        let members = self.keys.lanes.shards(lane).map(|shard| self.keys.members(subject, shard));
+        [self.head_key(subject, lane)].into_iter().chain(members).collect()
+    }
+}
+
+fn read_members(members: Members) -> Vec<(User, Register)> {
+    members.into_iter().filter_map(|(key, Stored(register))| Some((User::from_key(&key).ok()?, register))).collect()
+}

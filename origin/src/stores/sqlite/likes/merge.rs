@@ -1,0 +1,65 @@
+//! The transaction that writes likes. It has the whole file to itself, so it locks nothing.
+
+use foldhash::HashMap;
+use rusqlite::Connection;
+use seawall_shared::register::Value;
+
+use super::register;
+use crate::ledger::{Merged, Merging, StoredSlice};
+use crate::model::{Change, SliceChanges};
+use crate::stores::sqlite::client::sql;
+use crate::stores::sqlite::{queues, run_all};
+use crate::support::StoreResult;
+
+pub fn merge(connection: &Connection, groups: &[SliceChanges], how: &Merging) -> StoreResult<Vec<Merged>> {
+    let slices = groups.iter().map(|group| Ok((group.slice(), read_slice(connection, group)?)));
+    let forgotten = sql!("SELECT value FROM settings WHERE name='forgotten'").row(connection, |row| row.count())?;
+    let merged = how.decide(groups, slices.collect::<StoreResult<_>>()?, forgotten.unwrap_or(0));
+    for merged in merged.iter().filter(|merged| merged.has_winners()) {
+        write_slice(connection, merged)?;
+    }
+    run_all(connection, queues::insert_repairs(&how.repairs(&merged)))?;
+    run_all(connection, how.roll_ups(&merged).iter().map(queues::insert_roll_up))?;
+    run_all(connection, how.log_entries(&merged).iter().flat_map(queues::append_to_log))?;
+    Ok(merged)
+}
+
+fn read_slice(
+    connection: &Connection,
+    SliceChanges { subject, lane, changes }: &SliceChanges,
+) -> StoreResult<StoredSlice> {
+    let mut registers = HashMap::default();
+    for Change { user, .. } in changes {
+        registers.extend(register(connection, subject, *lane, user)?.map(|register| (user.clone(), register)));
+    }
+    let select = sql!("SELECT likes,reactions FROM lane_counts WHERE ns=? AND id=? AND lane=?", subject, *lane);
+    Ok(StoredSlice { tally: select.row(connection, |row| row.tally())?.unwrap_or_default(), registers })
+}
+
+fn write_slice(connection: &Connection, merged: &Merged) -> StoreResult<()> {
+    let (subject, lane) = (&merged.applied.subject, merged.applied.lane);
+    for (Change { user, register, at_us }, _) in merged.winners() {
+        let value = Some(register.value()).filter(|value| *value != Value::PLAIN);
+        // Liking again what is liked keeps the time of the first like.
+        let row = sql! {
+            "INSERT INTO likes (ns,id,lane,visitor,user,version,liked,liked_at,reaction,amount)
+             VALUES (?,?,?,?,?,?,?,?,?,?) ON CONFLICT DO UPDATE
+             SET liked_at=IIF(liked AND excluded.liked, liked_at, excluded.liked_at), version=excluded.version,
+               liked=excluded.liked, reaction=excluded.reaction, amount=excluded.amount",
+            subject, lane, user, register.version(), register.liked(), *at_us,
+            value.map(Value::reaction), value.map(Value::amount),
+        };
+        row.run(connection)?;
+        if !register.liked() {
+            sql!("INSERT OR IGNORE INTO tombstones VALUES (?,?,?,?,?,?)", register.version(), subject, lane, user)
+                .run(connection)?;
+        }
+    }
+    let tally = sql! {
+        "INSERT INTO lane_counts (ns,id,lane,likes,reactions,members,revision) VALUES (?,?,?,?,?,?,1)
+         ON CONFLICT DO UPDATE
+         SET likes=excluded.likes, reactions=excluded.reactions, members=members+excluded.members, revision=revision+1",
+        subject, lane, merged.tally.likes, merged.tally.encoded_reactions().as_deref(), merged.new_members(),
+    };
+    tally.run(connection).map(drop)
+}

@@ -1,0 +1,15 @@
+//! The background work that keeps the LiveTier and the Ledger in step, and both of them small.
+
+pub mod kafka_marks;
+pub mod reconciler;
+mod repair_watch;
+mod replayer;
+mod restarts;
+mod sweeper;
+mod tombstones;
+
+pub use self::repair_watch::RepairWatch;
+pub use self::replayer::Replayer;
+pub use self::restarts::Restarts;
+pub use self::sweeper::Sweeper;
+pub use self::tombstones::Tombstones;

@@ -1,0 +1,140 @@
+//! Replays repairs into the LiveTier. Every origin does, without a lock, since replaying twice is harmless.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use prometheus_client::metrics::counter::Counter;
+use seawall_shared::lanes::Lane;
+use tokio::sync::watch;
+
+use crate::cache::TieredCache;
+use crate::counts::Totals;
+use crate::ledger::{Purpose, Queue, QueueTables, Queued, Repairs};
+use crate::live::{LiveLikes, Replication};
+use crate::model::{Repair, fold, format};
+use crate::support::{Reported, StoreResult, grouped};
+
+const LANES_PER_ROUND: usize = 16;
+/// A round costs the same trips to both stores, however little it holds, and a row may hold one like or hundreds.
+/// So it takes as many rows as make about these bytes, within the two bounds below.
+const BYTES_PER_ROUND: usize = 128 << 10;
+const FEWEST_ROWS: usize = 64;
+const MOST_ROWS: usize = 1_024;
+
+pub struct Replayer {
+    pub queues: Arc<dyn QueueTables>,
+    pub live: Arc<dyn LiveLikes>,
+    pub totals: Arc<Totals>,
+    pub items: TieredCache,
+    pub retired: Counter,
+}
+
+/// How a lane's replay went. The worst of its calls decides.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Progress {
+    Settled,
+    /// The primary has it, so readers are served right; it is replayed again until a replica confirms.
+    Unconfirmed,
+    Failed,
+}
+
+impl Replayer {
+    /// `due` brings the lanes that have repairs due.
+    pub async fn run(self, mut due: watch::Receiver<Vec<Lane>>) {
+        let mut rows_wanted = FEWEST_ROWS;
+        while due.changed().await.is_ok() {
+            let mut lanes = due.borrow_and_update().clone();
+            lanes.retain(|lane| self.live.is_up(*lane));
+            fastrand::shuffle(&mut lanes);
+            // Lanes that have more go to the back of the line, until the next look brings a new list.
+            while !lanes.is_empty() && !due.has_changed().unwrap_or(true) {
+                let round: Vec<_> = lanes.drain(..lanes.len().min(LANES_PER_ROUND)).collect();
+                let more = self.replay(&round, &mut rows_wanted).await;
+                lanes.extend(more.reported("replaying repairs").unwrap_or_default());
+            }
+            if lanes.is_empty() {
+                rows_wanted = FEWEST_ROWS;
+            }
+        }
+    }
+
+    /// Returns the lanes that may have more, and sets how many rows the next round asks for.
+    async fn replay(&self, lanes: &[Lane], rows_wanted: &mut usize) -> StoreResult<Vec<Lane>> {
+        let rows_per_lane = *rows_wanted / lanes.len();
+        let rows = self.queues.due(Queue::Repairs, lanes, rows_per_lane).await?;
+        let bytes: usize = rows.iter().map(|row| row.records.len()).sum();
+        *rows_wanted = (BYTES_PER_ROUND * rows.len() / bytes.max(1)).clamp(FEWEST_ROWS, MOST_ROWS);
+        let mut unfinished = grouped(rows.iter().map(|row| (row.lane, ())));
+        unfinished.retain(|_, rows| rows.len() == rows_per_lane);
+
+        let (mut taken, mut repairs) = (Vec::new(), Vec::new());
+        for Queued { lane, number, records } in rows.into_iter().take(*rows_wanted) {
+            // A row that a later release wrote stays, and holds up no other lane.
+            let Ok(decoded) = format::decode_all::<Repair>(&records).reported("reading a repair") else {
+                unfinished.remove(&lane);
+                continue;
+            };
+            taken.push((lane, number));
+            repairs.extend(decoded.into_iter().map(|repair| (lane, repair)));
+        }
+        let progress = self.apply(repairs).await?;
+        let with =
+            |wanted| Vec::from_iter(taken.iter().copied().filter(|(lane, _)| progress.get(lane) == Some(&wanted)));
+        let (settled, unconfirmed) = (with(Progress::Settled), with(Progress::Unconfirmed));
+        if settled.len() + unconfirmed.len() > 0 {
+            self.queues.finish(Queue::Repairs, &settled, &unconfirmed).await?;
+            self.retired.inc_by(settled.len() as u64);
+        }
+        Ok(unfinished.into_keys().filter(|lane| progress.get(lane) != Some(&Progress::Failed)).collect())
+    }
+
+    async fn apply(&self, repairs: Vec<(Lane, Repair)>) -> StoreResult<BTreeMap<Lane, Progress>> {
+        let (mut groups, mut totals, mut items, mut flushes) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        for (lane, repair) in repairs {
+            match repair {
+                Repair::Likes(group) => groups.push(group),
+                Repair::Total(subject) => totals.push(subject),
+                Repair::Item(subject) => items.push(subject),
+                Repair::Flush(ns) => flushes.push((lane, ns)),
+            }
+        }
+        let mut progress = BTreeMap::new();
+        let mut note = |lane: Lane, result: StoreResult<Replication>| {
+            let step = match result.reported("replaying a repair") {
+                Ok(replication) if replication.is_settled() => Progress::Settled,
+                Ok(_) => Progress::Unconfirmed,
+                Err(_) => Progress::Failed,
+            };
+            progress.entry(lane).and_modify(|worst: &mut Progress| *worst = step.max(*worst)).or_insert(step);
+        };
+
+        let groups = fold(groups);
+        let mut merged = Vec::new();
+        for (group, result) in groups.iter().zip(self.live.merge(&groups).await) {
+            if result.is_ok() {
+                merged.push(group.subject.clone());
+            }
+            note(group.lane, result);
+        }
+        // A total lives in another lane, whose outage must not hold this one's repairs back.
+        let stale = self.totals.refresh_or_repair(merged).await;
+        if !stale.is_empty() {
+            self.queues.record_repairs(Purpose::Background, Repairs::new(stale)).await?;
+        }
+
+        totals.sort();
+        totals.dedup();
+        for (subject, result) in totals.iter().zip(self.totals.refresh(&totals).await) {
+            note(self.live.lanes().home_of(subject), result);
+        }
+        items.sort();
+        items.dedup();
+        for (subject, result) in items.iter().zip(self.items.invalidate_many(&items).await) {
+            note(self.live.lanes().home_of(subject), result);
+        }
+        for ((lane, _), result) in flushes.iter().zip(self.items.flush_lanes(&flushes).await) {
+            note(*lane, result);
+        }
+        Ok(progress)
+    }
+}
