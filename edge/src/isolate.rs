@@ -9,7 +9,7 @@ use wasm_bindgen::JsValue;
 
 use crate::auth::Authenticator;
 use crate::batcher::Batcher;
-use crate::cache::{Cache, Region};
+use crate::cache::Cache;
 use crate::http::Request;
 use crate::origins::{Likes, Origins, OwnLikes};
 use crate::platform::{Context, property};
@@ -39,14 +39,15 @@ impl Isolate {
         for name in ["authorization", "origin", "LIKE_LIMIT", "key", "success"] {
             wasm_bindgen::intern(name);
         }
-        let region = Region { base_url: settings.origin_urls.first().cloned().unwrap_or_default() };
+        settings.warnings().for_each(|warning| worker::console_warn!("{warning}"));
+        let deployment = settings.origin_urls.first().cloned().unwrap_or_default();
         let origins = Rc::new(Origins::new(settings.origin_urls, settings.service_authorization));
         let (waiting_reads, seed) = (Rc::new(Semaphore::new(WAITING_READS)), js_sys::Math::random().to_bits());
         Self {
             cors: settings.cors,
             demo: settings.demo,
             auth: Authenticator::new(settings.tokens, settings.jwks_url, Rc::clone(&waiting_reads)),
-            cache: Rc::new(Cache::new(region, Rc::clone(&origins), Rc::clone(&waiting_reads), seed)),
+            cache: Rc::new(Cache::new(deployment, Rc::clone(&origins), Rc::clone(&waiting_reads), seed)),
             likes: Batcher::new(Likes(Rc::clone(&origins))),
             own_likes: Batcher::new(OwnLikes(Rc::clone(&origins))),
             origins,

@@ -7,12 +7,13 @@
 //!
 //! ```text
 //! layers:
-//! routes                         the public API
-//! isolate                        makes each part from the settings, once for all requests
-//! auth cache                     who is asking; the reads that are the same for everyone
-//! origins                        calls to the origins, with failover
-//! batcher http rate_limit        gathering requests; requests and replies; Cloudflare's limiters
-//! platform semaphore settings    the Workers runtime; bounds on waiting; variables and secrets
+//! routes                     the public API
+//! isolate                    makes each part from the settings, once for all requests
+//! auth cache                 who is asking; the reads that are the same for everyone
+//! origins                    calls to the origins, with failover
+//! batcher http rate_limit    gathering requests; requests and replies; Cloudflare's limiters
+//! platform settings          the Workers runtime; variables and secrets
+//! semaphore                  bounds on work in progress
 //! ```
 
 mod auth;

@@ -1,4 +1,4 @@
-//! A bound on how much work may wait at once.
+//! A bound on how much work may be in progress at once.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -42,9 +42,17 @@ impl Semaphore {
     }
 }
 
+impl Permit {
+    pub fn shrink_to(&mut self, places: usize) {
+        let freed = self.places.saturating_sub(places);
+        self.places -= freed;
+        self.taken.set(self.taken.get() - freed);
+    }
+}
+
 impl Drop for Permit {
     fn drop(&mut self) {
-        self.taken.set(self.taken.get() - self.places);
+        self.shrink_to(0);
     }
 }
 

@@ -1,6 +1,7 @@
 //! The Worker's variables and secrets, checked.
 
 use std::collections::BTreeMap;
+use std::net::{IpAddr, SocketAddr};
 
 use seawall_shared::cors::Cors;
 use seawall_shared::limits::SECRET_MIN_BYTES;
@@ -79,6 +80,20 @@ impl Settings {
             },
         })
     }
+
+    /// What fails on Cloudflare's network. It is not refused, because it works on a workerd of one's own.
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        let urls = self.origin_urls.iter().map(|url| ("ORIGIN_URLS", url));
+        urls.chain(self.jwks_url.iter().map(|url| ("JWKS_URL", url))).filter_map(|(name, url)| {
+            let address = ip_address(url).filter(|address| !address.is_loopback())?;
+            Some(format!("{name} has the IP address {address}, which Cloudflare does not call: give it a DNS name"))
+        })
+    }
+}
+
+fn ip_address(url: &str) -> Option<IpAddr> {
+    let host = url.split('/').nth(2)?;
+    host.parse().map(|socket: SocketAddr| socket.ip()).or_else(|_| host.trim_matches(['[', ']']).parse()).ok()
 }
 
 fn is_web_url(text: &str) -> bool {
@@ -142,6 +157,19 @@ mod tests {
     fn lists_are_trimmed() {
         let settings = parse("ORIGIN_URLS", Some(" https://a.example/ , http://b.example:81/likes,")).unwrap();
         assert_eq!(settings.origin_urls, ["https://a.example", "http://b.example:81/likes"]);
+    }
+
+    #[test]
+    fn an_ip_address_other_than_loopback_is_accepted_with_a_warning() {
+        let warnings = |urls| parse("ORIGIN_URLS", Some(urls)).unwrap().warnings().collect::<Vec<_>>();
+        assert!(warnings("https://a.example,http://127.0.0.1:8080,http://[::1],https://192.0.2.1.example").is_empty());
+        for url in ["http://192.0.2.1", "https://192.0.2.1:81/likes", "http://[2001:db8::1]", "http://[2001:db8::1]:81"]
+        {
+            assert!(
+                matches!(&warnings(url)[..], [only] if only.starts_with("ORIGIN_URLS has the IP address")),
+                "{url}"
+            );
+        }
     }
 
     #[test]

@@ -27,6 +27,7 @@ test("RS256 and ES256 tokens are checked against a key set that is fetched once"
   await together(20, async (index) => (await like([rsa, curve][index % 2].token())).ok());
   (await like(curve.token({}, { kid: undefined }))).ok();
   assert.equal(issuer.calls.length, 1);
+  assert.match(issuer.calls[0].headers["user-agent"], /^seawall-edge\/\d/);
   for (const [token, cause] of [
     [newKey("ES256", "e").token(), /signature/],
     [curve.token({}, { kid: "r" }), /signature/],

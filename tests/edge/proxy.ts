@@ -11,6 +11,8 @@ export interface Answer {
   status: number;
   headers: Record<string, string>;
   text: string;
+  /** The headers are sent at once, and the text when this has settled. */
+  textAfter?: Promise<void>;
 }
 
 /** A call from the edge. */
@@ -116,7 +118,12 @@ export class Proxy {
     const answer = await (this.intercept ? this.intercept(call) : call.forward());
     if (answer === "cut") return void response.destroy();
     call.answer = answer;
-    response.writeHead(answer.status, answer.headers).end(answer.text);
+    response.writeHead(answer.status, answer.headers);
+    if (answer.textAfter) {
+      response.flushHeaders();
+      await answer.textAfter;
+    }
+    response.end(answer.text);
   }
 }
 

@@ -183,6 +183,40 @@ test("an item of the largest size comes back unchanged", async (context) => {
   for (const reply of await together(3, () => edge.item(id), 1)) assert.ok(reply.ok().text === body);
 });
 
+test("an item waits while 16 MiB of others are being read, and a small one passes", async (context) => {
+  const { edge, proxy } = await edgeForTest(context, site);
+  const { promise: released, resolve: release } = Promise.withResolvers<void>();
+  const large = `"${"x".repeat(1024 * 1024 - 100)}"`;
+  proxy.intercept = async ({ path }) => {
+    const text = path.includes("small") ? "1" : large;
+    const headers = { "seawall-age-ms": "0", "content-length": `${text.length}` };
+    return { status: 200, headers, text, textAfter: path.includes("slow") ? released : undefined };
+  };
+  const passSmallOne = async () => assert.equal((await edge.item(`small-${fresh()}`)).ok().text, "1");
+  await passSmallOne();
+  const started = performance.now();
+  const slow = Promise.all(Array.from({ length: 16 }, (_, index) => edge.item(`slow-${index}`)));
+  await eventually(() => proxy.callsFor(ITEMS, "slow").length >= 16);
+  await passSmallOne();
+  let answeredMs = Infinity;
+  const next = edge.item("next").finally(() => (answeredMs = performance.now() - started));
+  await eventually(() => proxy.callsFor(ITEMS, "next").length > 0);
+  await together(5, passSmallOne, 1);
+  // After 2 s the slow calls give up, and make room.
+  assert.ok(answeredMs >= 2000, `answered after ${answeredMs} ms`);
+  release();
+  await Promise.all([slow, next]);
+  await eventually(async () => assert.ok((await edge.item("next")).ok().text === large));
+});
+
+test("every kind of call names the edge as its user agent", async (context) => {
+  const { edge, proxy } = await edgeForTest(context, site);
+  const id = await newItem();
+  const replies = [edge.item(id), readCount(edge, id), edge.like(id, "fan"), edge.call("GET", "/v1/top/posts")];
+  for (const reply of await Promise.all(replies)) reply.ok();
+  for (const { headers } of proxy.calls) assert.match(headers["user-agent"], /^seawall-edge\/\d+\.\d+\.\d+$/);
+});
+
 test("an item of a service namespace never leaves, whatever token is shown", async (context) => {
   const { edge } = await edgeForTest(context, site);
   const id = await newItem({ hidden: "treasure" }, "secret");

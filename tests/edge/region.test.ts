@@ -4,7 +4,15 @@ import { test, type TestContext } from "node:test";
 import { convertV4MiniflareOptions, Miniflare } from "miniflare";
 import { copyWorker, WORKER_FILES } from "../../tools/stack/build.ts";
 import { edgeSettings } from "../../tools/stack/edge.ts";
-import { buildWorker, Client, eventually, fresh, HOST, scratchPlace } from "../../tools/stack/index.ts";
+import {
+  buildWorker,
+  Client,
+  eventually,
+  eventuallyEqual,
+  fresh,
+  HOST,
+  scratchPlace,
+} from "../../tools/stack/index.ts";
 import { Proxy } from "./proxy.ts";
 import { cacheStatus, isStale, readCount, siteForFile, untilStale } from "./rig.ts";
 
@@ -32,7 +40,7 @@ async function startRegion(context: TestContext) {
   context.after(() => Promise.all([miniflare.dispose(), proxy.close()]));
   const urls = await Promise.all(names.map((name) => miniflare.unsafeGetDirectURL(name)));
   const [first, second] = urls.map((url) => new Client(url.origin, site.secrets));
-  return { first, second, proxy };
+  return { first, second, proxy, miniflare };
 }
 
 const READS = {
@@ -64,6 +72,15 @@ for (const [kind, read] of Object.entries(READS)) {
     assert.ok(Number(shared.headers.get("age")) >= 2);
   });
 }
+
+test("a regional copy is kept under the Worker's own host, apart from those of other origins", async (context) => {
+  const { first, proxy, miniflare } = await startRegion(context);
+  const id = await newSubject();
+  const { text } = (await first.item(id)).ok();
+  const cache = await (await miniflare.getCaches()).open("seawall-v1");
+  const key = `https://${HOST}/${encodeURIComponent(proxy.url)}/edge/v1/items/posts/${id}`;
+  await eventuallyEqual(async () => (await cache.match(key))?.text(), text);
+});
 
 test("an expired regional copy is revalidated, and in an outage a cold isolate serves it stale", async (context) => {
   const { first, second, proxy } = await startRegion(context);

@@ -12,7 +12,7 @@ use crate::platform::{Context, now_ms};
 /// With this many hits to report, a load goes to the origin, which would otherwise not learn that the key is hot.
 const HITS_WORTH_A_CALL: u32 = 200;
 
-pub async fn run(context: &Context, pool: &Pool, load: Load, region: Option<&Region>, upstream: &Upstream) {
+pub async fn run(context: &Context, pool: &Pool, load: Load, region: Option<&Region<'_>>, upstream: &Upstream) {
     let key = &load.key;
     let region = region.filter(|_| !matches!(key, Key::Top { .. }));
     let is_hot = pool.memory.borrow_mut().get(key).is_some_and(|entry| entry.hits >= HITS_WORTH_A_CALL);
@@ -32,7 +32,7 @@ pub async fn run(context: &Context, pool: &Pool, load: Load, region: Option<&Reg
     let (hits, held) = held.unzip();
     let was_held = held.is_some();
     match upstream.ask(context, key, hits.unwrap_or(0), held).await {
-        Ok(Loaded { snapshot, members, stale }) => {
+        Ok(Loaded { snapshot, members, stale, _permit }) => {
             let snapshot = Rc::new(snapshot);
             pool.memory.borrow_mut().offer(key, &snapshot);
             let source = Source::Origin { members: members.into(), missed_region: asked_region.is_some() };

@@ -15,9 +15,10 @@ use seawall_shared::problem::Problem;
 
 use self::memory::Memory;
 use self::pool::{Load, Lookup, Pool};
-pub use self::region::Region;
+use self::region::Region;
 pub use self::snapshot::{Key, Served, Value};
 use self::upstream::Upstream;
+use crate::http::Request;
 use crate::origins::Origins;
 use crate::platform::{Context, now_ms};
 use crate::semaphore::Semaphore;
@@ -31,30 +32,39 @@ const REGIONAL_KEYS: usize = 4;
 pub struct Cache {
     counts: Pool,
     documents: Pool,
-    region: Region,
+    deployment: String,
+    /// Counts the bytes of documents from when they are read until their loads end.
+    room: Rc<Semaphore>,
     upstream: Upstream,
     waiting: Rc<Semaphore>,
 }
 
 impl Cache {
     /// A read takes a place in `waiting` for each key that it waits for.
-    pub fn new(region: Region, origins: Rc<Origins>, waiting: Rc<Semaphore>, seed: u64) -> Self {
+    pub fn new(deployment: String, origins: Rc<Origins>, waiting: Rc<Semaphore>, seed: u64) -> Self {
+        let room = Rc::new(Semaphore::new(16 * MEBIBYTE));
         Self {
             counts: Pool::new(Memory::new(12 * MEBIBYTE, seed), 8_192),
             documents: Pool::new(Memory::new(32 * MEBIBYTE, seed), 256),
-            region,
-            upstream: Upstream::new(origins),
+            deployment,
+            upstream: Upstream::new(origins, Rc::clone(&room)),
+            room,
             waiting,
         }
     }
 
     /// One result per key, in order.
-    pub async fn read(self: &Rc<Self>, context: &Context, keys: &[Key]) -> Vec<Result<Served, Problem>> {
+    pub async fn read(
+        self: &Rc<Self>,
+        context: &Context,
+        request: &Request,
+        keys: &[Key],
+    ) -> Vec<Result<Served, Problem>> {
         let now_ms = now_ms();
         let mut loads = Vec::new();
         let found: Vec<_> = keys.iter().map(|key| self.pool(key).look_up(key, now_ms, &mut loads)).collect();
         if !loads.is_empty() {
-            context.spawn(|context| Rc::clone(self).run_all(context, loads));
+            context.spawn(|context| Rc::clone(self).run_all(context, request.host().to_owned(), loads));
         }
         let awaited = found.iter().filter(|found| matches!(found, Ok(Lookup::Miss(_)))).count();
         let permit = self.waiting.try_acquire(awaited, now_ms);
@@ -80,9 +90,9 @@ impl Cache {
         if matches!(key, Key::Count(_)) { &self.counts } else { &self.documents }
     }
 
-    async fn run_all(self: Rc<Self>, context: Context, loads: Vec<Load>) {
-        let region = Some(&self.region).filter(|_| loads.len() <= REGIONAL_KEYS);
-        let run = |load: Load| load::run(&context, self.pool(&load.key), load, region, &self.upstream);
+    async fn run_all(self: Rc<Self>, context: Context, host: String, loads: Vec<Load>) {
+        let region = (loads.len() <= REGIONAL_KEYS).then(|| Region::new(&host, &self.deployment, &self.room));
+        let run = |load: Load| load::run(&context, self.pool(&load.key), load, region.as_ref(), &self.upstream);
         loads.into_iter().map(run).collect::<FuturesUnordered<_>>().collect().await
     }
 }

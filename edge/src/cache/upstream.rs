@@ -12,6 +12,7 @@ use super::snapshot::{Key, Snapshot, Value};
 use crate::batcher::Batcher;
 use crate::origins::{Counts, Origins, READ_BUDGET_MS, refusal};
 use crate::platform::{Call, Context, Fetched, now_ms};
+use crate::semaphore::{Permit, Semaphore};
 
 /// `Age` is rounded up to seconds, so it can make a fresh list look spent. Such a list is given this much life.
 const LEAST_LIFE_MS: u64 = 500;
@@ -23,16 +24,19 @@ pub struct Loaded {
     pub members: String,
     /// Whether it was past its bound when it left the origin.
     pub stale: bool,
+    /// Counts its body as being loaded.
+    pub _permit: Option<Permit>,
 }
 
 pub struct Upstream {
     origins: Rc<Origins>,
     counts: Rc<Batcher<Counts>>,
+    room: Rc<Semaphore>,
 }
 
 impl Upstream {
-    pub fn new(origins: Rc<Origins>) -> Self {
-        Self { counts: Batcher::new(Counts(Rc::clone(&origins))), origins }
+    pub fn new(origins: Rc<Origins>, room: Rc<Semaphore>) -> Self {
+        Self { counts: Batcher::new(Counts(Rc::clone(&origins))), origins, room }
     }
 
     /// `held` is the value that the edge has, which the origin need not send again.
@@ -59,7 +63,7 @@ impl Upstream {
             max_stale_ms: reply.max_stale_ms,
             freshness: COUNT,
         };
-        Ok(Loaded { snapshot, members: reply.cache_status, stale: !COUNT.is_fresh(reply.age_ms) })
+        Ok(Loaded { snapshot, members: reply.cache_status, stale: !COUNT.is_fresh(reply.age_ms), _permit: None })
     }
 
     async fn item(&self, context: &Context, path: &str, hits: u32, held: Option<&Snapshot>) -> Result<Loaded, Problem> {
@@ -79,7 +83,7 @@ impl Upstream {
         let born_ms = fetched.sent_ms.saturating_sub(age_ms);
         let max_stale_ms = fetched.number(MAX_STALE_HEADER).unwrap_or(0);
         let snapshot = Snapshot { value, body, born_ms, max_stale_ms, freshness: ITEM };
-        Ok(Loaded { snapshot, members: members(&fetched), stale: !ITEM.is_fresh(age_ms) })
+        Ok(Loaded { snapshot, members: members(&fetched), stale: !ITEM.is_fresh(age_ms), _permit: fetched.permit })
     }
 
     /// A public route, whose ordinary headers say for how long it may be kept.
@@ -99,11 +103,12 @@ impl Upstream {
         let (value, body) = document(&fetched);
         let freshness = Freshness { edge_refresh_ms: bound_ms, bound_ms, ..ITEM };
         let snapshot = Snapshot { value, body, born_ms, max_stale_ms: 0, freshness };
-        Ok(Loaded { snapshot, members, stale })
+        Ok(Loaded { snapshot, members, stale, _permit: fetched.permit })
     }
 
     async fn get(&self, context: &Context, path: &str, headers: &[(&str, &str)]) -> Result<Fetched, Problem> {
-        self.origins.read(context, &Call { path, headers, json: None }, now_ms() + READ_BUDGET_MS).await
+        let call = Call { path, headers, json: None, room: Some(&self.room) };
+        self.origins.read(context, &call, now_ms() + READ_BUDGET_MS).await
     }
 }
 

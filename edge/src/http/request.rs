@@ -13,6 +13,12 @@ impl Request {
         Self { method: request.method(), url: request.url(), headers: request.headers() }
     }
 
+    /// The name that the Worker was called by, without a port.
+    pub fn host(&self) -> &str {
+        let authority = self.url.split('/').nth(2).unwrap_or_default();
+        authority.rsplit_once(':').filter(|(_, port)| !port.ends_with(']')).map_or(authority, |(host, _)| host)
+    }
+
     /// The path and the query, still encoded.
     pub fn target(&self) -> &str {
         let rest = self.url.split_once("://").map_or("", |(_, rest)| rest);

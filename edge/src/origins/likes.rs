@@ -84,7 +84,8 @@ async fn attempt(
     batch.deadline_ms = deadline_ms.ok_or_else(|| Failure::Unapplied(no_answer()))?;
     let json = to_json(batch).map_err(Failure::Unapplied)?;
     let headers = [("authorization", origin.authorization.as_str())];
-    let fetched = Call { path: LIKES_PATH, headers: &headers, json: Some(&json) }.send(&origin.url, LIKE_MS).await;
+    let fetched =
+        Call { path: LIKES_PATH, headers: &headers, json: Some(&json), room: None }.send(&origin.url, LIKE_MS).await;
     let origin_ms = fetched.as_ref().and_then(|fetched| origin.learn_clock(fetched));
 
     let failure = match fetched.map(|fetched| (answers(&fetched, batch.clicks.len()), fetched)) {

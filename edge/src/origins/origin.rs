@@ -62,7 +62,12 @@ impl Origin {
     pub async fn probe(&self) -> Result<(), Problem> {
         const DAY_MS: u64 = 24 * 60 * 60_000;
         let json = to_json(&LikeBatch { deadline_ms: now_ms() + DAY_MS, clicks: Vec::new() })?;
-        let call = Call { path: LIKES_PATH, headers: &[("authorization", &self.authorization)], json: Some(&json) };
+        let call = Call {
+            path: LIKES_PATH,
+            headers: &[("authorization", &self.authorization)],
+            json: Some(&json),
+            room: None,
+        };
         match self.send_repeatable(&call, PROBE_MS).await {
             Some(fetched) if self.learn_clock(&fetched).is_some() && fetched.status == 200 => {
                 self.mark_working();

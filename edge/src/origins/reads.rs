@@ -16,7 +16,7 @@ const READ_WINDOW_MS: u64 = 8;
 
 async fn post(origins: &Origins, context: &Context, path: &str, json: &str, until_ms: u64) -> Result<Fetched, Problem> {
     let headers = [("authorization", origins.authorization.as_str())];
-    origins.read(context, &Call { path, headers: &headers, json: Some(json) }, until_ms).await
+    origins.read(context, &Call { path, headers: &headers, json: Some(json), room: None }, until_ms).await
 }
 
 pub struct Counts(pub Rc<Origins>);

@@ -34,7 +34,7 @@ pub async fn read_counts(invocation: &Invocation, ns: &str, query: &str) -> Resu
     let ns = Namespace::parse(ns)?;
     let ids = url::ids(query)?;
     let keys: Vec<_> = ids.iter().map(|id| Key::Count(Subject { ns: ns.clone(), id: id.clone() })).collect();
-    let results = invocation.isolate.cache.read(&invocation.context, &keys).await;
+    let results = invocation.isolate.cache.read(&invocation.context, &invocation.request, &keys).await;
     let problem = results.iter().filter_map(|result| result.as_ref().err()).min_by_key(|problem| problem.status);
     let oldest = match (results.iter().flatten().min_by_key(|served| served.snapshot.born_ms), problem) {
         (Some(oldest), None | Some(Problem { status: 500.., .. })) => oldest,
@@ -55,7 +55,8 @@ async fn read_one(invocation: &Invocation, key: Key, if_none_match: Option<Strin
         count: u64,
     }
 
-    let served = invocation.isolate.cache.read(&invocation.context, &[key]).await.pop().ok_or_else(no_answer)??;
+    let Invocation { isolate, request, context, .. } = invocation;
+    let served = isolate.cache.read(context, request, &[key]).await.pop().ok_or_else(no_answer)??;
     let document = || Reply::new(200).body("application/json", served.snapshot.body.clone());
     let reply = match &served.snapshot.value {
         Value::Count(count) => Reply::json(&Count { count: *count }),

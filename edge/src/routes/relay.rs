@@ -32,7 +32,7 @@ pub fn is_demo_path(path: &str) -> bool {
 async fn relay(invocation: &Invocation, headers: &[(&str, &str)]) -> Result<Reply, Problem> {
     // A call of its own, and a page of results, weigh as much as a full read of ids.
     let _permit = invocation.isolate.waiting_reads.try_acquire(IDS_PER_READ, now_ms())?;
-    let call = Call { path: invocation.request.target(), headers, json: None };
+    let call = Call { path: invocation.request.target(), headers, json: None, room: None };
     let fetched = invocation.isolate.origins.read(&invocation.context, &call, now_ms() + READ_BUDGET_MS).await?;
     let mut reply = Reply::new(fetched.status);
     for name in RELAYED_HEADERS {
