@@ -19,7 +19,8 @@ const PATIENT: Config = { redis: { timeout: "5s" } };
 
 /** A site of its own for one test, which fails if an origin has panicked. */
 export async function siteForTest(context: TestContext, servers: Servers, options: SiteOptions = {}): Promise<Site> {
-  const site = await startSite(servers, { ...options, config: mergeConfigs(PATIENT, options.config) });
+  const config = options.redis === false ? options.config : mergeConfigs(PATIENT, options.config);
+  const site = await startSite(servers, { ...options, config });
   context.after(async () => {
     await site.stop();
     for (const origin of site.origins.filter((started) => started.exitCode !== null)) {

@@ -82,6 +82,13 @@ impl Config {
                 ensure!(names_a_file, "sqlite.path: must name a file");
             }
         }
+        for (name, namespace) in self.namespaces.iter().filter(|_| self.mysql.is_none()) {
+            let has_server = namespace.source.iter().all(|source| source.url.is_some());
+            ensure!(
+                has_server,
+                "namespaces.{name}.source: needs a url, since there is no [mysql] section to take it from"
+            );
+        }
         if let Some(redis) = &self.redis {
             ensure!(!redis.urls.is_empty(), "redis.urls: at least one URL is needed");
             Keyspace::new(&redis.prefix, FORMAT, self.likes.lanes).map_err(|cause| anyhow!("redis.prefix: {cause}"))?;
