@@ -84,6 +84,13 @@ groups:
         annotations:
           summary: "MySQL is {{ $value | humanizeDuration }} behind"
 
+      - alert: SeawallSetAside
+        expr: max by (job) (seawall_set_aside) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $value }} rows are set aside, because they keep failing to commit or cannot be read"
+
       - alert: SeawallOutboxFilling
         expr: max by (job) (seawall_outbox_operations / seawall_outbox_limit) > 0.5
         for: 1m

@@ -11,7 +11,8 @@ CREATE TEMPORARY TABLE preconditions (
   CONSTRAINT `first run: seawall migrate --redis off` CHECK (is_settled = TRUE)
 );
 INSERT INTO preconditions
-  SELECT COUNT(*) = 2 AND NOT EXISTS (SELECT 1 FROM rollups)
+  SELECT COUNT(*) = 2 AND NOT EXISTS (SELECT 1 FROM rollups) AND NOT EXISTS (SELECT 1 FROM stuck_sums)
+    AND NOT EXISTS (SELECT 1 FROM stuck_likes) AND NOT EXISTS (SELECT 1 FROM unreadable)
   FROM settings WHERE (name, value) IN (('schema', 2), ('redis', 0));
 
 -- From here until the last step, neither release can start.
@@ -25,7 +26,7 @@ ALTER TABLE tombstones DROP lane;
 RENAME TABLE lane_counts TO like_counts;
 
 -- Redis holds none of Seawall's keys now, so there is nothing in it to repair.
-DROP TABLE repairs, rollups, bans, changes, change_heads;
+DROP TABLE repairs, rollups, stuck_likes, stuck_sums, unreadable, bans, changes, change_heads;
 CREATE TABLE repairs (
   number BIGINT UNSIGNED   NOT NULL AUTO_INCREMENT PRIMARY KEY,
   lane   SMALLINT UNSIGNED NOT NULL,

@@ -7,6 +7,7 @@ use seawall_shared::cors::Cors;
 use seawall_shared::problem::Problem;
 use wasm_bindgen::JsValue;
 
+use crate::acknowledged::Acknowledged;
 use crate::auth::Authenticator;
 use crate::batcher::Batcher;
 use crate::cache::Cache;
@@ -43,12 +44,13 @@ impl Isolate {
         let deployment = settings.origin_urls.first().cloned().unwrap_or_default();
         let origins = Rc::new(Origins::new(settings.origin_urls, settings.service_authorization));
         let (waiting_reads, seed) = (Rc::new(Semaphore::new(WAITING_READS)), js_sys::Math::random().to_bits());
+        let acknowledged = Rc::new(Acknowledged::new(seed));
         Self {
             cors: settings.cors,
             demo: settings.demo,
             auth: Authenticator::new(settings.tokens, settings.jwks_url, Rc::clone(&waiting_reads)),
-            cache: Rc::new(Cache::new(deployment, Rc::clone(&origins), Rc::clone(&waiting_reads), seed)),
-            likes: Batcher::new(Likes(Rc::clone(&origins))),
+            cache: Rc::new(Cache::new(deployment, Rc::clone(&origins), &acknowledged, Rc::clone(&waiting_reads), seed)),
+            likes: Batcher::new(Likes { origins: Rc::clone(&origins), acknowledged }),
             own_likes: Batcher::new(OwnLikes(Rc::clone(&origins))),
             origins,
             waiting_writes: Semaphore::new(WAITING_WRITES),

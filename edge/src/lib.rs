@@ -13,9 +13,10 @@
 //! origins                    calls to the origins, with failover
 //! batcher http rate_limit    gathering requests; requests and replies; Cloudflare's limiters
 //! platform settings          the Workers runtime; variables and secrets
-//! semaphore                  bounds on work in progress
+//! acknowledged semaphore     the clicks that counts must include; bounds on work in progress
 //! ```
 
+mod acknowledged;
 mod auth;
 mod batcher;
 mod cache;

@@ -1,14 +1,15 @@
 //! The one way from the protocol into the Ledger's likes, and all that follows a commit.
 //!
-//! | Changes come from | Repairs in the transaction | Merged into the LiveTier | Totals | Events |
-//! |---|---|---|---|---|
-//! | a caller who waits | yes | those that it may lack | marked | those that it may lack |
-//! | an outbox | if no replica has them | | refreshed | |
-//! | the topic | | yes, or else repaired | refreshed | |
-//! | the reconciler | yes | yes | refreshed | |
-//! | a file, or another format | yes | by the repairs | by the repairs | |
+//! | Changes come from | Repairs in the transaction | Merged into the LiveTier | Events |
+//! |---|---|---|---|
+//! | a caller who waits | yes | those that it may lack, and published at once | those that it may lack |
+//! | an outbox | if no replica has them | | |
+//! | the topic, or from being set aside | | yes, or else repaired | |
+//! | the reconciler | yes | yes | |
+//! | a file, or another format | yes | by the repairs | |
 //!
-//! Every commit also queues its subjects' roll-ups. With no LiveTier there is nothing to repair.
+//! Every commit also queues its subjects' roll-ups, and a merge into the LiveTier has their counts published. With no
+//! LiveTier there is nothing to repair.
 
 use std::sync::Arc;
 
@@ -16,22 +17,29 @@ use seawall_shared::ids::Subject;
 use seawall_shared::lanes::Lane;
 use tokio::time::Instant;
 
-use crate::counts::{RollUp, Totals};
+use crate::counts::{Counts, RollUp};
 use crate::events::EventTopic;
-use crate::ledger::{Fact, Ledger, Merged, Merging, Purpose, Repairs};
+use crate::ledger::{Fact, Ledger, Merged, Merging, Purpose, Queue, Repairs, stuck_rows};
 use crate::live::LiveLikes;
 use crate::model::{Repair, SliceChanges};
-use crate::support::StoreResult;
+use crate::support::pace::{Failing, Pace};
+use crate::support::{Defence, Reported, StoreResult};
 
 pub struct Committer {
     pub ledger: Arc<dyn Ledger>,
     pub live: Arc<dyn LiveLikes>,
     pub topic: Option<Arc<dyn EventTopic>>,
-    pub totals: Arc<Totals>,
+    pub counts: Arc<Counts>,
     pub roll_up: Arc<RollUp>,
+    pub pace: Pace,
+    pub failing: Failing,
 }
 
+/// A slice costs the Ledger about as much as this many changes.
+const SLICE_WEIGHT: usize = 8;
+
 /// Where changes come from, which says what the LiveTier may lack of them.
+#[derive(Clone)]
 pub enum Cause {
     /// For each group and change: `None` if the LiveTier has taken it, and otherwise until when its caller waits.
     Callers(Vec<Vec<Option<Instant>>>),
@@ -39,8 +47,9 @@ pub enum Cause {
     Outbox {
         is_replicated: bool,
     },
-    /// Since these left their outboxes, Redis may have been wiped, and have loaded their subjects without them.
-    Topic,
+    /// From the topic, or from being set aside. Since these left their outboxes, Redis may have been wiped or swept,
+    /// and have loaded their subjects without them.
+    Replay,
     Reconciler,
     Import,
 }
@@ -50,24 +59,52 @@ impl Committer {
     pub async fn commit(&self, groups: &[SliceChanges], cause: Cause) -> StoreResult<Vec<Merged>> {
         let merged = self.ledger.merge(groups, self.merging(&cause)).await?;
         self.roll_up.wake();
-        let applied = || merged.iter().map(|merged| &merged.applied).filter(|group| !group.changes.is_empty());
-        let subjects = || applied().map(|group| group.subject.clone()).collect();
+        let applied = merged.iter().map(|merged| &merged.applied).filter(|group| !group.changes.is_empty());
         match cause {
             Cause::Callers(waits) => {
                 let unseen = merged.iter().zip(waits).filter(|(_, waits)| waits.iter().any(Option::is_some));
                 self.show(unseen.map(|(merged, _)| merged.applied.clone()).collect()).await;
             }
-            // The origin that took these likes may have died before it recomputed their totals.
-            Cause::Outbox { .. } => self.refresh_totals(subjects(), Repairs::default()).await?,
-            Cause::Topic | Cause::Reconciler => {
-                let groups: Vec<_> = applied().cloned().collect();
+            Cause::Replay | Cause::Reconciler => {
+                let groups: Vec<_> = applied.cloned().collect();
                 let results = groups.iter().zip(self.live.merge(&groups).await);
                 let unsettled = results.filter(|(_, result)| !result.as_ref().is_ok_and(|done| done.is_settled()));
-                self.refresh_totals(subjects(), Repairs::of_likes(unsettled.map(|(group, _)| group))).await?;
+                self.repair(unsettled.map(|(group, _)| group)).await?;
             }
-            Cause::Import => {}
+            Cause::Outbox { .. } | Cause::Import => {}
         }
         Ok(merged)
+    }
+
+    /// For acknowledged changes, sorted by subject. It commits them in parts that the Ledger can take in good time, and
+    /// sets aside the subjects that keep failing alone. Either way the Ledger then has them all.
+    pub async fn commit_or_set_aside(&self, groups: &[SliceChanges], cause: Cause) -> StoreResult<()> {
+        if Defence::SmallerBatches.is_out() {
+            return self.commit(groups, cause).await.map(drop);
+        }
+        let subjects = groups.chunk_by(|a, b| a.subject == b.subject);
+        let (mut stuck, subjects): (Vec<_>, Vec<_>) =
+            subjects.partition(|groups| self.failing.contains(&groups[0].subject));
+        let weight = |groups: &&[SliceChanges]| groups.iter().map(|group| SLICE_WEIGHT + group.changes.len()).sum();
+        let commit = |part: &[&[SliceChanges]]| {
+            let (groups, cause) = (part.concat(), cause.clone());
+            async move { self.commit(&groups, cause).await.reported("committing likes").map(drop) }
+        };
+        for groups in self.pace.work_through(&subjects, weight, commit).await? {
+            let subject = &groups[0].subject;
+            tracing::warn!(%subject.ns, %subject.id, "setting aside the likes of a subject that keeps failing to commit");
+            self.failing.insert(subject);
+            stuck.push(groups);
+        }
+        if stuck.is_empty() {
+            return Ok(());
+        }
+        self.set_aside(&stuck.concat()).await
+    }
+
+    /// Stores changes in the Ledger's queue of those to try again, which locks none of their subjects' rows.
+    pub async fn set_aside(&self, groups: &[SliceChanges]) -> StoreResult<()> {
+        self.ledger.enqueue(Queue::StuckLikes, &stuck_rows(groups)).await
     }
 
     /// Sets imported totals.
@@ -83,29 +120,27 @@ impl Committer {
     }
 
     fn merging(&self, cause: &Cause) -> Merging {
-        let is_repaired = !matches!(cause, Cause::Topic | Cause::Outbox { is_replicated: true });
+        let is_repaired = !matches!(cause, Cause::Replay | Cause::Outbox { is_replicated: true });
         let how = Merging { repair: is_repaired && self.live.is_shared(), ..Merging::in_background() };
         match cause {
             Cause::Callers(waits) => Merging { purpose: Purpose::Likes, restamp_until: waits.clone(), ..how },
-            Cause::Topic => Merging { is_replay: true, ..how },
+            Cause::Replay => Merging { is_replay: true, ..how },
             _ => how,
         }
     }
 
-    /// A load may have finished since the LiveTier was asked. The repair would mend that, but the user's next read
-    /// must not have to wait for it.
+    /// A load may have finished since the LiveTier was asked. The repair would mend that, and the count, but the user's
+    /// next read must not have to wait for it.
     async fn show(&self, unseen: Vec<SliceChanges>) {
-        self.live.merge(&unseen).await;
-        self.totals.mark_changed(unseen.iter().map(|group| &group.subject));
+        if self.live.is_shared() {
+            let merged = unseen.iter().zip(self.live.merge(&unseen).await).filter(|(_, result)| result.is_ok());
+            let slices: Vec<_> = merged.map(|(group, _)| (&group.subject, group.lane)).collect();
+            self.counts.publisher.publish(&slices).await;
+        }
+        unseen.iter().for_each(|group| self.counts.memory.invalidate(&group.subject));
         if let Some(topic) = &self.topic {
             topic.announce(&unseen);
         }
-    }
-
-    /// Those that may still be old afterwards are recorded as repairs, together with some others.
-    pub async fn refresh_totals(&self, subjects: Vec<Subject>, mut repairs: Repairs) -> StoreResult<()> {
-        repairs.entries.extend(Repairs::new(self.totals.refresh_or_repair(subjects).await).entries);
-        self.record(repairs).await
     }
 
     fn repair_of_total(&self, subject: &Subject) -> (Lane, Repair) {

@@ -3,10 +3,13 @@
 
 use futures_util::future::OptionFuture;
 
+use crate::app;
 use crate::config::Config;
 use crate::stores::mysql::{self, Mysql};
-use crate::stores::{redis, sqlite};
-use crate::support::finding::Check;
+use crate::stores::redis;
+use crate::stores::sqlite::{self, Role};
+use crate::support::finding::{Check, or_unchecked};
+use crate::upkeep::set_aside;
 
 /// Fails only if the config cannot be used at all.
 pub async fn examine(config: &Config) -> anyhow::Result<Vec<Check>> {
@@ -20,6 +23,15 @@ pub async fn examine(config: &Config) -> anyhow::Result<Vec<Check>> {
     );
     let (servers, clocks): (Vec<_>, Vec<_>) = redis.transpose()?.into_iter().chain(mysql).unzip();
     let mut checks: Vec<_> = servers.into_iter().chain(sqlite).flatten().collect();
+    let is_usable = |check: &Check| check.findings.as_ref().is_some_and(Vec::is_empty);
+    if checks.iter().any(|check| check.name == "schema version" && is_usable(check))
+        && config.sqlite.as_ref().is_none_or(|sqlite| sqlite.path.exists())
+    {
+        let ledger = app::ledger(config, Role::Tool)?;
+        ledger.clone().open().await;
+        let findings = or_unchecked(set_aside::findings(&*ledger).await, &ledger.breaker().address);
+        checks.extend((!findings.is_empty()).then_some(Check { name: "set aside", findings: Some(findings) }));
+    }
     checks.push(Check { name: "source queries", findings: Some(sources) });
     if !clocks.is_empty() {
         let findings = clocks.into_iter().flatten().reduce(|all, more| all.into_iter().chain(more).collect());

@@ -28,7 +28,7 @@
 //! layers:
 //! cli*                       the commands
 //! http                       the routes: parse, authorise, reply
-//! doctor* library* upgrade*
+//! doctor* library* simulator* upgrade*
 //! app*                       wires each part to what it uses
 //! auth transfer upkeep
 //! items likes
@@ -61,6 +61,8 @@ mod likes;
 mod live;
 mod metrics;
 mod model;
+#[cfg(test)]
+mod simulator;
 mod source;
 mod stores;
 mod support;

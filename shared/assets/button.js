@@ -17,7 +17,7 @@ if (!customElements.get("seawall-like")) {
     [aria-pressed=true] { border-color: var(--on); background: color-mix(in srgb, var(--on) 10%, transparent) }
     svg { width: 1.25em; height: 1.25em; fill: none; stroke: currentColor; stroke-width: 1.8; stroke-linejoin: round }
     [aria-pressed=true] svg { fill: var(--on); stroke: var(--on) }
-    button #count { min-width: 3ch }
+    button #count { min-width: calc(3ch + .05px) }
     [role] { position: absolute; z-index: 9 }
     @supports (anchor-name: --button) {
       button { anchor-name: --button }

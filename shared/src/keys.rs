@@ -84,6 +84,8 @@ impl Keyspace {
             LaneKey::Outbox => "outbox",
             LaneKey::OutboxState => "outbox-state",
             LaneKey::Resident => "resident",
+            LaneKey::Changed => "changed",
+            LaneKey::Publishing => "publishing",
             LaneKey::HotReports => "hot-reports",
             LaneKey::HotKeys => "hot-keys",
             LaneKey::HotPins => "hot-pins",
@@ -118,7 +120,7 @@ impl Keyspace {
 pub enum SubjectKey {
     /// The tally of a slice's members, and whether the database's rows have all been merged in.
     Head,
-    /// Every lane's count as one cached value.
+    /// Each slice's count as it was last published, and what the database had for the rest.
     Total,
     TotalCopy,
     Item,
@@ -139,10 +141,14 @@ pub enum NamespaceKey {
 pub enum LaneKey {
     /// A stream of accepted operations that the database may lack.
     Outbox,
-    /// The outbox's backlog, its relay's lease, what Kafka holds of it, and the note that shows a restart.
+    /// The outbox's backlog, its relay's lease, what Kafka holds of it, and the note that shows a restart or a failover.
     OutboxState,
     /// The subjects that have members in the lane, by the time of last use.
     Resident,
+    /// The subjects whose slices have changed since they were published into their totals.
+    Changed,
+    /// Those of them that are being published.
+    Publishing,
     HotReports,
     HotKeys,
     HotPins,

@@ -21,6 +21,8 @@ pub const ITEMS_PATH: &str = "/edge/v1/items";
 
 /// On every reply of [`LIKES_PATH`]: the origin's clock, in Unix milliseconds. Deadlines are set by it.
 pub const CLOCK_HEADER: &str = "seawall-clock-ms";
+/// On a success of [`LIKES_PATH`]: the age in milliseconds of the oldest count in it.
+pub const COUNT_AGE_HEADER: &str = "seawall-count-age-ms";
 /// On a refusal of [`LIKES_PATH`], when it is certain that none of the batch was applied.
 pub const UNAPPLIED_HEADER: &str = "seawall-unapplied";
 /// On an item's reply: its age in milliseconds.
@@ -50,6 +52,10 @@ pub struct LikeBatch {
     /// By the origin's clock, when the edge stops waiting. A late batch is dropped: applied after its callers
     /// got 503, it could undo what they did next.
     pub deadline_ms: u64,
+    /// By the origin's clock, a time by which every click had been made. A batch that arrives later is dated back to
+    /// it, so that it loses to what its users have done since.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub made_by_ms: Option<u64>,
     pub clicks: Vec<Click>,
 }
 
@@ -95,7 +101,7 @@ mod tests {
         let subject = Subject::parse("posts", "a").unwrap();
         let click = Click { subject, user: User::parse("v", true).unwrap(), liked: true };
         assert_eq!(
-            serde_json::to_string(&LikeBatch { deadline_ms: 5, clicks: vec![click] }).unwrap(),
+            serde_json::to_string(&LikeBatch { deadline_ms: 5, made_by_ms: None, clicks: vec![click] }).unwrap(),
             r#"{"deadline_ms":5,"clicks":[{"subject":{"ns":"posts","id":"a"},"user":"\u0001v","liked":true}]}"#
         );
         let results = vec![Ok(Outcome { liked: true, changed: None, count: Some(2) }), Err(Problem::forbidden("no"))];

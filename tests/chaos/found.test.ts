@@ -2,7 +2,8 @@
 
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
-import { eventuallyEqual, startServers, startSite, together } from "../../tools/stack/index.ts";
+import { eventually, eventuallyEqual, fresh, startServers, startSite, together } from "../../tools/stack/index.ts";
+import { likedPost, users, whileLocked } from "../faults/rig.ts";
 
 const servers = await startServers();
 after(() => servers.stop());
@@ -33,4 +34,30 @@ test("counts follow the likes of an origin that died holding the outboxes' lease
     10_000,
   );
   assert.equal(await surviving.client.backlog(), ids.length);
+});
+
+test("a count that is fetched twice in one batch is right both times", async (context) => {
+  const site = await startSite(servers, { redis: false, config: { namespaces: { posts: { memory_ttl: "0s" } } } });
+  context.after(() => site.stop());
+  const [{ client }, { id }] = [site, await likedPost(site)];
+  const queries = (): Promise<number> => client.metric("seawall_mysql_queries_total", { purpose: "counts" });
+
+  // A read gives up after 1.5 s, which a busy machine may not meet the first time.
+  const counts = await eventually(async () => {
+    const reads = await whileLocked(site, "subjects", async () => {
+      // Later fetches gather behind this one.
+      const before = await queries();
+      void client.call("GET", `/v1/counts/posts/${fresh()}`);
+      await eventually(async () => (await queries()) > before);
+      // Each like starts a fetch for its reply, and its commit makes the next reader start another.
+      const likes = [];
+      for (const user of users(2)) {
+        likes.push(client.like(id, user));
+        await eventually(() => site.sql("SELECT 1 FROM likes WHERE user = ?", [user]).then((rows) => rows.length > 0));
+      }
+      return [...likes, client.call("GET", `/v1/counts/posts/${id}`)];
+    });
+    return (await Promise.all(reads)).map((reply) => reply.json<{ count: number | null }>().count);
+  });
+  assert.ok(counts.every((count) => count === null || count > 200), `${counts}`);
 });

@@ -21,7 +21,7 @@ test("the promises hold through the faults that the defences are for, a move of 
 });
 
 const BROKEN_WITHOUT: [Defence, Rule][] = [
-  ["wait", "tiers agree"],
+  ["wait", "final state"],
   ["repairs", "tiers agree"],
   ["fencing", "fresh items"],
 ];

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { eventually, eventuallyEqual, fresh, together } from "../../tools/stack/index.ts";
 import { type Call, frozen, LIKES, problem } from "./proxy.ts";
 import { assertUnavailable, edgeForTest, isStale, query, readCount, siteForFile, untilStale } from "./rig.ts";
@@ -121,12 +122,54 @@ test("a batch that arrives after its caller got 503 cannot undo the caller's nex
   assert.equal(await edge.liked(post, "fan"), false);
 });
 
+for (const [place, isHeld] of Object.entries({
+  "on its way": hasClicks,
+  "in the edge, behind a probe": (call: Call) => !hasClicks(call),
+})) {
+  test(`a like that waited ${place} does not undo a later unlike`, async (context) => {
+    const { edge, proxy } = await edgeForTest(context, site);
+    const post = fresh();
+    (await origin.like(post, "fan")).ok();
+    proxy.intercept = async (call) => {
+      if (isHeld(call)) {
+        proxy.intercept = undefined;
+        // Clicks that are closer together than the edge can date them count as simultaneous.
+        await sleep(550);
+        (await origin.like(post, "fan", false)).ok();
+      }
+      return call.forward();
+    };
+    (await edge.like(post, "fan")).ok();
+    assert.equal(await edge.liked(post, "fan"), false);
+  });
+}
+
+test("a batch is dated after its click, and to the same moment at an origin with another clock", async (context) => {
+  const { edge, proxies } = await edgeForTest(context, site, { origins: 2 });
+  const [post, aheadMs, waitMs] = [fresh(), 600_000, 700];
+  proxies[0].intercept = async (call) => {
+    const refusal = problem(503, "overloaded", { "seawall-unapplied": "1" });
+    return hasClicks(call) ? sleep(waitMs, refusal) : call.forward();
+  };
+  proxies[1].intercept = async (call) => {
+    const answer = await call.forward();
+    answer.headers["seawall-clock-ms"] = `${Number(answer.headers["seawall-clock-ms"]) + aheadMs}`;
+    return answer;
+  };
+  const clickedAt = Date.now();
+  (await edge.like(post, "fan")).ok();
+  const [first, second] = proxies.map((proxy) => JSON.parse(proxy.callsFor(LIKES, post)[0].text).made_by_ms);
+  assert.ok(Math.min(first, second - aheadMs) >= clickedAt + 99);
+  assert.ok(second - aheadMs - first < waitMs / 2, `${first} and ${second}`);
+});
+
 test("deadlines follow the origin's clock when it steps", async (context) => {
   const { edge, proxy } = await edgeForTest(context, site);
   let aheadMs = -600_000;
   proxy.intercept = async (call) => {
     const batch = JSON.parse(call.text);
-    call.text = JSON.stringify({ ...batch, deadline_ms: batch.deadline_ms - aheadMs });
+    const madeBy = batch.made_by_ms && batch.made_by_ms - aheadMs;
+    call.text = JSON.stringify({ ...batch, deadline_ms: batch.deadline_ms - aheadMs, made_by_ms: madeBy });
     const answer = await call.forward();
     answer.headers["seawall-clock-ms"] = `${Number(answer.headers["seawall-clock-ms"]) + aheadMs}`;
     return answer;

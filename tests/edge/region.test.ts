@@ -73,6 +73,22 @@ for (const [kind, read] of Object.entries(READS)) {
   });
 }
 
+test("a regional copy from before a like does not hide it from the isolate that took it", async (context) => {
+  const { first, second, proxy, miniflare } = await startRegion(context);
+  const [id, cache] = [fresh(), await (await miniflare.getCaches()).open("seawall-v1")];
+  proxy.restate({ ageMs: 0 });
+  assert.equal(await first.count(id), 0);
+  const key = `https://${HOST}/${encodeURIComponent(proxy.url)}/edge/v1/counts/posts/${id}`;
+  await eventually(async () => (await cache.match(key)) !== undefined);
+  proxy.intercept = async (call) => {
+    const answer = await call.forward();
+    delete answer.headers["seawall-count-age-ms"];
+    return answer;
+  };
+  (await second.like(id, "fan")).ok();
+  assert.equal(await second.count(id), 1);
+});
+
 test("a regional copy is kept under the Worker's own host, apart from those of other origins", async (context) => {
   const { first, proxy, miniflare } = await startRegion(context);
   const id = await newSubject();

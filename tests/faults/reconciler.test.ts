@@ -91,6 +91,35 @@ test("it finds and mends each drift in lanes that are too large to be read whole
   await assertConverged(site, id, likers);
 });
 
+test("a large subject is scanned again only when a twentieth of it has changed, or its tallies differ", async (context) => {
+  const site = await siteForTest(context, servers, { config: { likes: { lanes: 2 } } });
+  const { id, likers } = await likedPost(site, 1000);
+  const gain = async (count: number): Promise<void> => {
+    for (let left = count; left > 0; left -= 1000) {
+      const more = users(Math.min(left, 1000));
+      await likeAll(site.client, id, more);
+      likers.push(...more);
+    }
+    await site.client.drain();
+  };
+  // Only a scan finds this, since every tally stays right.
+  const ageOneRow = () => site.sql("UPDATE likes SET version = 1 WHERE user = ?", [likers[0]]);
+  await gain(10_000);
+  assert.deepEqual(await reconcile(site), { checked: 1, repaired: 0 });
+
+  await ageOneRow();
+  await gain(10);
+  assert.deepEqual(await reconcile(site), { checked: 1, repaired: 0 });
+  await gain(600);
+  assert.deepEqual(await reconcile(site), { checked: 1, repaired: 1 });
+
+  await gain(10);
+  await site.sql("UPDATE lane_counts SET likes = likes + 1 WHERE lane = 0");
+  assert.deepEqual(await reconcile(site), { checked: 1, repaired: 1 });
+  await ageOneRow();
+  assert.equal(await drift(site), 1);
+});
+
 test("it finds likes that were lost from an outbox, of which MySQL has no trace", async (context) => {
   const site = await siteForTest(context, servers);
   const { id, likers } = await likedPost(site);

@@ -94,15 +94,15 @@ test("without Redis each origin loads an item once, and makes only so many queri
     });
     await eventually(async () => (await site.client.item("kettle", "goods")).ok());
 
-    // Readers who find no free connection are turned away. They do not each start a query and then abandon it.
+    // Readers of counts share a few queries. They do not each start a query and then abandon it.
     await whileLocked(site, "lane_counts", () =>
       eventually(async () => {
         const queries = () => site.client.metric("seawall_mysql_queries_total", { purpose: "counts" });
         const before = await queries();
         const replies = await together(40, () => readCount(site.client, fresh()));
         replies.forEach(assertUnavailable);
-        assert.equal((await queries()) - before, 4);
-        assert.equal(replies.filter(({ detail }) => detail === "MySQL has too many calls waiting").length, 36);
+        const made = (await queries()) - before;
+        assert.ok(made >= 1 && made <= 4, `${made} queries`);
       }),
     );
   });

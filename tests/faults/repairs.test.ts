@@ -42,9 +42,10 @@ test("repairs are retired past a transaction that is adding one", async (context
   await eventuallyEqual(() => waitingRepairs(site), 0);
 });
 
-test("a repair that cannot be read stays, and holds up no other lane", async (context) => {
+test("a repair that cannot be read is set aside, and holds up no other", async (context) => {
   const site = await siteForTest(context, servers);
   await site.sql("INSERT INTO repairs (lane, number, due_at, records) VALUES (0, 1, NOW(6), x'017f')");
   await likeAll(site.client, fresh(), users(200));
-  await eventuallyEqual(() => site.sql("SELECT HEX(records) AS records FROM repairs"), [{ records: "017F" }]);
+  await eventuallyEqual(() => waitingRepairs(site), 0);
+  assert.deepEqual(await site.sql("SELECT HEX(records) AS records FROM unreadable"), [{ records: "00017F" }]);
 });

@@ -3,7 +3,6 @@ import { once } from "node:events";
 import { connect, type Socket } from "node:net";
 import { describe, test, type TestContext } from "node:test";
 import { peakMemoryBytes } from "../../tools/bench/memory.ts";
-import { assertUnavailable } from "../edge/rig.ts";
 import {
   eventually,
   eventuallyEqual,
@@ -13,7 +12,7 @@ import {
   type Site,
   together,
 } from "../../tools/stack/index.ts";
-import { likeAll, siteForTest, users } from "./rig.ts";
+import { likeAll, siteForTest, users, whileLocked } from "./rig.ts";
 
 const MEGABYTE = 1024 * 1024;
 const HEALTH = "GET /healthz HTTP/1.1\r\nHost: origin\r\n\r\n";
@@ -44,6 +43,21 @@ class RawClient {
 
 function postHead(site: Site, path: string, framing: string): string {
   return `POST ${path} HTTP/1.1\r\nHost: origin\r\nAuthorization: Bearer ${site.secrets.service}\r\n${framing}\r\n\r\n`;
+}
+
+function slowHead(site: Site, length: number): string {
+  return postHead(site, "/v1/batch/read", `Content-Length: ${length}\r\nExpect: 100-continue`);
+}
+
+/** Clients for whose bodies the origin is waiting. */
+async function startBodies(context: TestContext, site: Site, head: string, count: number): Promise<RawClient[]> {
+  const senders: RawClient[] = [];
+  while (senders.length < count) {
+    const client = new RawClient(context, site, head).listen();
+    await client.until(/^HTTP\/1.1 (100|503)/);
+    if (client.received.includes(" 100 ")) senders.push(client);
+  }
+  return senders;
 }
 
 function stillOpen(clients: RawClient[]): number {
@@ -80,18 +94,42 @@ describe("slow and idle clients", { concurrency: true }, () => {
     await eventuallyEqual(() => stillOpen(idle), 20);
   });
 
-  test("when every connection is in a request, a new one gets 503, until the slow bodies time out", async (context) => {
+  test("when every connection's request is being handled, a new one gets 503", async (context) => {
+    const site = await siteForTest(context, servers, { config: { ...few.config, likes: { ack: "database" } } });
+    const body = JSON.stringify({ ops: [{ ns: "posts", id: "post", user: "alice", liked: true }] });
+    const head = postHead(site, "/v1/batch/likes", `Content-Length: ${body.length}\r\nExpect: 100-continue`);
+    const senders = await startBodies(context, site, head, 20);
+    await whileLocked(site, "likes", async () => {
+      for (const { socket } of senders) socket.write(body);
+      await eventuallyEqual(() => site.client.metric("seawall_like_operations_total"), 20);
+      await new RawClient(context, site, HEALTH).listen().until(/^HTTP\/1.1 503 [^]*retry-after: 1/);
+    });
+    for (const sender of senders) await sender.until(/HTTP\/1.1 200/);
+  });
+
+  test("bodies that stall or trickle make way for readers, and the rest time out", async (context) => {
     const site = await siteForTest(context, servers, few);
-    const head = postHead(site, "/v1/batch/likes", "Content-Length: 100\r\nExpect: 100-continue");
-    const senders: RawClient[] = [];
-    while (senders.length < 20) {
-      const client = new RawClient(context, site, head).listen();
-      await client.until(/^HTTP\/1.1 (100|503)/);
-      if (client.received.includes(" 100 ")) senders.push(client);
+    const senders = await startBodies(context, site, slowHead(site, 1000), 20);
+    for (const { socket } of senders) socket.write('{"ids":');
+    const trickle = setInterval(() => senders.forEach(({ socket }, index) => index % 2 && socket.write(" ")), 200);
+    context.after(() => clearInterval(trickle));
+    const readers = Array.from({ length: 10 }, () => new RawClient(context, site, HEALTH).listen());
+    for (const reader of readers) await reader.until(/^HTTP/);
+    for (const reader of readers) assert.match(reader.received, /^HTTP\/1.1 200/);
+    await eventuallyEqual(() => stillOpen(senders), 10);
+    for (const sender of senders) await sender.until(sender.socket.destroyed ? /HTTP\/1.1 (503|408)/ : /HTTP\/1.1 408/);
+  });
+
+  test("a body that makes progress outlasts any number that stall", async (context) => {
+    const site = await siteForTest(context, servers, few);
+    const page = JSON.stringify({ ns: "posts", ids: ["post"] });
+    const [steady] = await startBodies(context, site, slowHead(site, 100 * 2048 + page.length), 1);
+    for (let sent = 0; sent < 100; sent++) {
+      steady.socket.write(" ".repeat(2048));
+      await startBodies(context, site, slowHead(site, 1000), 1);
     }
-    await new RawClient(context, site).listen().until(/^HTTP\/1.1 503 [^]*retry-after: 1/);
-    for (const sender of senders) await sender.until(/HTTP\/1.1 408/);
-    await likeAll(site.client, "post", ["alice"]);
+    steady.socket.write(page);
+    await steady.until(/HTTP\/1.1 200/);
   });
 
   test("a body that is announced and not sent reserves no memory", async (context) => {
@@ -104,7 +142,7 @@ describe("slow and idle clients", { concurrency: true }, () => {
   });
 });
 
-test("bodies that stop half way fill a budget, and not the memory", async (context) => {
+test("bodies that stop half way fill a budget and not the memory, and give it up to prompt ones", async (context) => {
   const site = await siteForTest(context, servers);
   const before = peakMemoryBytes(site.origins[0]);
   const [head, most] = [
@@ -120,11 +158,14 @@ test("bodies that stop half way fill a budget, and not the memory", async (conte
     },
     4,
   );
-  await eventually(async () => assertUnavailable(await site.client.service("/v1/batch/likes", most.subarray(1))));
+  const page = JSON.stringify({ ns: "posts", ids: ["post"] }).padEnd(4 * MEGABYTE);
+  // The last senders' bytes may still be arriving. This is well within the 10 s after which a stalled body ends anyway.
+  await eventually(async () => (await site.client.service("/v1/batch/read", page)).ok(), 3000);
   assert.ok(peakMemoryBytes(site.origins[0]) - before < 150 * MEGABYTE);
   (await site.client.like("post", "alice")).ok();
 
-  for (const { socket } of senders) socket.destroy();
+  senders[0].listen().socket.write(Buffer.alloc(MEGABYTE, " "));
+  await senders[0].until(/^HTTP\/1.1 503 [^]*retry-after: 1[^]*receiving too much/);
   await likeAll(site.client, "post", users(1000));
 });
 

@@ -48,6 +48,7 @@ const TROUBLES: Record<string, [series: RegExp, values: string]> = {
   SeawallReplicaMissing: [/redis_replicas/, `1 ${steady(0)}`],
   SeawallRedisMemoryHigh: [/redis_used_bytes/, steady(4_000_000_000)],
   SeawallBacklogOld: [/backlog_oldest_seconds/, RISING],
+  SeawallSetAside: [/set_aside/, steady(1)],
   SeawallOutboxFilling: [/outbox_operations/, steady(3_000_000)],
   SeawallServingStale: [/reads_total.*tier="stale"/, RISING],
   SeawallHotKeyShortOfReplicas: [/hot_keys_short_of_replicas/, steady(1)],

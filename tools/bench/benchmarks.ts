@@ -8,6 +8,7 @@ import { hotRead, hotReads } from "./workloads/hot-read.ts";
 import { importAndExport } from "./workloads/import.ts";
 import { bursts, likeBurst } from "./workloads/like-burst.ts";
 import { loneLike } from "./workloads/lone-like.ts";
+import { longTail, longTailLikes } from "./workloads/long-tail.ts";
 import { overload } from "./workloads/overload.ts";
 import { promotion } from "./workloads/promotion.ts";
 import { scale } from "./workloads/scale.ts";
@@ -26,6 +27,7 @@ export const BENCHMARKS = new Map<string, Benchmark>([
   ["B6", skewedReads],
   ["B7", promotion],
   ["B8", feed],
+  ["B9", longTail],
   ["B10", embedded],
   ["lone", loneLike],
   ["overload", overload],
@@ -42,4 +44,5 @@ export const COMPARABLE = new Map<string, Workload>([
   ["B3", sustainedLikes],
   ["B4", singleLikes],
   ["B8", feedReads],
+  ["B9", longTailLikes],
 ]);

@@ -13,6 +13,11 @@ export class Dice {
     return new Dice(Math.floor(this.#random() * 2 ** 31));
   }
 
+  /** From 0 to just under 1. */
+  fraction(): number {
+    return this.#random();
+  }
+
   chance(share: number): boolean {
     return this.#random() < share;
   }

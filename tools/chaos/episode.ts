@@ -1,8 +1,9 @@
-// One fault, from its start until the system has recovered.
+// A fault, from its start until the system has recovered.
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { eventually, type Origin } from "../stack/index.ts";
-import type { Fault, Scene } from "./faults/fault.ts";
+import type { Scene } from "./faults/fault.ts";
+import { FAULTS } from "./faults/index.ts";
 import { type Allowances, type Episode, isServed, isStale } from "./history.ts";
 import type { Recorder } from "./recorder.ts";
 
@@ -33,14 +34,11 @@ async function recovery(origins: readonly Origin[], recorder: Recorder): Promise
   return (await eventually(isNormal, RECOVERY_LIMIT_MS).catch(() => Infinity)) as number;
 }
 
-export async function playEpisode(
-  name: string,
-  fault: Fault,
-  setting: Omit<Scene, "strike" | "hold">,
-  recorder: Recorder,
-): Promise<Episode> {
+type Setting = Omit<Scene, "strike" | "hold">;
+
+async function inflict(name: string, setting: Setting, recorder: Recorder): Promise<Omit<Episode, "recovered">> {
   let struck: Allowances & { start: number } = { start: NaN };
-  await fault({
+  await FAULTS[name]({
     ...setting,
     strike(allowances) {
       struck = { ...allowances, start: recorder.now() };
@@ -49,9 +47,18 @@ export async function playEpisode(
     hold: (extraMs = 0) => sleep(Math.max(0, struck.start + HOLD_MS + extraMs - recorder.now())),
   });
   recorder.absent = undefined;
-  const end = recorder.now();
+  return { fault: name, ...struck, end: recorder.now() };
+}
+
+/** Plays faults one after the other, and only then lets the origins recover. */
+export async function playEpisodes(names: string[], setting: Setting, recorder: Recorder): Promise<Episode[]> {
   const { site, redis } = setting.rig;
-  // The promises are for one fault at a time, so the next must find every replica in sync.
-  const [recovered] = await Promise.all([recovery(site.origins, recorder), redis.healthy()]);
-  return { fault: name, ...struck, end, recovered };
+  const played = [];
+  for (const name of names) {
+    // A primary that dies before its replica is back in sync may lose likes, so each fault waits for that.
+    await redis.healthy();
+    played.push(await inflict(name, setting, recorder));
+  }
+  const recovered = await recovery(site.origins, recorder);
+  return played.map((episode) => ({ ...episode, recovered }));
 }

@@ -75,6 +75,8 @@ export interface History {
   likersBefore: ReadonlyMap<string, readonly string[]>;
   requests: Request[];
   episodes: Episode[];
+  /** In a heavy run, the long-tail likes that were sent on top of the usual traffic. */
+  heavyLikesPerSecond?: number;
 }
 
 export function isServed({ kind, status }: Request): boolean {

@@ -1,4 +1,4 @@
-import type { Client, LikeResult, OriginClient, Reply } from "../stack/index.ts";
+import type { BatchResult, Client, LikeResult, OriginClient, Reply } from "../stack/index.ts";
 import type { Door, Exchange, Request } from "./history.ts";
 
 export type Doors = { edge: Client } & Record<Exclude<Door, "edge">, OriginClient>;
@@ -27,6 +27,19 @@ export class Recorder {
   async click(door: Door, id: string, user: string, liked: boolean): Promise<void> {
     const [exchange, reply] = await this.#send(door, id, (client) => client.like(id, user, liked));
     this.requests.push({ kind: "click", ...exchange, user, liked, count: bodyOf<LikeResult>(reply)?.count ?? null });
+  }
+
+  /** One service batch of likes, which is written down as a click for each. `door` must be an origin. */
+  async likeAll(door: Door, likes: readonly { id: string; user: string }[]): Promise<void> {
+    const ops = likes.map((like) => ({ ns: "posts", ...like, liked: true }));
+    const send = (client: Client): Promise<Reply> => (client as OriginClient).service("/v1/batch/likes", { ops });
+    const [exchange, reply] = await this.#send(door, "", send);
+    const results = bodyOf<{ results: BatchResult[] }>(reply)?.results;
+    for (const [index, like] of likes.entries()) {
+      const result = results?.[index] ?? { error: exchange };
+      const [status, count] = "error" in result ? [result.error.status, null] : [200, result.count];
+      this.requests.push({ kind: "click", ...exchange, ...like, status, liked: true, count });
+    }
   }
 
   async readOwn(door: Door, id: string, user: string): Promise<void> {

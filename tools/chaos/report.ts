@@ -34,11 +34,10 @@ function figures(episodes: Measured[]): string[] {
   return [share(clicks, isServed), share(reads, isServed), share(reads, isStale), recovery];
 }
 
-export function describePlan({ seed, ack, sweeps, kafka, faults, without }: Plan): string {
-  const traits = [`ack = ${ack}`, sweeps && "sweeping", kafka && "Kafka", without && `without ${without}`].filter(
-    Boolean,
-  );
-  return `Seed ${seed} (${traits.join(", ")}): ${faults.join(", ")}`;
+export function describePlan({ seed, ack, sweeps, kafka, heavy, faults, inARow, without }: Plan): string {
+  const traits = [`ack = ${ack}`, sweeps && "sweeping", kafka && "Kafka", heavy && "heavy", inARow && "two in a row"];
+  const named = [...traits, without && `without ${without}`].filter(Boolean);
+  return `Seed ${seed} (${named.join(", ")}): ${faults.join(", ")}`;
 }
 
 function describeViolations(violations: Violation[]): string[] {
@@ -55,15 +54,18 @@ export function describeOutcome({ history, violations }: Outcome): string {
     ...figures([measure(history, episode)]),
   ]);
   const verdict = violations.length > 0 ? describeViolations(violations) : ["No violation."];
-  return [markdownTable(["Fault", "When", ...FIGURES], rows), `${history.requests.length} requests.`, ...verdict].join(
-    "\n",
-  );
+  const heavy = history.heavyLikesPerSecond ? `, with ${history.heavyLikesPerSecond} likes a second in batches` : "";
+  const table = markdownTable(["Fault", "When", ...FIGURES], rows);
+  return [table, `${history.requests.length} requests${heavy}.`, ...verdict].join("\n");
 }
 
 /** One row for each fault and mode. */
 export function summarize(outcomes: Outcome[]): string {
   const episodes = outcomes.flatMap(({ plan, history }) =>
-    history.episodes.map((episode) => ({ fault: episode.fault, ack: plan.ack, ...measure(history, episode) })),
+    // The figures of two faults in a row belong to neither.
+    history.episodes
+      .slice(plan.inARow ? 2 : 0)
+      .map((episode) => ({ fault: episode.fault, ack: plan.ack, ...measure(history, episode) })),
   );
   const rows = Object.keys(FAULTS).flatMap((fault) =>
     ["replica", "database"].flatMap((ack) => {

@@ -8,8 +8,7 @@ import { check } from "./checks/index.ts";
 import { ITEM_BOUND_MS } from "./checks/reads.ts";
 import type { Violation } from "./checks/violation.ts";
 import { Dice } from "./dice.ts";
-import { playEpisode } from "./episode.ts";
-import { FAULTS } from "./faults/index.ts";
+import { playEpisodes } from "./episode.ts";
 import type { Door, History } from "./history.ts";
 import { Recorder } from "./recorder.ts";
 import { doorsOf, type Lasting, processesOf, type Rig, startRig, stopRig } from "./rig/rig.ts";
@@ -68,9 +67,12 @@ async function play(rig: Rig, plan: Plan): Promise<History> {
   workload.start();
   try {
     await sleep(WARM_UP_MS);
-    for (const name of plan.faults) {
-      history.episodes.push(await playEpisode(name, FAULTS[name], { rig, ack: plan.ack, dice: dice.fork() }, recorder));
+    if (plan.heavy) history.heavyLikesPerSecond = await workload.saturate(() => rig.site.client.drain());
+    for (const left = [...plan.faults]; left.length > 0;) {
+      const names = left.splice(0, plan.inARow && history.episodes.length === 0 ? 2 : 1);
+      history.episodes.push(...(await playEpisodes(names, { rig, ack: plan.ack, dice: dice.fork() }, recorder)));
     }
+    await rig.redis.healthy();
   } finally {
     await workload.stop();
   }

@@ -5,11 +5,15 @@ import type { Ack } from "./faults/fault.ts";
 import { COMMON_FAULTS, KAFKA_FAULTS, STRICT_ONLY } from "./faults/index.ts";
 import { type Defence, SABOTAGES } from "./rig/sabotage.ts";
 
+/** Neighbours in a deck strike the same store. No deck's length may be a multiple of this. */
+const STRIDE = 7;
+
 export interface Choices {
   /** Only this fault, in place of the seed's. */
   fault?: string;
   without?: Defence;
   kafka?: boolean;
+  heavy?: boolean;
 }
 
 export interface Plan {
@@ -18,22 +22,24 @@ export interface Plan {
   /** Whether subjects leave Redis after 3 s. That exercises loading, but can also sweep away a wrong value. */
   sweeps: boolean;
   kafka: boolean;
+  /** Whether batches of long-tail likes keep the stack near saturation. */
+  heavy: boolean;
   faults: string[];
+  /** Whether the second fault strikes as soon as the first ends, before the origins have recovered. */
+  inARow: boolean;
   without?: Defence;
 }
 
 /**
- * Two faults are dealt in turn, so that any 20 seeds in a row have every fault in both modes. A third is drawn. With
- * Kafka, two of its own are dealt as well.
+ * Three faults are dealt in turn, so that any 20 seeds in a row have every fault in both modes. With Kafka, two of its
+ * own are dealt as well.
  */
 function drawFaults(seed: number, ack: Ack, kafka: boolean): string[] {
-  const dice = new Dice(seed);
-  const deck = Object.keys(COMMON_FAULTS).filter((name) => ack === "database" || name !== STRICT_ONLY);
   const turn = Math.floor(seed / 2);
-  const deal = (names: string[]): string[] => [0, 1].map((card) => names[(2 * turn + card) % names.length]);
-  const dealt = deal(deck);
-  const drawn = dice.pick(deck.filter((name) => !dealt.includes(name)));
-  return dice.shuffle([...dealt, drawn, ...(kafka ? deal(Object.keys(KAFKA_FAULTS)) : [])]);
+  const deal = (names: string[], count: number): string[] =>
+    Array.from({ length: count }, (_, card) => names[((count * turn + card) * STRIDE) % names.length]);
+  const deck = Object.keys(COMMON_FAULTS).filter((name) => ack === "database" || name !== STRICT_ONLY);
+  return new Dice(seed).shuffle([...deal(deck, 3), ...(kafka ? deal(Object.keys(KAFKA_FAULTS), 2) : [])]);
 }
 
 export function planRun(seed: number, choices: Choices = {}): Plan {
@@ -41,5 +47,7 @@ export function planRun(seed: number, choices: Choices = {}): Plan {
   const kafka = choices.kafka || (fault !== undefined && fault in KAFKA_FAULTS);
   const ack = (seed % 2 === 0 && !without) || fault === STRICT_ONLY ? "database" : "replica";
   const sweeps = !without && seed % 3 === 0;
-  return { seed, ack, sweeps, kafka, faults: fault ? [fault] : drawFaults(seed, ack, kafka), without };
+  const faults = fault ? [fault] : drawFaults(seed, ack, kafka);
+  const inARow = faults.length > 1 && seed % 5 >= 3;
+  return { seed, ack, sweeps, kafka, heavy: choices.heavy ?? false, faults, inARow, without };
 }

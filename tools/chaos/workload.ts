@@ -1,6 +1,7 @@
 // The traffic of a run. It does not wait for replies, so a slow system gets as many requests as a quick one.
 
 import { setTimeout as sleep } from "node:timers/promises";
+import { together } from "../stack/index.ts";
 import type { Door } from "./history.ts";
 import type { Dice } from "./dice.ts";
 import type { Recorder } from "./recorder.ts";
@@ -14,12 +15,19 @@ const DOORS: Door[] = ["edge", "origin-0", "origin-1"];
 /** Long enough that a value which an edit failed to replace is still there after its bound. */
 const EDIT_EVERY_MS = 7000;
 const SECOND_THOUGHT_MS = 200;
+const TAIL_SUBJECTS = 100_000;
+const TAIL_BATCH = 50;
+/** A heavy run first times this many batches, sent a few at a time, until the Ledger has them. */
+const TRIAL_BATCHES = 80;
+const TRIAL_WIDTH = 8;
+/** It then sends this share of that rate, which leaves room to work a backlog off. */
+const HEAVY_SHARE = 0.6;
 
 const names = (stem: string, count: number): string[] =>
   Array.from({ length: count }, (_, index) => `${stem}-${index}`);
 
 /** Only gains likes, so an old count of it is too low. */
-const VIRAL = "viral";
+export const VIRAL = "viral";
 /** Only loses likes, so an old count of it is too high. Its lanes are too large to load while a like waits. */
 const FADING = "fading";
 /** A few users keep changing their minds about these. */
@@ -38,11 +46,15 @@ export const LIKERS_BEFORE: ReadonlyMap<string, readonly string[]> = new Map([
   ...QUIET.map((id): [string, string[]] => [id, FANS.slice(0, 3)]),
 ]);
 
+/** The long tail, by Zipf's law: a post is liked in inverse proportion to its rank. */
+const tailPost = (dice: Dice): string => `tail-${Math.floor(TAIL_SUBJECTS ** dice.fraction())}`;
+
 export class Workload {
   readonly #recorder: Recorder;
   readonly #dice: Dice;
   readonly #pending = new Set<Promise<unknown>>();
   #serial = 0;
+  #batched = 0;
   #stopped = false;
 
   constructor(recorder: Recorder, dice: Dice) {
@@ -53,6 +65,24 @@ export class Workload {
   start(): void {
     this.#track(this.#repeat(1000 / VISITS_PER_SECOND, () => this.#visit()));
     this.#track(this.#repeat(EDIT_EVERY_MS / ITEMS.length, (turn) => this.#edit(ITEMS[turn % ITEMS.length])));
+  }
+
+  /** Adds batches of long-tail likes, at most of the rate that the stack can take. Returns the likes a second. */
+  async saturate(drain: () => Promise<void>): Promise<number> {
+    const dice = this.#dice.fork();
+    const sendBatch = (): Promise<void> => {
+      const likes = Array.from({ length: TAIL_BATCH }, () => ({
+        id: tailPost(dice),
+        user: `batch-${this.#batched++}`,
+      }));
+      return this.#recorder.likeAll(dice.pick(DOORS.slice(1)), likes);
+    };
+    const start = performance.now();
+    for (let sent = 0; sent < TRIAL_BATCHES; sent += TRIAL_WIDTH) await together(TRIAL_WIDTH, sendBatch);
+    await drain();
+    const gapMs = (performance.now() - start) / TRIAL_BATCHES / HEAVY_SHARE;
+    this.#track(this.#repeat(gapMs, sendBatch));
+    return Math.round((1000 * TAIL_BATCH) / gapMs);
   }
 
   /** Returns once every request has ended. */
@@ -86,6 +116,8 @@ export class Workload {
       [5, () => clickAndLook(FADING, dice.pick(FANS), false)],
       [12, () => clickAndLook(dice.pick(DISPUTED), regular, dice.chance(0.5))],
       [5, () => clickAndLook(dice.pick(QUIET), regular, dice.chance(0.7))],
+      [10, () => clickAndLook(tailPost(dice), `passer-${this.#serial++}`, true)],
+      [5, () => recorder.readCount(door, tailPost(dice))],
       [5, () => recorder.readOwn(door, dice.pick(DISPUTED), regular)],
       [15, () => recorder.readCount(door, dice.pick([VIRAL, FADING]))],
       [13, () => recorder.readCount(door, dice.pick(SUBJECTS))],

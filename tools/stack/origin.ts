@@ -33,7 +33,8 @@ export class Origin extends Process {
       folder,
       env,
       command: [...seawall, "serve"],
-      ready: async () => (await client.call("GET", "/readyz")).ok(),
+      // A connection that stayed open would count against `server.max_connections`.
+      ready: async () => (await client.call("GET", "/readyz", { headers: { connection: "close" } })).ok(),
     });
     this.client = client;
     this.url = client.url;

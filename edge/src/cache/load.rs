@@ -16,7 +16,7 @@ pub async fn run(context: &Context, pool: &Pool, load: Load, region: Option<&Reg
     let key = &load.key;
     let region = region.filter(|_| !matches!(key, Key::Top { .. }));
     let is_hot = pool.memory.borrow_mut().get(key).is_some_and(|entry| entry.hits >= HITS_WORTH_A_CALL);
-    let asked_region = region.filter(|_| !is_hot);
+    let asked_region = region.filter(|_| !is_hot && !pool.was_just_clicked(key));
     if let Some(region) = asked_region
         && let Some(snapshot) = region.get(key).await.map(Rc::new)
     {
@@ -35,6 +35,7 @@ pub async fn run(context: &Context, pool: &Pool, load: Load, region: Option<&Reg
         Ok(Loaded { snapshot, members, stale, _permit }) => {
             let snapshot = Rc::new(snapshot);
             pool.memory.borrow_mut().offer(key, &snapshot);
+            pool.note_from_origin(&load, &snapshot);
             let source = Source::Origin { members: members.into(), missed_region: asked_region.is_some() };
             pool.finish(&load, Ok(Served { snapshot: Rc::clone(&snapshot), source }), stale);
             if let Some(region) = region {

@@ -18,6 +18,7 @@ use self::pool::{Load, Lookup, Pool};
 use self::region::Region;
 pub use self::snapshot::{Key, Served, Value};
 use self::upstream::Upstream;
+use crate::acknowledged::Acknowledged;
 use crate::http::Request;
 use crate::origins::Origins;
 use crate::platform::{Context, now_ms};
@@ -41,11 +42,17 @@ pub struct Cache {
 
 impl Cache {
     /// A read takes a place in `waiting` for each key that it waits for.
-    pub fn new(deployment: String, origins: Rc<Origins>, waiting: Rc<Semaphore>, seed: u64) -> Self {
+    pub fn new(
+        deployment: String,
+        origins: Rc<Origins>,
+        acknowledged: &Rc<Acknowledged>,
+        waiting: Rc<Semaphore>,
+        seed: u64,
+    ) -> Self {
         let room = Rc::new(Semaphore::new(16 * MEBIBYTE));
         Self {
-            counts: Pool::new(Memory::new(12 * MEBIBYTE, seed), 8_192),
-            documents: Pool::new(Memory::new(32 * MEBIBYTE, seed), 256),
+            counts: Pool::new(Memory::new(12 * MEBIBYTE, seed), Rc::clone(acknowledged), 8_192),
+            documents: Pool::new(Memory::new(32 * MEBIBYTE, seed), Rc::clone(acknowledged), 256),
             deployment,
             upstream: Upstream::new(origins, Rc::clone(&room)),
             room,

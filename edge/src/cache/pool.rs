@@ -4,11 +4,14 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use seawall_shared::freshness::COUNT;
 use seawall_shared::problem::Problem;
+use wasm_bindgen::JsValue;
 
 use super::memory::Memory;
 use super::region;
-use super::snapshot::{Key, Served, Source};
+use super::snapshot::{Key, Served, Snapshot, Source, Value};
+use crate::acknowledged::{Acknowledged, Dated, Latest, Turn};
 use crate::batcher::no_answer;
 use crate::origins::{READ_BUDGET_MS, READ_MS};
 use crate::platform::{Signal, now_ms};
@@ -25,11 +28,13 @@ pub struct Pool {
     pub memory: RefCell<Memory>,
     flights: RefCell<BTreeMap<Key, Rc<Flight>>>,
     loading: Semaphore,
+    acknowledged: Rc<Acknowledged>,
 }
 
 /// A load in progress, as its waiters see it.
 pub struct Flight {
     started_ms: u64,
+    started_turn: Turn,
     /// How many readers wait for it beside the one that started it.
     pub joined: Cell<u32>,
     result: Signal<Result<Served, Problem>>,
@@ -48,16 +53,23 @@ pub struct Load {
 }
 
 impl Pool {
-    pub fn new(memory: Memory, most_loads: usize) -> Self {
-        Self { memory: RefCell::new(memory), flights: RefCell::default(), loading: Semaphore::new(most_loads) }
+    pub fn new(memory: Memory, acknowledged: Rc<Acknowledged>, most_loads: usize) -> Self {
+        Self {
+            memory: RefCell::new(memory),
+            flights: RefCell::default(),
+            loading: Semaphore::new(most_loads),
+            acknowledged,
+        }
     }
 
     /// Adds to `loads` if the key must be loaded and nobody is at it.
     pub fn look_up(&self, key: &Key, now_ms: u64, loads: &mut Vec<Load>) -> Result<Lookup, Problem> {
+        let clicks = self.clicks(key);
         if let Some(entry) = self.memory.borrow_mut().get(key) {
-            let snapshot = Rc::clone(&entry.snapshot);
+            let (snapshot, is_complete) = with_clicks(&entry.snapshot, clicks);
+            let is_good = is_complete && snapshot.freshness.is_fresh(snapshot.age_ms(now_ms));
             let in_outage = now_ms < entry.outage_until_ms;
-            if snapshot.freshness.is_fresh(snapshot.age_ms(now_ms)) || (in_outage && snapshot.is_usable(now_ms)) {
+            if is_good || (in_outage && snapshot.is_usable(now_ms)) {
                 entry.hits = entry.hits.saturating_add(1);
                 let is_due = snapshot.needs_refresh(now_ms) && now_ms >= entry.rest_until_ms;
                 if is_due && self.flight(key, now_ms).is_none() && self.start(key, now_ms, loads).is_ok() && in_outage {
@@ -66,12 +78,30 @@ impl Pool {
                 return Ok(Lookup::Hit(Served { snapshot, source: Source::Isolate }));
             }
         }
-        match self.flight(key, now_ms) {
+        // A load that started before a click was acknowledged may lack it.
+        match self.flight(key, now_ms).filter(|flight| clicks.is_none_or(|clicks| clicks.turn <= flight.started_turn)) {
             Some(flight) => {
                 flight.joined.set(flight.joined.get().saturating_add(1));
                 Ok(Lookup::Miss(flight))
             }
             None => self.start(key, now_ms, loads).map(Lookup::Miss),
+        }
+    }
+
+    fn clicks(&self, key: &Key) -> Option<Latest> {
+        let Key::Count(subject) = key else { return None };
+        self.acknowledged.latest(subject)
+    }
+
+    /// Whether another isolate's count could be fresh and yet lack a click that this one has acknowledged.
+    pub fn was_just_clicked(&self, key: &Key) -> bool {
+        self.clicks(key).is_some_and(|clicks| now_ms() < clicks.at_ms + COUNT.bound_ms)
+    }
+
+    pub fn note_from_origin(&self, load: &Load, snapshot: &Snapshot) {
+        if let (Key::Count(subject), &Value::Count(count)) = (&load.key, &snapshot.value) {
+            let count = Dated { count, born_ms: snapshot.born_ms };
+            self.acknowledged.note_load(subject, load.flight.started_turn, count, now_ms());
         }
     }
 
@@ -82,7 +112,12 @@ impl Pool {
 
     fn start(&self, key: &Key, now_ms: u64, loads: &mut Vec<Load>) -> Result<Rc<Flight>, Problem> {
         let permit = self.loading.try_acquire(1, now_ms)?;
-        let flight = Rc::new(Flight { started_ms: now_ms, joined: Cell::new(0), result: Signal::default() });
+        let flight = Rc::new(Flight {
+            started_ms: now_ms,
+            started_turn: self.acknowledged.turn(),
+            joined: Cell::new(0),
+            result: Signal::default(),
+        });
         self.flights.borrow_mut().insert(key.clone(), Rc::clone(&flight));
         loads.push(Load { key: key.clone(), flight: Rc::clone(&flight), _permit: permit });
         Ok(flight)
@@ -91,11 +126,15 @@ impl Pool {
     pub async fn wait(&self, key: &Key, flight: &Flight) -> Result<Served, Problem> {
         // A reader with a stale value to fall back on waits for one origin, and not for the next as well.
         let patience_ms = if self.last_good(key).is_some() { READ_MS } else { LOAD_MS };
-        flight.result.wait(flight.started_ms + patience_ms).await.cloned().unwrap_or_else(|| Err(no_answer()))
+        let served = flight.result.wait(flight.started_ms + patience_ms).await.cloned().ok_or_else(no_answer)??;
+        Ok(match with_clicks(&served.snapshot, self.clicks(key)) {
+            (snapshot, true) if snapshot.freshness.is_fresh(snapshot.age_ms(now_ms())) => Served { snapshot, ..served },
+            _ => served,
+        })
     }
 
     pub fn last_good(&self, key: &Key) -> Option<Served> {
-        let snapshot = Rc::clone(&self.memory.borrow_mut().get(key)?.snapshot);
+        let (snapshot, _) = with_clicks(&self.memory.borrow_mut().get(key)?.snapshot, self.clicks(key));
         snapshot.is_usable(now_ms()).then_some(Served { snapshot, source: Source::Isolate })
     }
 
@@ -111,5 +150,19 @@ impl Pool {
             flights.remove(&load.key);
         }
         load.flight.result.set(result);
+    }
+}
+
+/// What to serve in place of `held`, and whether that includes every acknowledged click. A count from a like's reply
+/// only amends a snapshot and never makes it younger, so reads still ask the origin whether the count is public.
+fn with_clicks(held: &Rc<Snapshot>, clicks: Option<Latest>) -> (Rc<Snapshot>, bool) {
+    match clicks.filter(|clicks| held.born_ms <= clicks.at_ms) {
+        Some(Latest { best: Some(Dated { count, born_ms }), is_complete, .. })
+            if is_complete || born_ms >= held.born_ms =>
+        {
+            let (value, born_ms) = (Value::Count(count), born_ms.min(held.born_ms));
+            (Rc::new(Snapshot { value, body: JsValue::NULL, born_ms, ..**held }), is_complete)
+        }
+        lacking => (Rc::clone(held), lacking.is_none()),
     }
 }

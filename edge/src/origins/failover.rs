@@ -6,6 +6,7 @@ use seawall_shared::problem::Problem;
 
 use super::messages::refusal;
 use super::origin::{Origin, PROBE_GAP_MS};
+use super::retries::RetryBudget;
 use crate::batcher::no_answer;
 use crate::platform::{Call, Context, Fetched, now_ms};
 
@@ -18,19 +19,23 @@ pub const READ_BUDGET_MS: u64 = 2 * READ_MS + 100;
 
 pub struct Origins {
     all: Vec<Rc<Origin>>,
+    retries: Rc<RetryBudget>,
     /// The `Authorization` header of the edge's own calls.
     pub authorization: String,
 }
 
 impl Origins {
     pub fn new(urls: Vec<String>, authorization: String) -> Self {
-        let origin = |url| Rc::new(Origin::new(url, authorization.clone()));
-        Self { all: urls.into_iter().map(origin).collect(), authorization }
+        let retries = Rc::new(RetryBudget::new());
+        let origin = |url| Rc::new(Origin::new(url, authorization.clone(), Rc::clone(&retries)));
+        Self { all: urls.into_iter().map(origin).collect(), retries, authorization }
     }
 
     /// The origins to try: as listed, with the failing ones last. Those come back through a probe in the
-    /// background, so that no client waits to find out whether one is still frozen.
-    pub fn in_turn(&self, context: &Context) -> Vec<Rc<Origin>> {
+    /// background, so that no client waits to find out whether one is still frozen. Each but the first is a
+    /// retry, and is left out if the budget does not allow it when its turn comes.
+    pub fn in_turn(&self, context: &Context) -> impl Iterator<Item = &Rc<Origin>> {
+        self.retries.earn();
         let now_ms = now_ms();
         let is_due = |origin: &&Rc<Origin>| origin.next_probe_ms.get().is_some_and(|due_ms| due_ms <= now_ms);
         if let Some(origin) = self.all.iter().filter(is_due).min_by_key(|origin| origin.next_probe_ms.get()).cloned() {
@@ -38,17 +43,18 @@ impl Origins {
             context.spawn(|_| async move { drop(origin.probe().await) });
         }
         let (working, failing): (Vec<_>, Vec<_>) = self.all.iter().partition(|origin| !origin.is_failing());
-        working.into_iter().chain(failing).take(TRIES).cloned().collect()
+        let tries = working.into_iter().chain(failing).take(TRIES).enumerate();
+        tries.filter(|(place, origin)| *place == 0 || origin.admit_retry()).map(|(_, origin)| origin)
     }
 
     /// For a call that changes nothing: the first reply that is not a server's error.
     pub async fn read(&self, context: &Context, call: &Call<'_>, until_ms: u64) -> Result<Fetched, Problem> {
         let mut problem = no_answer();
-        for origin in self.in_turn(context) {
-            let left_ms = until_ms.saturating_sub(now_ms());
-            if left_ms < READ_MS / 2 {
-                break;
-            }
+        let mut origins = self.in_turn(context);
+        while let left_ms = until_ms.saturating_sub(now_ms())
+            && left_ms >= READ_MS / 2
+            && let Some(origin) = origins.next()
+        {
             match origin.send_repeatable(call, left_ms.min(READ_MS)).await {
                 Some(fetched) if fetched.status < 500 => return Ok(fetched),
                 Some(fetched) => {
@@ -56,6 +62,7 @@ impl Origins {
                     if fetched.json::<Problem>().is_none() {
                         origin.mark_failing();
                     }
+                    origin.note_trouble();
                     problem = refusal(&fetched);
                 }
                 None => origin.mark_failing(),

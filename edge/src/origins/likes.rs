@@ -2,19 +2,22 @@
 
 use std::rc::Rc;
 
-use seawall_shared::folding::fold;
+use seawall_shared::folding::{Folding, fold};
 use seawall_shared::problem::Problem;
-use seawall_shared::wire::{Click, LIKES_PATH, LikeBatch, Outcome, UNAPPLIED_HEADER};
+use seawall_shared::wire::{COUNT_AGE_HEADER, Click, LIKES_PATH, LikeBatch, Outcome, UNAPPLIED_HEADER};
 
 use super::failover::Origins;
 use super::messages::{answers, to_json};
 use super::origin::{Origin, PROBE_MS};
+use crate::acknowledged::{Acknowledged, Dated, Turn};
 use crate::batcher::{Answers, Job, no_answer};
 use crate::platform::{Call, Context, Fetched, now_ms, sleep};
 use crate::rate_limit::{Decision, LIKE_LIMIT};
 
 /// An origin answers likes in less, even while its own tiers are down.
 const LIKE_MS: u64 = 2_500;
+/// With a reading of the clock more blurred than this, a click would be dated too late to lose to the user's next.
+const BLURRED_MS: u64 = 300;
 /// Cloudflare's statuses for an origin that it could not connect to: refused, no route, TLS twice, and DNS.
 const NEVER_CONNECTED: [u16; 5] = [521, 523, 525, 526, 530];
 
@@ -26,62 +29,102 @@ enum Failure {
     MaybeApplied(Problem),
 }
 
-pub struct Likes(pub Rc<Origins>);
+pub struct WaitingClick {
+    pub click: Click,
+    /// When its request reached the edge.
+    pub made_ms: u64,
+    /// The rate limiter works while the batch gathers.
+    pub decision: Decision,
+}
+
+struct Delivered {
+    answers: Vec<Result<Outcome, Problem>>,
+    /// When the age of the oldest count in them was 0. An older origin does not say.
+    born_ms: Option<u64>,
+}
+
+pub struct Likes {
+    pub origins: Rc<Origins>,
+    pub acknowledged: Rc<Acknowledged>,
+}
 
 impl Job for Likes {
-    /// The rate limiter works while the batch gathers.
-    type Entry = (Click, Decision);
+    type Entry = WaitingClick;
     type Answer = Outcome;
     const FULL: usize = 128;
     const WINDOW_MS: u64 = 50;
     const BUDGET_MS: u64 = 2 * PROBE_MS + LIKE_MS + 500;
 
     async fn send(&self, context: &Context, entries: Vec<Self::Entry>, until_ms: u64) -> Answers<Outcome> {
-        let (clicks, decisions): (Vec<_>, Vec<_>) = entries.into_iter().unzip();
+        let made_ms = entries.iter().map(|entry| entry.made_ms).max().unwrap_or(until_ms);
+        let (clicks, decisions): (Vec<_>, Vec<_>) = entries.into_iter().map(|it| (it.click, it.decision)).unzip();
         let decisions = LIKE_LIMIT.wait_for(&decisions).await;
         let clicks = clicks.into_iter().zip(&decisions);
         let allowed: Vec<_> = clicks.filter_map(|(click, decision)| decision.is_ok().then_some(click)).collect();
         let count = allowed.len();
-        let answers = if count == 0 { Ok(Vec::new()) } else { deliver(&self.0, context, allowed, until_ms).await };
+        let answers = if count == 0 { Ok(Vec::new()) } else { self.deliver(context, allowed, made_ms, until_ms).await };
         let mut answers = answers.unwrap_or_else(|problem| vec![Err(problem); count]).into_iter();
         Ok(decisions.into_iter().map(|each| each.and_then(|()| answers.next().ok_or_else(no_answer)?)).collect())
     }
 }
 
-async fn deliver(origins: &Origins, context: &Context, clicks: Vec<Click>, until_ms: u64) -> Answers<Outcome> {
-    let (folding, clicks) = fold(clicks);
-    let mut batch = LikeBatch { deadline_ms: 0, clicks };
-    let mut problem = no_answer();
-    for origin in origins.in_turn(context) {
-        let mut result = attempt(&origin, &mut batch, until_ms).await;
-        if let Err(Failure::Late(_)) = result {
-            result = attempt(&origin, &mut batch, until_ms).await;
+impl Likes {
+    async fn deliver(&self, context: &Context, clicks: Vec<Click>, made_ms: u64, until_ms: u64) -> Answers<Outcome> {
+        let (folding, clicks) = fold(clicks);
+        let mut batch = LikeBatch { deadline_ms: 0, made_by_ms: None, clicks };
+        let (mut problem, left) = (no_answer(), self.acknowledged.turn());
+        for origin in self.origins.in_turn(context) {
+            let mut result = attempt(origin, &mut batch, made_ms, until_ms).await;
+            if matches!(result, Err(Failure::Late(_))) && origin.admit_retry() {
+                result = attempt(origin, &mut batch, made_ms, until_ms).await;
+            }
+            match result {
+                Ok(delivered) => {
+                    self.note(&folding, &delivered, left);
+                    return Ok(folding.unfold_answers(delivered.answers));
+                }
+                Err(Failure::MaybeApplied(problem)) => return Err(problem),
+                Err(Failure::Late(cause) | Failure::Unapplied(cause)) => problem = cause,
+            }
         }
-        match result {
-            Ok(answers) => return Ok(folding.unfold_answers(answers)),
-            Err(Failure::MaybeApplied(problem)) => return Err(problem),
-            Err(Failure::Late(cause) | Failure::Unapplied(cause)) => problem = cause,
+        Err(problem)
+    }
+
+    fn note(&self, folding: &Folding, Delivered { answers, born_ms }: &Delivered, left: Turn) {
+        // A subject's last count includes all its clicks, unless one of them got none.
+        let mut counts = vec![None; folding.subjects().len()];
+        for (subject, answer) in folding.subject_indices().zip(answers) {
+            if let Ok(outcome) = answer {
+                counts[subject] = Some(outcome.count.filter(|_| counts[subject] != Some(None)));
+            }
+        }
+        let now_ms = now_ms();
+        for (subject, count) in folding.subjects().iter().zip(counts) {
+            if let Some(count) = count {
+                let dated = count.zip(*born_ms).map(|(count, born_ms)| Dated { count, born_ms });
+                self.acknowledged.note_clicks(subject, left, dated, now_ms);
+            }
         }
     }
-    Err(problem)
 }
 
-async fn attempt(
-    origin: &Origin,
-    batch: &mut LikeBatch,
-    until_ms: u64,
-) -> Result<Vec<Result<Outcome, Problem>>, Failure> {
+async fn attempt(origin: &Origin, batch: &mut LikeBatch, made_ms: u64, until_ms: u64) -> Result<Delivered, Failure> {
     // A lost call cannot be told from a lost reply, so likes are not risked on an origin that may be away.
-    let in_doubt = origin.is_failing() || origin.clock.at(now_ms() + LIKE_MS).is_none();
+    let in_doubt = origin.is_failing() || origin.clock.earliest_at(now_ms() + LIKE_MS).is_none();
     if in_doubt {
-        if now_ms() + PROBE_MS + LIKE_MS > until_ms {
+        let has_time = || now_ms() + PROBE_MS + LIKE_MS <= until_ms;
+        if !has_time() {
             return Err(Failure::Unapplied(no_answer()));
         }
         origin.probe().await.map_err(Failure::Unapplied)?;
+        if origin.clock.blur_ms() > BLURRED_MS && has_time() && origin.admit_retry() {
+            origin.probe().await.map_err(Failure::Unapplied)?;
+        }
     }
     let end_ms = now_ms() + LIKE_MS;
-    let deadline_ms = origin.clock.at(end_ms).filter(|_| end_ms <= until_ms);
+    let deadline_ms = origin.clock.earliest_at(end_ms).filter(|_| end_ms <= until_ms);
     batch.deadline_ms = deadline_ms.ok_or_else(|| Failure::Unapplied(no_answer()))?;
+    batch.made_by_ms = origin.clock.latest_at(made_ms);
     let json = to_json(batch).map_err(Failure::Unapplied)?;
     let headers = [("authorization", origin.authorization.as_str())];
     let fetched =
@@ -89,15 +132,19 @@ async fn attempt(
     let origin_ms = fetched.as_ref().and_then(|fetched| origin.learn_clock(fetched));
 
     let failure = match fetched.map(|fetched| (answers(&fetched, batch.clicks.len()), fetched)) {
-        Some((Ok(answers), _)) => {
+        Some((Ok(answers), fetched)) => {
             // This origin may be cut off from tiers that another still reaches.
             if answers.iter().all(|answer| matches!(answer, Err(Problem { status: 500.., .. }))) {
                 origin.mark_failing();
             }
-            return Ok(answers);
+            let born_ms = fetched.number(COUNT_AGE_HEADER).map(|age_ms| fetched.sent_ms.saturating_sub(age_ms));
+            return Ok(Delivered { answers, born_ms });
         }
         Some((Err(problem), fetched)) if is_unapplied(&fetched) => match origin_ms {
-            Some(origin_ms) if origin_ms >= batch.deadline_ms => return Err(Failure::Late(problem)),
+            Some(origin_ms) if origin_ms >= batch.deadline_ms => {
+                origin.note_trouble();
+                return Err(Failure::Late(problem));
+            }
             _ => Failure::Unapplied(problem),
         },
         Some((Err(problem), _)) => Failure::MaybeApplied(problem),

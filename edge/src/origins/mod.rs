@@ -6,8 +6,9 @@ mod likes;
 mod messages;
 mod origin;
 mod reads;
+mod retries;
 
 pub use self::failover::{Origins, READ_BUDGET_MS, READ_MS};
-pub use self::likes::Likes;
+pub use self::likes::{Likes, WaitingClick};
 pub use self::messages::refusal;
 pub use self::reads::{Counts, OwnLikes};

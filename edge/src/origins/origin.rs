@@ -1,12 +1,14 @@
 //! One origin: whether it works, and what its clock says.
 
 use std::cell::Cell;
+use std::rc::Rc;
 
 use seawall_shared::problem::Problem;
 use seawall_shared::wire::{CLOCK_HEADER, LIKES_PATH, LikeBatch};
 
 use super::clock::Clock;
 use super::messages::{refusal, to_json};
+use super::retries::RetryBudget;
 use crate::batcher::no_answer;
 use crate::platform::{Call, Fetched, now_ms};
 
@@ -15,6 +17,8 @@ pub const PROBE_MS: u64 = 1_000;
 pub const PROBE_GAP_MS: u64 = 3_000;
 /// A call that fails sooner than this may only have met an idle connection as it closed.
 const AT_ONCE_MS: u64 = 250;
+/// For how long after a call to an origin has failed the retries sent to it are paid for.
+const TROUBLE_MS: u64 = 5_000;
 
 pub struct Origin {
     pub url: String,
@@ -22,11 +26,30 @@ pub struct Origin {
     /// Set while the origin is failing.
     pub next_probe_ms: Cell<Option<u64>>,
     pub clock: Clock,
+    troubled_until_ms: Cell<u64>,
+    retries: Rc<RetryBudget>,
 }
 
 impl Origin {
-    pub fn new(url: String, authorization: String) -> Self {
-        Self { url, authorization, next_probe_ms: Cell::new(None), clock: Clock::default() }
+    pub fn new(url: String, authorization: String, retries: Rc<RetryBudget>) -> Self {
+        Self {
+            url,
+            authorization,
+            next_probe_ms: Cell::new(None),
+            clock: Clock::default(),
+            troubled_until_ms: Cell::new(0),
+            retries,
+        }
+    }
+
+    /// Whether a call that has failed, here or elsewhere, may be sent here. That is free while this origin shows no
+    /// trouble, since all the calls that were waiting for a dead origin need another at the same moment.
+    pub fn admit_retry(&self) -> bool {
+        (!self.is_failing() && now_ms() >= self.troubled_until_ms.get()) || self.retries.spend()
+    }
+
+    pub fn note_trouble(&self) {
+        self.troubled_until_ms.set(now_ms() + TROUBLE_MS);
     }
 
     pub fn is_failing(&self) -> bool {
@@ -34,6 +57,7 @@ impl Origin {
     }
 
     pub fn mark_failing(&self) {
+        self.note_trouble();
         if self.next_probe_ms.replace(Some(now_ms() + PROBE_GAP_MS)).is_none() {
             worker::console_warn!("the origin {} is failing", self.url);
         }
@@ -49,7 +73,7 @@ impl Origin {
     pub async fn send_repeatable(&self, call: &Call<'_>, timeout_ms: u64) -> Option<Fetched> {
         let started_ms = now_ms();
         match call.send(&self.url, timeout_ms).await {
-            None if now_ms() < started_ms + AT_ONCE_MS => call.send(&self.url, timeout_ms).await,
+            None if now_ms() < started_ms + AT_ONCE_MS && self.admit_retry() => call.send(&self.url, timeout_ms).await,
             fetched => fetched,
         }
     }
@@ -61,7 +85,7 @@ impl Origin {
     /// Sends an empty batch, which shows whether the origin is there and what its clock says.
     pub async fn probe(&self) -> Result<(), Problem> {
         const DAY_MS: u64 = 24 * 60 * 60_000;
-        let json = to_json(&LikeBatch { deadline_ms: now_ms() + DAY_MS, clicks: Vec::new() })?;
+        let json = to_json(&LikeBatch { deadline_ms: now_ms() + DAY_MS, made_by_ms: None, clicks: Vec::new() })?;
         let call = Call {
             path: LIKES_PATH,
             headers: &[("authorization", &self.authorization)],

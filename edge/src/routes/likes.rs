@@ -9,17 +9,19 @@ use seawall_shared::wire::Click;
 
 use crate::http::Reply;
 use crate::isolate::Invocation;
+use crate::origins::WaitingClick;
 use crate::platform::now_ms;
 use crate::rate_limit::LIKE_LIMIT;
 
 pub async fn set_like(invocation: &Invocation, ns: &str, id: &str) -> Result<Reply, Problem> {
     let Invocation { isolate, request, environment, context } = invocation;
+    let made_ms = now_ms();
     let user = isolate.auth.user(context, request).await?;
     let subject = url::subject(ns, id)?;
     let _permit = isolate.waiting_writes.try_acquire(1, now_ms())?;
     let decision = LIKE_LIMIT.ask(environment, user.key())?;
     let click = Click { subject, user, liked: request.method == "PUT" };
-    Ok(Reply::json(&isolate.likes.submit_one(context, (click, decision)).await?))
+    Ok(Reply::json(&isolate.likes.submit_one(context, WaitingClick { click, made_ms, decision }).await?))
 }
 
 pub async fn read_liked(invocation: &Invocation, ns: &str, query: &str) -> Result<Reply, Problem> {

@@ -18,6 +18,7 @@ use crate::live::{Doubts, LiveTier};
 use crate::metrics::Metrics;
 use crate::stores::sqlite::Role;
 use crate::support::StoreResult;
+use crate::support::pace::Pace;
 use crate::support::tasks::Tasks;
 use crate::upkeep::reconciler::Reconciler;
 use crate::upkeep::{RepairWatch, kafka_marks};
@@ -48,7 +49,16 @@ impl Core {
             Some(kafka) => Some(stores::topic(kafka).await.context("kafka")?),
             None => None,
         };
-        let (live, doubts) = (stores::live_tier(config).await?, Arc::<Doubts>::default());
+        Ok(Self::assemble(config, ledger, stores::live_tier(config).await?, topic))
+    }
+
+    pub fn assemble(
+        config: &Config,
+        ledger: Arc<dyn Ledger>,
+        live: Arc<dyn LiveTier>,
+        topic: Option<Arc<dyn EventTopic>>,
+    ) -> Arc<Self> {
+        let doubts = Arc::<Doubts>::default();
         let hot = HotKeys::new(live.clone(), config.hot.clone());
         let (policies, memory_bytes) = (config.policies(), u64::from(config.cache.counts_mb) << 20);
         let parts = Parts { live: live.clone(), doubts: doubts.clone(), hot: hot.clone(), policies, memory_bytes };
@@ -57,23 +67,25 @@ impl Core {
             ledger: ledger.clone(),
             live: live.clone(),
             topic: topic.clone(),
-            totals: counts.totals.clone(),
+            counts: counts.clone(),
             roll_up: roll_up.clone(),
+            pace: Pace::new(64, 4_096, 16_384),
+            failing: Default::default(),
         });
-        let drain = Drain { outboxes: live.clone(), topic: topic.clone() };
+        let drain = Drain { outboxes: live.clone(), queues: ledger.clone(), topic: topic.clone() };
         let reconciler = Reconciler {
             ledger: ledger.clone(),
             live: live.clone(),
             drain: drain.clone(),
             committer: committer.clone(),
             roll_up,
-            totals: counts.totals.clone(),
+            publisher: counts.publisher.clone(),
             tombstone_ttl: config.likes.tombstone_ttl,
         };
         let repair_watch = RepairWatch { queues: ledger.clone(), doubts: doubts.clone(), due: Default::default() };
         let (metrics, ledger_key) =
             (Metrics::default(), if config.mysql.is_some() { "mysql.url" } else { "sqlite.path" });
-        Ok(Arc::new(Self {
+        Arc::new(Self {
             ledger,
             live,
             topic,
@@ -86,7 +98,7 @@ impl Core {
             reconciler,
             metrics,
             ledger_key,
-        }))
+        })
     }
 
     /// For a command that cannot do without the Ledger.
@@ -107,7 +119,7 @@ impl Core {
         }
         self.ledger.clone().open().await;
         if self.live.is_shared() {
-            self.repair_watch.look().await;
+            self.repair_watch.look(&mut Vec::new()).await;
         }
         Ok(Ok(()))
     }

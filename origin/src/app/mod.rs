@@ -6,8 +6,10 @@ pub mod status;
 mod stores;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use self::core::Core;
+pub use self::stores::ledger;
 use crate::auth::Authorizer;
 use crate::cache::Parts;
 use crate::config::Config;
@@ -15,7 +17,10 @@ use crate::counts::Top;
 use crate::items::Items;
 use crate::likes::{Loader, OwnLikes, Relay, Steps, Writer};
 use crate::support::tasks::Tasks;
-use crate::upkeep::{Replayer, Restarts, Sweeper, Tombstones, kafka_marks};
+use crate::upkeep::set_aside::SetAside;
+use crate::upkeep::{Losses, Replayer, Sweeper, Tombstones, kafka_marks};
+
+const FIRST_MEND: Duration = Duration::from_secs(2);
 
 pub struct App {
     pub config: Config,
@@ -37,10 +42,11 @@ impl App {
             doubts: doubts.clone(),
             loader: loader.clone(),
             committer: core.committer.clone(),
-            totals: counts.totals.clone(),
+            counts: counts.clone(),
             ack: config.likes.ack,
             lane_limit: config.likes.outbox_limit.get().div_ceil(live.lanes().count().into()),
             metrics: core.metrics.likes.clone(),
+            searching: Arc::default(),
         };
         let cache = Parts {
             live: live.clone(),
@@ -52,27 +58,30 @@ impl App {
         let source_lags = config.namespaces.iter().map(|(ns, namespace)| (ns.clone(), namespace.source_lag)).collect();
         let app = Arc::new(Self {
             auth: Authorizer::new(&config)?,
-            writer: Writer::new(steps, counts.clone()),
+            writer: Writer::new(steps),
             own_likes: OwnLikes { live: live.clone(), ledger: ledger.clone(), doubts: doubts.clone(), loader },
             top: Top::new(ledger.clone(), config.policies()),
             items: Items::new(ledger.clone(), stores::sources(&config).await?, source_lags, cache),
             core,
             config,
         });
-        // No request may be answered from a lane before it has been checked.
-        app.restarts().look().await;
+        // No request may be answered from a lane before it has been checked. The mending goes on later if it takes long.
+        let losses = app.losses();
+        _ = tokio::time::timeout(FIRST_MEND, losses.check()).await;
+        app.core.counts.publisher.round().await;
         Ok(app)
     }
 
-    fn restarts(&self) -> Restarts {
-        let Core { ledger, live, doubts, committer, .. } = &*self.core;
-        Restarts {
+    fn losses(&self) -> Losses {
+        let Core { ledger, live, doubts, committer, counts, .. } = &*self.core;
+        Losses {
             ledger: ledger.clone(),
             live: live.clone(),
             doubts: doubts.clone(),
-            committer: committer.clone(),
+            publisher: counts.publisher.clone(),
             roll_up: committer.roll_up.clone(),
             items: self.items.cache.clone(),
+            looking: Default::default(),
             namespaces: self.config.namespaces.keys().cloned().collect(),
         }
     }
@@ -80,7 +89,8 @@ impl App {
     /// Everything that an origin does besides answering. Every origin does all of it.
     pub fn background_work(&self) -> Tasks {
         let (core, likes) = (&*self.core, &self.config.likes);
-        let (ledger, live, totals) = (|| core.ledger.clone(), || core.live.clone(), || core.counts.totals.clone());
+        let (ledger, live, publisher) =
+            (|| core.ledger.clone(), || core.live.clone(), || core.counts.publisher.clone());
         let mut tasks = core.background_work(self.config.kafka.as_ref().is_some_and(|kafka| kafka.consume));
         tasks.spawn(
             Tombstones { ledger: ledger(), live: live(), drain: core.drain.clone(), ttl: likes.tombstone_ttl }.run(),
@@ -89,18 +99,18 @@ impl App {
         tasks.spawn(core.hot.clone().run());
         let counts = core.counts.clone();
         tasks.spawn(core.hot.clone().keep_warm(move |subjects| counts.refresh_ahead(subjects)));
+        let doubts = || core.doubts.clone();
+        tasks.spawn(SetAside { queues: ledger(), committer: core.committer.clone(), doubts: doubts() }.run());
         if !core.live.is_shared() {
             return tasks;
         }
 
-        tasks.spawn(totals().run());
-        tasks.spawn(totals().refresh_overdue());
+        tasks.spawn(publisher().run());
         let relay = Relay {
             outboxes: live(),
             ledger: ledger(),
             topic: core.topic.clone(),
             committer: core.committer.clone(),
-            totals: totals(),
             relayed: core.metrics.relayed.clone(),
             produced: core.metrics.kafka_produced.clone(),
         };
@@ -109,9 +119,10 @@ impl App {
             tasks.spawn(kafka_marks::warn_of_leftovers(live()));
         }
         let (items, retired) = (self.items.cache.clone(), core.metrics.repairs_retired.clone());
-        let replayer = Replayer { queues: ledger(), live: live(), totals: totals(), items, retired };
+        let replayer =
+            Replayer { queues: ledger(), live: live(), doubts: doubts(), publisher: publisher(), items, retired };
         tasks.spawn(replayer.run(core.repair_watch.due.subscribe()));
-        tasks.spawn(self.restarts().run());
+        tasks.spawn(self.losses().run());
         tasks.spawn(Sweeper { live: live(), config: likes.clone(), swept: core.metrics.swept.clone() }.run());
         tasks.spawn(self.items.keep_filters());
         tasks

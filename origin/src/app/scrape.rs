@@ -112,6 +112,7 @@ pub fn render(app: &App, status: &Status) -> String {
             status.backlog.map(|count| count as f64),
         ),
         ("backlog_oldest_seconds", "The age of the oldest of them", status.oldest_ms.map(|ms| ms as f64 / 1_000.0)),
+        ("set_aside", "Rows that keep failing to commit, or cannot be read", status.set_aside.map(|rows| rows as f64)),
         ("outbox_operations", "Operations in the outboxes", status.outbox.map(|count| count as f64)),
         ("outbox_limit", "How many operations the outboxes may hold", Some(status.outbox_limit as f64)),
         ("hot_keys", "Promoted keys", Some(hot.len() as f64)),

@@ -29,6 +29,8 @@ pub struct Status {
     pub outbox: Option<u64>,
     pub outbox_limit: u64,
     pub repairs: Option<u64>,
+    /// Rows that keep failing to commit, which `backlog` counts too, and rows that cannot be read, which it does not.
+    pub set_aside: Option<u64>,
     pub lanes_down: u32,
     pub redis: Vec<Primary>,
     /// The database, whichever it is.
@@ -93,9 +95,12 @@ impl Status {
             None => marked_ms.is_none().then_some((0, 0)),
         };
         let repairs = async { if live.is_shared() { waiting(&**ledger, Queue::Repairs).await } else { Some((0, 0)) } };
+        let stuck_likes = waiting(&**ledger, Queue::StuckLikes).await;
         let (repairs, roll_ups, last_reconcile) =
             tokio::join!(repairs, waiting(&**ledger, Queue::RollUps), reconciler.last_report());
-        let queues: Option<Vec<_>> = [outbox, events, repairs, roll_ups].into_iter().collect();
+        let (stuck_sums, unreadable) =
+            tokio::join!(waiting(&**ledger, Queue::StuckSums), waiting(&**ledger, Queue::Unreadable));
+        let queues: Option<Vec<_>> = [outbox, events, stuck_likes, repairs, roll_ups, stuck_sums].into_iter().collect();
 
         Self {
             version: env!("CARGO_PKG_VERSION"),
@@ -106,6 +111,7 @@ impl Status {
             outbox: outbox.map(|(operations, _)| operations),
             outbox_limit: app.config.likes.outbox_limit.get(),
             repairs: repairs.map(|(rows, _)| rows),
+            set_aside: [stuck_likes, stuck_sums, unreadable].into_iter().map(|queue| Some(queue?.0)).sum(),
             lanes_down: live.lanes().all().map(|lane| u32::from(!live.is_up(lane))).sum(),
             redis: live.primaries(),
             mysql: ledger.breaker().into(),

@@ -7,7 +7,6 @@ mod tokens;
 use std::net::{IpAddr, SocketAddr};
 
 use axum::http::{HeaderMap, header};
-use foldhash::HashMap;
 use ipnet::IpNet;
 use ring::rand::{SecureRandom, SystemRandom};
 use seawall_shared::address::network_of;
@@ -22,6 +21,7 @@ pub use self::tokens::Grant;
 use self::tokens::Tokens;
 use crate::config::{Access, AdminScope, Config, NamespaceConfig, ServiceScope};
 use crate::support::clock;
+use crate::support::hash::HashMap;
 
 pub struct Authorizer {
     pub cors: Cors,

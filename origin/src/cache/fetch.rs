@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use foldhash::HashMap;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, join_all};
 use seawall_shared::freshness::ITEM;
@@ -14,6 +13,7 @@ use tokio::time::Instant;
 
 use super::{Fetched, Item, Source, Tiers, Vacancies, item, life};
 use crate::live::{Claim, Claiming, LeaseStep};
+use crate::support::hash::HashMap;
 use crate::support::{clock, grouped, unique_token};
 
 type PendingFetch = super::PendingFetch<Option<Item>>;
@@ -47,7 +47,8 @@ impl Tiers {
 
     /// All in one namespace.
     async fn fetch_together(&self, fetches: Vec<PendingFetch>) {
-        let is_doubted = |fetch: &PendingFetch| self.doubts.cover(self.live.lanes().home_of(&fetch.subject));
+        let is_doubted =
+            |fetch: &PendingFetch| self.doubts.cover(&fetch.subject, self.live.lanes().home_of(&fetch.subject));
         let (doubted, fetches): (Vec<_>, Vec<_>) = fetches.into_iter().partition(is_doubted);
         let through_redis = async {
             let (fetches, vacancies) = self.copies.serve(fetches, item::decode).await;
@@ -133,6 +134,7 @@ impl Tiers {
             }
         };
         let loaded = tokio::select! {
+            biased;
             loaded = self.load(subjects) => loaded,
             never = renew => never,
         };

@@ -8,8 +8,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
-use foldhash::HashMap;
-use foldhash::fast::RandomState;
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use seawall_shared::freshness::Freshness;
@@ -20,6 +18,7 @@ use tokio::time::Instant;
 
 use crate::model::Policies;
 use crate::support::clock;
+use crate::support::hash::{HashMap, Hasher};
 
 /// A reader waits this long for a fetch, and then gets the last good value or 503. The fetch goes on.
 const READER_PATIENCE: Duration = Duration::from_millis(1_500);
@@ -96,13 +95,13 @@ type Waiters<V> = Vec<oneshot::Sender<Outcome<V>>>;
 pub struct MemoryTier<V> {
     rule: Freshness,
     policies: Policies,
-    entries: moka::sync::Cache<Subject, Entry<V>, RandomState>,
+    entries: moka::sync::Cache<Subject, Entry<V>, Hasher>,
     nearly_full_bytes: u64,
     /// An entry or a fetch counts only in the epoch in which the fetch began. Removing the entry would not do:
     /// a fetch that is under way would put the old value back. Keys share stripes, which keeps this bounded.
     epochs: Box<[AtomicU64]>,
     flushes: AtomicU64,
-    hasher: RandomState,
+    hasher: Hasher,
     waiters: Mutex<HashMap<(Subject, u64), Waiters<V>>>,
     /// Reads that were answered from memory, by Redis, by the loader, and stale.
     pub reads: [Counter; 4],
@@ -119,11 +118,11 @@ impl<V: Clone + Send + Sync + 'static> MemoryTier<V> {
             entries: moka::sync::Cache::builder()
                 .max_capacity(memory_bytes)
                 .weigher(weigh)
-                .build_with_hasher(RandomState::default()),
+                .build_with_hasher(Hasher::default()),
             nearly_full_bytes: memory_bytes - memory_bytes / 32,
             epochs: (0..EPOCH_STRIPES).map(|_| AtomicU64::new(0)).collect(),
             flushes: AtomicU64::new(0),
-            hasher: RandomState::default(),
+            hasher: Hasher::default(),
             waiters: Mutex::default(),
             reads: Default::default(),
         })

@@ -23,7 +23,7 @@ pub use self::memory::{Aged, Fetched, MemoryTier, PendingFetch, Source};
 use crate::hot::HotKeys;
 use crate::live::{CopyKind, Doubts, Invalidation, LiveItems, LiveTier, Replication};
 use crate::model::Policies;
-use crate::support::tasks::Tasks;
+use crate::support::tasks::{Tasks, spawn};
 use crate::support::{StoreResult, only};
 
 /// What a loader returns: the bodies of those ids that exist. An error is never cached.
@@ -81,7 +81,7 @@ impl TieredCache {
     pub async fn get_many(&self, subjects: &[Subject]) -> Vec<Result<Aged<Option<Item>>, Problem>> {
         let tiers = &self.tiers;
         tiers.hot.record(subjects);
-        let items = tiers.memory.read(subjects, None, |fetches| _ = tokio::spawn(tiers.clone().fetch(fetches))).await;
+        let items = tiers.memory.read(subjects, None, |fetches| spawn(tiers.clone().fetch(fetches))).await;
         tiers.memory.count_reads(items.iter().flatten());
         items
     }
@@ -121,7 +121,7 @@ impl TieredCache {
         tasks.spawn(tiers.clone().listen());
         let warmed = tiers.clone();
         tasks.spawn(tiers.hot.clone().keep_warm(move |subjects| {
-            warmed.memory.refresh_ahead(subjects, |fetches| _ = tokio::spawn(warmed.clone().fetch(fetches)));
+            warmed.memory.refresh_ahead(subjects, |fetches| spawn(warmed.clone().fetch(fetches)));
         }));
         Self { tiers, _tasks: Arc::new(tasks) }
     }

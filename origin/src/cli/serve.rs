@@ -25,7 +25,6 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
         reason
     };
     let ((), reason) = tokio::join!(server, watch);
-    // What is left in the outboxes is safe there, for another origin or the next start.
-    app.core.counts.totals.refresh_changed().await;
+    // What is left in Redis to relay or publish is safe there, for another origin or the next start.
     reason
 }

@@ -1,81 +1,221 @@
-//! Fetches the counts that memory lacks, for all waiting requests together.
+//! Fetches the counts that memory lacks, for all waiting requests together: from the LiveTier, and then from the Ledger.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
 use seawall_shared::freshness::COUNT;
+use seawall_shared::ids::Subject;
 use seawall_shared::problem::Problem;
 use tokio::time::Instant;
 
-use super::{Total, Totals};
+use super::{Publisher, Total};
 use crate::cache::{Copies, Fetched, PendingFetch, Source};
+use crate::ledger::{CountTables, Purpose, StoredCounts};
 use crate::live::{Doubts, LiveTotals};
+use crate::model::{LedgerCount, TotalParts};
 use crate::support::batcher::{Batcher, Bounds, OVERDUE_AFTER};
-use crate::support::clock;
+use crate::support::tasks::spawn;
+use crate::support::{Reported, StoreResult, clock};
 
 /// The memory tier bounds the fetches that can exist, and so this queue.
-const BOUNDS: Bounds =
+const FROM_LIVE: Bounds =
     Bounds { batch_weight: 512, queue_weight: usize::MAX, batches_at_once: 32, overdue_after: OVERDUE_AFTER };
+/// Well under the memory tier's bound, so that a flood of unknown ids leaves room for the counts that Redis holds.
+const FROM_LEDGER: Bounds = Bounds { queue_weight: 8_192, batches_at_once: 3, ..FROM_LIVE };
+/// How long the Ledger is waited for, with and without an earlier answer to fall back on.
+const SHORT_WAIT: Duration = Duration::from_millis(400);
+const LONG_WAIT: Duration = Duration::from_millis(1_400);
+const TOTAL_LIFE: Duration = Duration::from_secs(600);
+/// Anyone can ask for a subject that nobody has liked, so Redis gets only so many of those, and not for long.
+const UNLIKED_PER_SECOND: u64 = 200;
+const UNLIKED_LIFE: Duration = Duration::from_secs(60);
+
+type Fetches = Vec<PendingFetch<Total>>;
 
 /// One feed page touches nearly every lane, so pages that share their calls cost Redis a fraction of the commands.
-pub struct Fetcher(Arc<Batcher<Vec<PendingFetch<Total>>>>);
+pub struct Fetcher(Arc<Batcher<Fetches>>);
 
 pub struct Tiers {
+    pub ledger: Arc<dyn CountTables>,
     pub live: Arc<dyn LiveTotals>,
     pub doubts: Arc<Doubts>,
     pub copies: Copies,
-    pub totals: Arc<Totals>,
+    pub publisher: Arc<Publisher>,
+    /// The present second, times the number above, plus how many have been cached in it.
+    pub unliked: AtomicU64,
 }
 
 impl Fetcher {
     pub fn new(tiers: Tiers) -> Self {
         let tiers = Arc::new(tiers);
-        Self(Batcher::new(BOUNDS, move |jobs: Vec<Vec<_>>| tiers.clone().look_up(jobs.into_iter().flatten().collect())))
+        let from_ledger = Batcher::new(FROM_LEDGER, {
+            let tiers = tiers.clone();
+            move |jobs: Vec<Fetches>| tiers.clone().complete(jobs.into_iter().flatten().collect())
+        });
+        if !tiers.live.is_shared() {
+            return Self(from_ledger);
+        }
+        let look_up =
+            move |jobs: Vec<Fetches>| tiers.clone().look_up(jobs.into_iter().flatten().collect(), from_ledger.clone());
+        Self(Batcher::new(FROM_LIVE, look_up))
     }
 
-    pub fn start(&self, fetches: Vec<PendingFetch<Total>>) {
-        let weight = fetches.len();
-        _ = self.0.push(fetches, weight);
+    pub fn start(&self, fetches: Fetches) {
+        push(&self.0, fetches);
+    }
+}
+
+fn push(queue: &Arc<Batcher<Fetches>>, fetches: Fetches) {
+    let weight = fetches.len();
+    for refused in queue.push(fetches, weight).err().into_iter().flatten() {
+        refused.complete(Err(Problem::unavailable("the origin has too many reads waiting")));
     }
 }
 
 impl Tiers {
-    async fn look_up(self: Arc<Self>, fetches: Vec<PendingFetch<Total>>) {
-        let (fetches, vacancies) = self.copies.serve(fetches, |value| self.believable(value)).await;
-
-        let asked_at = Instant::now();
+    async fn look_up(self: Arc<Self>, fetches: Fetches, from_ledger: Arc<Batcher<Fetches>>) {
+        let (mut missed, fetches): (Vec<_>, _) = fetches.into_iter().partition(|fetch| self.is_doubted(&fetch.subject));
+        let (fetches, vacancies) = self.copies.serve(fetches, exact).await;
+        let (asked_at, age_ms, mut copies) = (Instant::now(), self.lag_ms(), Vec::new());
         let values = self.live.totals(&fetches.iter().map(|fetch| &fetch.subject).collect::<Vec<_>>()).await;
-        let (mut missed, mut copies) = (Vec::new(), Vec::new());
         for (fetch, value) in fetches.into_iter().zip(values) {
-            let is_doubted = self.doubts.cover(self.live.lanes().home_of(&fetch.subject));
-            let value = value.ok().flatten().filter(|_| !is_doubted).unwrap_or_default();
-            match self.believable(&value) {
+            let value = value.unwrap_or_default();
+            match exact(&value) {
                 Some(total) => {
-                    copies.extend(vacancies.filled(&fetch.subject, &value));
-                    fetch.complete(Ok(Fetched::new(total, Source::Redis, asked_at, COUNT.redis_lag_ms)));
+                    // A copy does not carry its age, and is taken to have had the most that this allows.
+                    copies.extend(vacancies.filled(&fetch.subject, &value).filter(|_| age_ms <= COUNT.redis_lag_ms));
+                    fetch.complete(Ok(Fetched::new(total, Source::Redis, asked_at, age_ms)));
                 }
                 None => missed.push(fetch),
             }
         }
-        if !missed.is_empty() || !copies.is_empty() {
-            // The next batch must not wait for the Ledger.
-            tokio::spawn(async move { tokio::join!(self.compute(missed), self.copies.fill(copies)) });
+        if !missed.is_empty() {
+            push(&from_ledger, missed);
+        }
+        if !copies.is_empty() {
+            spawn(async move { self.copies.fill(copies).await });
         }
     }
 
-    async fn compute(&self, fetches: Vec<PendingFetch<Total>>) {
-        let subjects: Vec<_> = fetches.iter().map(|fetch| fetch.subject.clone()).collect();
-        let (asked_at, lag_ms) = (Instant::now(), if self.live.is_shared() { COUNT.redis_lag_ms } else { 0 });
-        for (fetch, total) in fetches.into_iter().zip(self.totals.load(&subjects).await) {
-            fetch.complete(total.map_err(Problem::from).map(|total| {
-                let doubted_ms =
-                    total.doubted_since_ms.map(|since| COUNT.bound_ms + clock::now_ms().saturating_sub(since));
-                Fetched::new(total, Source::Loader, asked_at, doubted_ms.unwrap_or(lag_ms))
-            }));
+    /// Asks the Ledger for what the totals lack, and leaves its answer in them.
+    async fn complete(self: Arc<Self>, fetches: Fetches) {
+        let subjects: Vec<_> = fetches.iter().map(|fetch| &fetch.subject).collect();
+        let (asked_at, lag_ms) = (Instant::now(), self.lag_ms());
+        let was_doubted: Vec<_> = subjects.iter().map(|subject| self.is_doubted(subject)).collect();
+        // The LiveTier first: a slice that it does not hold at this moment is whole in the Ledger from now on.
+        let begun = self.begin(&subjects).await;
+        let has_fallback = begun.iter().all(|begun| begun.as_ref().is_some_and(|(_, parts)| parts.ledger.is_some()));
+        let stored = self.ledger.counts(Purpose::Counts, &subjects);
+        let stored = self.ledger.breaker().within(if has_fallback { SHORT_WAIT } else { LONG_WAIT }, stored);
+        let stored = stored.await.reported("reading counts");
+
+        let (mut fills, mut answers) = (Vec::new(), Vec::new());
+        for ((subject, begun), was_doubted) in subjects.into_iter().zip(begun).zip(was_doubted) {
+            let is_doubted = was_doubted || begun.is_none();
+            let (ticket, parts) = begun.unwrap_or_default();
+            // A subject that was invalidated while it waited is in the batch twice.
+            let ledger = stored.as_ref().map(|stored| ledger_count(stored.get(subject))).map_err(Clone::clone);
+            let answer = self.combine(subject, &parts, &ledger, is_doubted, lag_ms);
+            answers.push(answer.map(|(total, age_ms)| Fetched::new(total, Source::Loader, asked_at, age_ms)));
+            if let Ok(count) = ledger
+                && !is_doubted
+                && self.live.is_shared()
+                && let Some(life) = self.life_of(&count, &parts)
+            {
+                fills.push((
+                    subject.clone(),
+                    TotalParts { ledger: Some((ticket, count)), ..TotalParts::default() },
+                    life,
+                ));
+            }
         }
+        // Before the answers, so that a reader's next request finds it through any origin.
+        let fills: Vec<_> =
+            fills.iter_mut().map(|(subject, parts, life)| (&*subject, std::mem::take(parts), *life)).collect();
+        self.live.publish(&fills).await;
+        fetches.into_iter().zip(answers).for_each(|(fetch, answer)| fetch.complete(answer.map_err(Problem::from)));
     }
 
-    /// A total that was put together in an outage is computed anew by its readers, until it is exact again.
-    fn believable(&self, value: &[u8]) -> Option<Total> {
-        Total::decode(value).filter(|total| total.doubted_since_ms.is_none() && !self.doubts.is_any_repair_overdue())
+    /// Nothing tells when a slice that was unknown has become known, so its readers look.
+    async fn begin(&self, subjects: &[&Subject]) -> Vec<Option<(u64, TotalParts)>> {
+        let read = async || {
+            let begun = self.live.begin_totals(subjects).await.into_iter();
+            begun
+                .map(|begun| begun.ok().and_then(|begun| Some((begun.ticket, TotalParts::decode(&begun.total)?))))
+                .collect()
+        };
+        let begun: Vec<_> = read().await;
+        let mut unknown = Vec::new();
+        for (subject, (_, parts)) in
+            subjects.iter().zip(&begun).filter_map(|(subject, begun)| Some((*subject, begun.as_ref()?)))
+        {
+            unknown.extend(parts.unknown().map(|(lane, _)| (subject, lane)));
+        }
+        if unknown.is_empty() {
+            return begun;
+        }
+        self.publisher.publish(&unknown).await;
+        read().await
     }
+
+    /// The best count that is to be had, and its age. Whatever is in doubt makes it stale from when that began.
+    fn combine(
+        &self,
+        subject: &Subject,
+        parts: &TotalParts,
+        ledger: &StoreResult<LedgerCount>,
+        is_doubted: bool,
+        lag_ms: u64,
+    ) -> StoreResult<(Total, u64)> {
+        let ago = |unix_ms: u64| clock::now_ms().saturating_sub(unix_ms);
+        let mut stale_ms = parts.unknown().map(|(_, since_ms)| ago(since_ms)).max().max(is_doubted.then_some(0));
+        let total = match (ledger, &parts.ledger) {
+            (Ok(count), _) => {
+                let is_home_doubted = self.doubts.cover(subject, self.live.lanes().home_of(subject));
+                Total::combine(parts, count, |lane| !is_home_doubted && !self.doubts.cover(subject, lane))
+            }
+            (Err(_), Some((ticket, count))) => {
+                stale_ms = stale_ms.max(parts.outdated_at.filter(|at| at >= ticket).map(|_| ago(ticket / 1_000)));
+                stale_ms = stale_ms.map(|ms| ms.max(lag_ms));
+                Total::combine(parts, count, |_| true)
+            }
+            (Err(error), None) => return Err(error.clone()),
+        };
+        Ok((total, stale_ms.map_or(lag_ms, |ms| COUNT.bound_ms + ms)))
+    }
+
+    /// `None` if it is not to be cached.
+    fn life_of(&self, count: &LedgerCount, parts: &TotalParts) -> Option<Duration> {
+        if *count != LedgerCount::default() || !parts.slices.is_empty() {
+            return Some(TOTAL_LIFE);
+        }
+        let first = clock::now_seconds() * UNLIKED_PER_SECOND;
+        let spend = |spent: u64| (spent < first + UNLIKED_PER_SECOND).then_some(spent.max(first) + 1);
+        self.unliked.fetch_update(Relaxed, Relaxed, spend).ok().map(|_| UNLIKED_LIFE)
+    }
+
+    fn is_doubted(&self, subject: &Subject) -> bool {
+        self.doubts.cover_total(subject) || self.doubts.is_stuck(subject)
+    }
+
+    /// The most by which a total that is read now trails: the changes that are unpublished, and the repairs.
+    fn lag_ms(&self) -> u64 {
+        if !self.live.is_shared() {
+            return 0;
+        }
+        let right_until = self.publisher.published_until().min(self.doubts.checked_until());
+        clock::millis(right_until.elapsed()).max(1)
+    }
+}
+
+/// The total, if its parts say all there is to know.
+fn exact(value: &[u8]) -> Option<Total> {
+    let parts = TotalParts::decode(value).filter(|parts| parts.unknown().next().is_none())?;
+    Some(Total::combine(&parts, parts.current_ledger()?, |_| true))
+}
+
+fn ledger_count(stored: Option<&StoredCounts>) -> LedgerCount {
+    let slices = stored.iter().flat_map(|stored| &stored.slices).map(|(lane, tally)| (*lane, tally.count()));
+    LedgerCount { base: stored.map_or(0, |stored| stored.base), slices: slices.collect() }
 }

@@ -1,80 +1,129 @@
-//! Reading counts: memory, then the total in Redis, then the slices and the Ledger.
+//! Reading counts: memory, then the total in the LiveTier, then the Ledger.
 
 mod fetch;
+mod publisher;
+mod recent;
 mod roll_up;
 mod top;
 mod total;
-mod totals;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use seawall_shared::freshness::COUNT;
 use seawall_shared::ids::Subject;
+use seawall_shared::lanes::Lane;
 use seawall_shared::problem::Problem;
 use tokio::time::Instant;
 
 use self::fetch::{Fetcher, Tiers};
+pub use self::publisher::Publisher;
+use self::recent::RecentWrites;
 pub use self::roll_up::RollUp;
 #[cfg(test)]
 pub use self::top::Ranked;
 pub use self::top::{MOST_TOP, Top};
-pub use self::total::Total;
-pub use self::totals::Totals;
+pub use self::total::{Counted, Total};
 use crate::cache::{Aged, Copies, MemoryTier, Parts};
 use crate::hot::HotKeys;
-use crate::ledger::CountTables;
-use crate::live::CopyKind;
+use crate::ledger::{CountTables, Purpose};
+use crate::live::{CopyKind, Doubts, Head, LiveLikes};
 use crate::support::only;
 
 /// A like's reply waits no longer than this for its count.
 const REPLY_WAIT: Duration = Duration::from_millis(1_000);
+const SLICE_WAIT: Duration = Duration::from_millis(400);
 
 pub struct Counts {
+    ledger: Arc<dyn CountTables>,
+    live: Arc<dyn LiveLikes>,
+    doubts: Arc<Doubts>,
     hot: Arc<HotKeys>,
     fetcher: Fetcher,
-    pub totals: Arc<Totals>,
+    pub recent: RecentWrites,
+    pub publisher: Arc<Publisher>,
     pub memory: Arc<MemoryTier<Total>>,
 }
 
 impl Counts {
     pub fn new(ledger: Arc<dyn CountTables>, parts: Parts) -> Arc<Self> {
         let Parts { live, doubts, hot, policies, memory_bytes } = parts;
+        let publisher = Publisher::new(live.clone());
+        let fetcher = Fetcher::new(Tiers {
+            ledger: ledger.clone(),
+            live: live.clone(),
+            doubts: doubts.clone(),
+            copies: Copies { board: live.clone(), hot: hot.clone(), kind: CopyKind::Total, rule: COUNT },
+            publisher: publisher.clone(),
+            unliked: Default::default(),
+        });
         let memory = MemoryTier::new(COUNT, policies, memory_bytes, Total::bytes);
-        let totals = Totals::new(ledger, live.clone(), doubts.clone(), memory.clone());
-        let copies = Copies { board: live.clone(), hot: hot.clone(), kind: CopyKind::Total, rule: COUNT };
-        Arc::new(Self {
-            fetcher: Fetcher::new(Tiers { live, doubts, copies, totals: totals.clone() }),
-            memory,
-            totals,
-            hot,
-        })
+        Arc::new(Self { ledger, live, doubts, hot, fetcher, recent: RecentWrites::new(), publisher, memory })
     }
 
     pub async fn read(&self, subjects: &[Subject]) -> Vec<Result<Aged<Total>, Problem>> {
         self.hot.record(subjects);
-        let counts = self.memory.read(subjects, None, |fetches| self.fetcher.start(fetches)).await;
+        let counts = self.read_until(subjects, None).await;
         self.memory.count_reads(counts.iter().flatten());
         counts
     }
 
     pub async fn read_one(&self, subject: &Subject) -> Result<Aged<Total>, Problem> {
         let subjects = std::slice::from_ref(subject);
-        let Some(total) = self.memory.hit(subject) else { return only(Box::pin(self.read(subjects)).await) };
+        let Some(mut total) = self.memory.hit(subject) else { return only(Box::pin(self.read(subjects)).await) };
         self.hot.record(subjects);
         self.memory.count_reads([&total]);
+        self.recent.apply(subject, &mut total.value, total.age_ms);
         Ok(total)
     }
 
     /// The totals for the replies to likes. One that may be wrong is left out.
-    pub async fn for_replies(&self, subjects: &[Subject], deadline: Instant) -> Vec<Option<Total>> {
-        let deadline = deadline.min(Instant::now() + REPLY_WAIT);
-        let totals =
-            self.memory.read(subjects, Some(deadline), |fetches| self.fetcher.start(fetches)).await.into_iter();
-        totals.map(|total| total.ok().filter(|total| COUNT.is_fresh(total.age_ms)).map(|total| total.value)).collect()
+    pub async fn for_replies(&self, subjects: &[Subject], deadline: Instant) -> Vec<Option<Aged<Total>>> {
+        let totals = self.read_until(subjects, Some(deadline.min(Instant::now() + REPLY_WAIT))).await.into_iter();
+        totals.map(|total| total.ok().filter(|total| COUNT.is_fresh(total.age_ms))).collect()
+    }
+
+    /// Swaps into some totals their slices in one lane as they are now, which is how a viewer who has just clicked
+    /// through another origin gets a count that agrees. One that cannot be read in time stays as it is.
+    pub async fn bring_up_to_date(&self, lane: Lane, totals: Vec<(&Subject, &mut Aged<Total>)>) {
+        let slices: Vec<_> = totals.iter().map(|(subject, _)| (*subject, lane)).collect();
+        let mut in_ledger = Vec::new();
+        for (head, (subject, total)) in self.live.heads(&slices).await.into_iter().zip(totals) {
+            let (is_fresh, total) = (COUNT.is_fresh(total.age_ms), &mut total.value);
+            match head {
+                Ok((Head::Loaded(tally), ticket)) if !self.doubts.cover(subject, lane) => {
+                    *total = total.with([Counted { lane, likes: tally.count(), ticket }])
+                }
+                Ok((Head::InLedger, _)) => in_ledger.push((subject, total)),
+                // The Ledger trails the lane's outbox by an unknown time, so a fresh total must not take from it.
+                _ if is_fresh => {}
+                _ => in_ledger.push((subject, total)),
+            }
+        }
+        if in_ledger.is_empty() {
+            return;
+        }
+        let subjects: Vec<_> = in_ledger.iter().map(|(subject, _)| *subject).collect();
+        let Ok(stored) = self.ledger.breaker().within(SLICE_WAIT, self.ledger.counts(Purpose::Counts, &subjects)).await
+        else {
+            return;
+        };
+        for (subject, total) in in_ledger {
+            let tally =
+                stored.get(subject).and_then(|stored| stored.slices.iter().find(|(its_lane, _)| *its_lane == lane));
+            *total = total.with([Counted { lane, likes: tally.map_or(0, |(_, tally)| tally.count()), ticket: 0 }]);
+        }
     }
 
     pub fn refresh_ahead(&self, subjects: &[Subject]) {
         self.memory.refresh_ahead(subjects, |fetches| self.fetcher.start(fetches));
+    }
+
+    async fn read_until(&self, subjects: &[Subject], deadline: Option<Instant>) -> Vec<Result<Aged<Total>, Problem>> {
+        let mut totals = self.memory.read(subjects, deadline, |fetches| self.fetcher.start(fetches)).await;
+        for (subject, total) in subjects.iter().zip(&mut totals) {
+            _ = total.as_mut().map(|total| self.recent.apply(subject, &mut total.value, total.age_ms));
+        }
+        totals
     }
 }

@@ -2,16 +2,18 @@
 //!
 //! A commit only queues this, so the lanes of a viral post never wait for each other on that row.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use seawall_shared::ids::Subject;
+use seawall_shared::lanes::Lane;
 use tokio::sync::Notify;
 
-use crate::ledger::{Ledger, Purpose, Queue, emptied};
+use crate::ledger::{Ledger, Purpose, Queue, emptied, read_rows};
 use crate::model::format;
-use crate::support::{Reported, StoreResult};
+use crate::support::pace::{Failing, Pace};
+use crate::support::{Reported, StoreResult, grouped};
 
 /// Lets commits gather, so that a viral post's row is written ten times a second at most.
 const GATHERING: Duration = Duration::from_millis(100);
@@ -19,17 +21,22 @@ const GATHERING: Duration = Duration::from_millis(100);
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 const LANES_PER_ROUND: usize = 16;
 const ROWS_PER_LANE: usize = 64;
-const SUBJECTS_PER_WRITE: usize = 1_024;
+/// A sum is of no lane, so all that are set aside wait in the first.
+const STUCK_LANE: Lane = 0;
+const MOST_STUCK_ROWS: usize = 10_000;
+const RETRIES_PER_ROUND: usize = 16;
 const CATCH_UP_PATIENCE: Duration = Duration::from_secs(120);
 
 pub struct RollUp {
     ledger: Arc<dyn Ledger>,
     queued: Notify,
+    pace: Pace,
+    blocked: Failing,
 }
 
 impl RollUp {
     pub fn new(ledger: Arc<dyn Ledger>) -> Arc<Self> {
-        Arc::new(Self { ledger, queued: Notify::new() })
+        Arc::new(Self { ledger, queued: Notify::new(), pace: Pace::new(16, 512, 2_048), blocked: Failing::default() })
     }
 
     pub fn wake(&self) {
@@ -49,6 +56,33 @@ impl RollUp {
         emptied(&*self.ledger, Queue::RollUps, CATCH_UP_PATIENCE, || async { self.round().await.map(drop) }).await
     }
 
+    /// Tries the subjects whose sums were set aside, and keeps one row for each that still fails.
+    pub async fn retry_stuck(&self) -> StoreResult<()> {
+        let mut stuck = Vec::from_iter(self.stuck().await?);
+        fastrand::shuffle(&mut stuck);
+        for (subject, mut rows) in stuck.into_iter().take(RETRIES_PER_ROUND) {
+            if self.add_up(&[&subject]).await.reported("retrying a sum").is_ok() {
+                self.blocked.remove(&subject);
+            } else {
+                self.blocked.insert(&subject);
+                rows.pop();
+            }
+            self.ledger.finish(Queue::StuckSums, &rows, &[]).await?;
+        }
+        Ok(())
+    }
+
+    /// These have changed, though their sums do not show when.
+    pub async fn stuck_subjects(&self) -> StoreResult<Vec<Subject>> {
+        Ok(self.stuck().await?.into_keys().collect())
+    }
+
+    async fn stuck(&self) -> StoreResult<BTreeMap<Subject, Vec<(Lane, u64)>>> {
+        let rows = self.ledger.due(Queue::StuckSums, &[STUCK_LANE], MOST_STUCK_ROWS).await?;
+        let rows = read_rows::<Subject>(&*self.ledger, Queue::StuckSums, rows).await?;
+        Ok(grouped(rows.into_iter().filter_map(|(key, mut subjects)| Some((subjects.pop()?, key)))))
+    }
+
     /// Returns whether more may be waiting.
     async fn round(&self) -> StoreResult<bool> {
         let waiting = self.ledger.lateness(Queue::RollUps).await?;
@@ -57,18 +91,28 @@ impl RollUp {
             return Ok(false);
         }
         let rows = self.ledger.due(Queue::RollUps, &lanes, ROWS_PER_LANE).await?;
-        let mut subjects = BTreeSet::new();
-        for row in &rows {
-            subjects.extend(format::decode_all::<Subject>(&row.records)?);
+        let has_more = lanes.iter().any(|lane| rows.iter().filter(|row| row.lane == *lane).count() == ROWS_PER_LANE);
+        let rows = read_rows::<Subject>(&*self.ledger, Queue::RollUps, rows).await?;
+        let subjects = rows.iter().flat_map(|(_, subjects)| subjects);
+        let (mut blocked, subjects): (BTreeSet<_>, BTreeSet<_>) =
+            subjects.partition(|subject| self.blocked.contains(subject));
+        let subjects = Vec::from_iter(subjects);
+        for subject in self.pace.work_through(&subjects, |_| 1, |subjects| self.add_up(subjects)).await? {
+            self.blocked.insert(subject);
+            blocked.insert(subject);
         }
-        for subjects in subjects.iter().collect::<Vec<_>>().chunks(SUBJECTS_PER_WRITE) {
-            let counts = self.ledger.counts(Purpose::Background, subjects).await?;
-            let sums: Vec<_> = counts.iter().map(|(subject, counts)| (subject, counts.sum)).collect();
-            self.ledger.store_sums(&sums, false).await?;
+        if !blocked.is_empty() {
+            let entries = Vec::from_iter(blocked.into_iter().map(|subject| (STUCK_LANE, format::encode(subject))));
+            self.ledger.enqueue(Queue::StuckSums, &entries).await?;
         }
-        let done: Vec<_> = rows.iter().map(|row| (row.lane, row.number)).collect();
-        self.ledger.finish(Queue::RollUps, &done, &[]).await?;
-        let is_full = |lane: &_| rows.iter().filter(|row| row.lane == *lane).count() == ROWS_PER_LANE;
-        Ok(waiting.len() > lanes.len() || lanes.iter().any(is_full))
+        self.ledger.finish(Queue::RollUps, &Vec::from_iter(rows.iter().map(|(key, _)| *key)), &[]).await?;
+        Ok(has_more || waiting.len() > lanes.len())
+    }
+
+    async fn add_up(&self, subjects: &[&Subject]) -> StoreResult<()> {
+        let counts = self.ledger.counts(Purpose::Background, subjects).await?;
+        self.ledger
+            .store_sums(&Vec::from_iter(counts.iter().map(|(subject, counts)| (subject, counts.sum))), false)
+            .await
     }
 }

@@ -11,6 +11,7 @@ use tokio::time::Instant;
 use crate::cache::{Aged, Fetched, MemoryTier, PendingFetch, Source};
 use crate::ledger::CountTables;
 use crate::model::Policies;
+use crate::support::tasks::spawn;
 use crate::support::{Reported, only};
 
 pub const MOST_TOP: usize = 100;
@@ -45,6 +46,6 @@ impl Top {
             let list = list.map(|list| Fetched::new(list, Source::Loader, asked_at, 0));
             fetches.into_iter().for_each(|fetch| fetch.complete(list.clone().map_err(Problem::from)));
         };
-        only(self.memory.read(&key, None, |fetches| _ = tokio::spawn(start(fetches))).await)
+        only(self.memory.read(&key, None, |fetches| spawn(start(fetches))).await)
     }
 }

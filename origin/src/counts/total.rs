@@ -1,107 +1,86 @@
-//! One subject's count, lane by lane.
+//! One subject's count, slice by slice.
 
 use std::sync::Arc;
 
 use seawall_shared::lanes::Lane;
-use serde::{Deserialize, Serialize};
 
-use crate::ledger::StoredCounts;
-use crate::live::Head;
-use crate::model::format;
+use crate::model::{LedgerCount, SliceCount, TotalParts};
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Total {
-    base: u64,
-    lanes: Arc<[u64]>,
-    /// Set while an outage hides part of the count: when that began, in Unix milliseconds.
-    pub doubted_since_ms: Option<u64>,
+    count: u64,
+    /// Those that have or had likes, in the order of their lanes.
+    slices: Arc<[Counted]>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Counted {
+    pub lane: Lane,
+    pub likes: u64,
+    /// Under which it was published, or 0.
+    pub ticket: u64,
 }
 
 impl Total {
-    /// Takes each lane from whoever knows it. `heads` has `None` where Redis cannot be asked or believed, `stored`
-    /// is `None` if the Ledger did not answer, and `previous` fills in what is then missing.
-    pub fn combine(
-        heads: &[Option<Head>],
-        stored: Option<&StoredCounts>,
-        previous: Option<&Self>,
-        now_ms: u64,
-    ) -> Option<Self> {
-        let (base, mut lanes) = match stored {
-            Some(stored) => {
-                let mut lanes = vec![0; heads.len()];
-                for (lane, tally) in &stored.slices {
-                    *lanes.get_mut(usize::from(*lane))? = tally.count();
-                }
-                (stored.base, lanes)
-            }
-            None => previous.map(|previous| (previous.base, previous.lanes.to_vec()))?,
+    /// Takes each slice from its published part if that is believed and knows it, and otherwise from the Ledger.
+    pub fn combine(parts: &TotalParts, ledger: &LedgerCount, is_believed: impl Fn(Lane) -> bool) -> Self {
+        let published = parts.slices.iter().filter_map(|&(lane, ticket, count)| match count {
+            SliceCount::Likes(likes) if is_believed(lane) => Some(Counted { lane, likes, ticket }),
+            _ => None,
+        });
+        let ticket_of = |lane| {
+            parts.slices.binary_search_by_key(&lane, |(lane, ..)| *lane).map_or(0, |index| parts.slices[index].1)
         };
-        let mut is_exact = true;
-        for (likes, head) in lanes.iter_mut().zip(heads) {
-            match head {
-                Some(Head::Loaded(loaded)) => *likes = loaded.count(),
-                Some(Head::InLedger) if stored.is_some() => {}
-                _ => is_exact = false,
-            }
-        }
-        let doubted_since_ms =
-            (!is_exact).then(|| previous.and_then(|previous| previous.doubted_since_ms).unwrap_or(now_ms));
-        Some(Self { base, lanes: lanes.into(), doubted_since_ms })
+        let stored = ledger.slices.iter().map(|&(lane, likes)| Counted { lane, likes, ticket: ticket_of(lane) });
+        Self::of(ledger.base, published.chain(stored).collect())
     }
 
-    pub fn decode(value: &[u8]) -> Option<Self> {
-        format::decode(value).ok()
+    /// With some slices swapped for others.
+    pub fn with(&self, newer: impl IntoIterator<Item = Counted>) -> Self {
+        let base = self.count - self.slices.iter().map(|slice| slice.likes).sum::<u64>();
+        Self::of(base, newer.into_iter().chain(self.slices.iter().copied()).collect())
+    }
+
+    /// Of two for one lane, the first counts.
+    fn of(base: u64, mut slices: Vec<Counted>) -> Self {
+        slices.sort_by_key(|slice| slice.lane);
+        slices.dedup_by_key(|slice| slice.lane);
+        Self { count: base + slices.iter().map(|slice| slice.likes).sum::<u64>(), slices: slices.into() }
     }
 
     pub fn count(&self) -> u64 {
-        self.base + self.lanes.iter().sum::<u64>()
+        self.count
     }
 
-    pub fn lane(&self, lane: Lane) -> u64 {
-        self.lanes.get(usize::from(lane)).copied().unwrap_or(0)
+    pub fn slice(&self, lane: Lane) -> Counted {
+        let found = self.slices.binary_search_by_key(&lane, |slice| slice.lane);
+        found.map_or(Counted { lane, likes: 0, ticket: 0 }, |index| self.slices[index])
     }
 
     pub fn bytes(&self) -> usize {
-        size_of_val(&*self.lanes)
+        size_of_val(&*self.slices)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::Tally;
 
-    const IN_LEDGER: Option<Head> = Some(Head::InLedger);
-
-    fn tally(likes: i64) -> Tally {
-        Tally::decode(likes, None).unwrap()
-    }
-
-    fn loaded(likes: i64) -> Option<Head> {
-        Some(Head::Loaded(tally(likes)))
-    }
-
-    fn exact() -> Total {
-        let stored = StoredCounts { base: 100, slices: vec![(0, tally(1)), (1, tally(2))], ..StoredCounts::default() };
-        Total::combine(&[loaded(5), IN_LEDGER], Some(&stored), None, 7).unwrap()
+    fn total(is_believed: bool) -> Total {
+        let slices = vec![(0, 7, SliceCount::Likes(5)), (1, 7, SliceCount::InLedger), (4, 7, SliceCount::Likes(30))];
+        let ledger = LedgerCount { base: 100, slices: vec![(0, 1), (1, 2)] };
+        Total::combine(&TotalParts { slices, ..TotalParts::default() }, &ledger, |_| is_believed)
     }
 
     #[test]
-    fn a_loaded_slice_outranks_its_stored_tally() {
-        assert_eq!((exact().count(), exact().doubted_since_ms), (107, None));
+    fn a_published_slice_outranks_the_ledger_unless_it_is_doubted() {
+        assert_eq!([total(true).count(), total(false).count()], [137, 103]);
     }
 
     #[test]
-    fn without_the_ledger_a_count_is_doubted_or_unknown_and_never_zero() {
-        assert_eq!(Total::combine(&[loaded(5), IN_LEDGER], None, None, 7), None);
-        let first = Total::combine(&[loaded(6), IN_LEDGER], None, Some(&exact()), 8).unwrap();
-        assert_eq!((first.count(), first.doubted_since_ms), (108, Some(8)));
-        assert_eq!(Total::combine(&[loaded(5), IN_LEDGER], None, Some(&first), 9).unwrap().doubted_since_ms, Some(8));
-        assert_eq!(Total::combine(&[loaded(5), loaded(5)], None, Some(&first), 9).unwrap().doubted_since_ms, None);
-    }
-
-    #[test]
-    fn the_stored_form_is_pinned() {
-        assert_eq!(Total::decode(b"\x01\x64\x02\x05\x02\x00"), Some(exact()));
+    fn a_slice_can_be_swapped_or_added() {
+        let newer = [(0, 4), (9, 1)].map(|(lane, likes)| Counted { lane, likes, ticket: 8 });
+        let total = total(true).with(newer);
+        assert_eq!((total.count(), total.slice(0), total.slice(2).likes), (137, newer[0], 0));
     }
 }

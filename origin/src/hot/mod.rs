@@ -3,16 +3,17 @@
 mod sketch;
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use arc_swap::ArcSwap;
-use foldhash::HashMap;
 use seawall_shared::ids::Subject;
 use seawall_shared::problem::Problem;
+use tokio::time::Instant;
 
 use self::sketch::{Sketch, largest};
 use crate::config::HotConfig;
 use crate::live::{Exchange, HotBoard, Pin};
+use crate::support::hash::HashMap;
 use crate::support::{StoreResult, clock, unique_token};
 
 const TICK: Duration = Duration::from_millis(50);

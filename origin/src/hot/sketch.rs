@@ -4,9 +4,10 @@ use std::collections::VecDeque;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use foldhash::HashMap;
 use parking_lot::Mutex;
 use seawall_shared::ids::Subject;
+
+use crate::support::hash::HashMap;
 
 const COUNTERS: usize = 1_024;
 const KEYS_PER_PERIOD: usize = 256;

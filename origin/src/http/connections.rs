@@ -1,27 +1,33 @@
 //! Keeps count of a port's connections. When there is no room, one that is idle or slow makes way for a new one.
 //!
-//! A connection is *idle* whenever none of its requests is being handled: also while it trickles headers in, or
-//! does not read its reply.
+//! A connection is *idle* whenever none of its requests is being handled: also while it trickles headers in,
+//! keeps its handler waiting for a body, or does not read its reply.
 
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
 use axum::http::header::CONTENT_LENGTH;
 use axum::response::Response;
 use bytes::Bytes;
-use foldhash::HashMap;
 use http_body_util::BodyExt;
+use hyper::body::{Frame, SizeHint};
 use parking_lot::Mutex;
 use seawall_shared::problem::Problem;
 use tokio::sync::Notify;
+
+use crate::support::hash::HashMap;
 
 const FIRST_REQUEST_SECONDS: u64 = 10;
 /// Longer than load balancers keep theirs, so that it is they who close.
 const KEEP_ALIVE_SECONDS: u64 = 120;
 /// One that has been served is not closed for room until it has been idle this long.
 const GRACE_SECONDS: u64 = 2;
+/// A body makes progress with every so many bytes, so a trickle makes none.
+const PROGRESS_BYTES: usize = 1 << 10;
 const BUSY: u64 = u64::MAX;
 const LARGE_REPLY_BYTES: u64 = 64 << 10;
 /// Of large replies that their clients have not taken yet. Above this, further ones are refused and slow readers closed.
@@ -39,6 +45,8 @@ pub struct Connections {
 struct State {
     idle_since: AtomicU64,
     was_served: AtomicBool,
+    awaits_body: AtomicBool,
+    made_progress: AtomicBool,
     unsent_bytes: AtomicUsize,
     close: Notify,
 }
@@ -59,16 +67,21 @@ impl Connections {
         let (mut open, now) = (self.open.lock(), self.now.load(Relaxed));
         if open.len() >= self.most {
             let spare = open.iter().filter_map(|(id, state)| {
-                let (idle_seconds, was_served) =
-                    (now.checked_sub(state.idle_since.load(Relaxed))?, state.was_served.load(Relaxed));
-                (!was_served || idle_seconds >= GRACE_SECONDS).then_some((std::cmp::Reverse(idle_seconds), *id))
+                let idle_seconds = now.checked_sub(state.idle_since.load(Relaxed))?;
+                let is_lively = idle_seconds < GRACE_SECONDS
+                    && (state.was_served.load(Relaxed) || state.made_progress.load(Relaxed));
+                // A body that is arriving goes last, but it can go: otherwise slow senders could keep everyone out.
+                let rank = (is_lively, std::cmp::Reverse(idle_seconds), *id);
+                (!is_lively || state.awaits_body.load(Relaxed)).then_some(rank)
             });
-            let (_, id) = spare.min()?;
+            let (.., id) = spare.min()?;
             open.remove(&id)?.close.notify_one();
         }
         let state = Arc::new(State {
             idle_since: now.into(),
             was_served: false.into(),
+            awaits_body: false.into(),
+            made_progress: false.into(),
             unsent_bytes: 0.into(),
             close: Notify::new(),
         });
@@ -82,7 +95,8 @@ impl Connections {
             tokio::time::sleep(Duration::from_secs(1)).await;
             let now = self.now.fetch_add(1, Relaxed) + 1;
             let needs_memory = self.holds_too_much();
-            for state in self.open.lock().values() {
+            // A body has a time limit of its own, which ends in a reply.
+            for state in self.open.lock().values().filter(|state| !state.awaits_body.load(Relaxed)) {
                 let limit = match state.was_served.load(Relaxed) {
                     true if needs_memory && state.unsent_bytes.load(Relaxed) > 0 => GRACE_SECONDS,
                     true => KEEP_ALIVE_SECONDS,
@@ -107,6 +121,14 @@ impl Connection {
         self.state.was_served.store(true, Relaxed);
         self.state.idle_since.store(self.all.now.load(Relaxed), Relaxed);
         reply
+    }
+
+    /// The connection is idle from when the handler first has to wait for this body until it lets go of it.
+    pub fn watch_body(&self, body: Body) -> Body {
+        if body.is_end_stream() {
+            return body;
+        }
+        Body::new(Awaited { body, bytes_since_progress: 0, state: self.state.clone(), all: self.all.clone() })
     }
 
     /// Counts a large reply until the client has taken it.
@@ -138,6 +160,51 @@ impl Connection {
 impl Drop for Connection {
     fn drop(&mut self) {
         self.all.open.lock().remove(&self.id);
+    }
+}
+
+/// A request's body, which tells its connection how it is coming along.
+struct Awaited {
+    body: Body,
+    bytes_since_progress: usize,
+    state: Arc<State>,
+    all: Arc<Connections>,
+}
+
+impl HttpBody for Awaited {
+    type Data = Bytes;
+    type Error = axum::Error;
+
+    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
+        let polled = Pin::new(&mut self.body).poll_frame(context);
+        let Self { bytes_since_progress, state, all, .. } = &mut *self;
+        match &polled {
+            Poll::Pending if !state.awaits_body.swap(true, Relaxed) => {
+                state.idle_since.store(all.now.load(Relaxed), Relaxed)
+            }
+            Poll::Ready(Some(Ok(frame))) if state.awaits_body.load(Relaxed) => {
+                *bytes_since_progress += frame.data_ref().map_or(0, Bytes::len);
+                if *bytes_since_progress >= PROGRESS_BYTES {
+                    *bytes_since_progress = 0;
+                    state.made_progress.store(true, Relaxed);
+                    state.idle_since.store(all.now.load(Relaxed), Relaxed);
+                }
+            }
+            _ => {}
+        }
+        polled
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}
+
+impl Drop for Awaited {
+    fn drop(&mut self) {
+        if self.state.awaits_body.swap(false, Relaxed) {
+            self.state.idle_since.store(BUSY, Relaxed);
+        }
     }
 }
 

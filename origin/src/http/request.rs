@@ -12,7 +12,8 @@ use seawall_shared::limits::OPERATIONS_PER_BATCH;
 use seawall_shared::problem::Problem;
 use seawall_shared::url;
 use serde::Deserialize;
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::{Notify, Semaphore, SemaphorePermit};
+use tokio::time::{Instant, sleep_until, timeout};
 
 use crate::likes::lists::PageRequest;
 
@@ -21,6 +22,11 @@ pub const BATCH_BYTES: usize = 4 << 20;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 /// Bytes of request bodies in memory at once.
 static BODY_BUDGET: Semaphore = Semaphore::const_new(32 << 20);
+/// Tells the bodies that have stalled to give up their share of the budget.
+static ROOM_WANTED: Notify = Notify::const_new();
+/// A body has stalled while its next [`STRIDE_BYTES`] take longer than this.
+const STRIDE_TIME: Duration = Duration::from_millis(100);
+const STRIDE_BYTES: usize = 16 << 10;
 
 /// The address at the other end of the connection.
 #[derive(Clone, Copy)]
@@ -90,17 +96,35 @@ impl Payload {
         let (mut payload, mut received) = (Some(Self { bytes: Vec::new(), budget: None }), 0);
         // A client that is cut off while it sends never sees the reply, so a refused body is read and thrown away.
         let read = async {
-            while received <= 16 * limit
-                && let Some(frame) = body.frame().await
-            {
+            let mut stalls_at = Instant::now() + STRIDE_TIME;
+            while received <= 16 * limit {
+                let must_make_room = async {
+                    sleep_until(stalls_at).await;
+                    ROOM_WANTED.notified().await;
+                };
+                let frame = tokio::select! {
+                    biased;
+                    frame = body.frame() => frame,
+                    () = must_make_room, if received > 0 && payload.is_some() => {
+                        payload = None;
+                        continue;
+                    }
+                };
+                let Some(frame) = frame else { break };
                 let chunk =
                     frame.map_err(|_| Problem::bad_request("the body was cut short"))?.into_data().unwrap_or_default();
+                let strides = received / STRIDE_BYTES;
                 received += chunk.len();
-                payload = payload.take().filter(|_| received <= limit).and_then(|payload| payload.extended(&chunk));
+                if let Some(so_far) = payload.take().filter(|_| received <= limit) {
+                    payload = so_far.extended(&chunk).await;
+                }
+                if received / STRIDE_BYTES > strides {
+                    stalls_at = Instant::now() + STRIDE_TIME;
+                }
             }
             Ok(())
         };
-        tokio::time::timeout(BODY_TIMEOUT, read)
+        timeout(BODY_TIMEOUT, read)
             .await
             .unwrap_or(Err(Problem::new(408, "the body took more than 10 s to arrive")))?;
         if received > limit {
@@ -110,8 +134,8 @@ impl Payload {
     }
 
     /// Only bytes that have arrived are charged, so a slow client cannot reserve what it does not send.
-    fn extended(mut self, chunk: &[u8]) -> Option<Self> {
-        let more = BODY_BUDGET.try_acquire_many(u32::try_from(chunk.len()).ok()?).ok()?;
+    async fn extended(mut self, chunk: &[u8]) -> Option<Self> {
+        let more = take_room(u32::try_from(chunk.len()).ok()?).await?;
         match &mut self.budget {
             Some(budget) => budget.merge(more),
             none => *none = Some(more),
@@ -124,6 +148,21 @@ impl Payload {
         serde_json::from_slice(&self.bytes)
             .map_err(|error| Problem::bad_request(format!("the body is not the expected JSON: {error}")))
     }
+}
+
+/// When the budget is spent, this waits just long enough to find out whether those who hold it have stalled.
+async fn take_room(bytes: u32) -> Option<SemaphorePermit<'static>> {
+    if let Ok(room) = BODY_BUDGET.try_acquire_many(bytes) {
+        return Some(room);
+    }
+    let mut room = std::pin::pin!(BODY_BUDGET.acquire_many(bytes));
+    for _ in 0..4 {
+        ROOM_WANTED.notify_waiters();
+        if let Ok(room) = timeout(STRIDE_TIME / 2, &mut room).await {
+            return room.ok();
+        }
+    }
+    None
 }
 
 impl Deref for Payload {

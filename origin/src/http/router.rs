@@ -91,7 +91,7 @@ impl Port {
     pub async fn answer(&self, request: hyper::Request<Incoming>, peer: IpAddr, connection: &Connection) -> Response {
         let (started_at, cors) = (Instant::now(), &self.app.auth.cors);
         let allowed = cors.allow(super::request::header(request.headers(), &header::ORIGIN)).filter(|_| self.is_public);
-        let reply = self.route(request.map(Body::new), peer).await;
+        let reply = self.route(request.map(Body::new), peer, connection).await;
         let mut reply = connection.admit_reply(reply).unwrap_or_else(|problem| Refusal(problem).into_response());
 
         let (status, headers) = (reply.status(), reply.headers_mut());
@@ -111,7 +111,7 @@ impl Port {
         reply
     }
 
-    async fn route(&self, mut request: Request, peer: IpAddr) -> Response {
+    async fn route(&self, mut request: Request, peer: IpAddr, connection: &Connection) -> Response {
         if let Err(problem) = url::check_length(request.uri().path_and_query().map_or("", |target| target.as_str())) {
             return Refusal(problem).into_response();
         }
@@ -127,7 +127,7 @@ impl Port {
             (&Method::POST, _) => _ = request.extensions_mut().insert(Peer(peer)),
             _ => {}
         }
-        let Ok(reply) = self.router.clone().call(request).await;
+        let Ok(reply) = self.router.clone().call(request.map(|body| connection.watch_body(body))).await;
         reply
     }
 }

@@ -1,7 +1,6 @@
 //! Each slice's tally, and the per-subject sums that are rolled up from them.
 
 use async_trait::async_trait;
-use foldhash::HashMap;
 use seawall_shared::ids::{Id, Namespace, Subject, User};
 use seawall_shared::lanes::Lane;
 use seawall_shared::register::Value;
@@ -9,6 +8,7 @@ use seawall_shared::register::Value;
 use super::{Database, Purpose, Repairs};
 use crate::model::{Slice, Tally};
 use crate::support::StoreResult;
+use crate::support::hash::HashMap;
 
 #[async_trait]
 pub trait CountTables: Database {

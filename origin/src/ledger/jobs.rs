@@ -50,6 +50,7 @@ pub async fn exclusively<T>(
         }
     };
     let result = tokio::select! {
+        biased;
         result = work => result,
         lost = renew => lost,
     };

@@ -1,7 +1,6 @@
 //! The registers, and the tombstones among them.
 
 use async_trait::async_trait;
-use foldhash::HashMap;
 use seawall_shared::ids::{Namespace, Subject, User};
 use seawall_shared::lanes::Lane;
 use seawall_shared::register::Register;
@@ -9,6 +8,7 @@ use seawall_shared::register::Register;
 use super::{Database, Merged, Merging, Purpose};
 use crate::model::{Change, Slice, SliceChanges};
 use crate::support::StoreResult;
+use crate::support::hash::HashMap;
 
 #[async_trait]
 pub trait LikeTable: Database {

@@ -1,14 +1,15 @@
 //! What a merge decides, which is the same in every Ledger. A store locks and reads the slices, calls
 //! [`Merging::decide`], and writes what comes out.
 
-use foldhash::HashMap;
 use seawall_shared::ids::User;
 use seawall_shared::register::Register;
 use tokio::time::Instant;
 
 use super::queues::pack;
 use super::{Entry, Purpose, Repairs};
-use crate::model::{Change, Slice, SliceChanges, Tally};
+use crate::model::{Change, Encounter, Slice, SliceChanges, Tally};
+use crate::support::clock;
+use crate::support::hash::HashMap;
 
 /// Keeps a row of roll-ups or of the log small.
 const SUBJECTS_PER_ROW: usize = 64;
@@ -75,7 +76,7 @@ impl Merging {
         mut stored: HashMap<Slice, StoredSlice>,
         forgotten: u64,
     ) -> Vec<Merged> {
-        let now = Instant::now();
+        let (now, now_us) = (Instant::now(), clock::now_us());
         let merged = groups.iter().enumerate().map(|(index, group)| {
             let StoredSlice { mut tally, mut registers } = stored.remove(&group.slice()).unwrap_or_default();
             let (mut applied, mut previous) = (group.clone(), Vec::with_capacity(group.changes.len()));
@@ -89,7 +90,7 @@ impl Merging {
             for change in &mut applied.changes {
                 let met = registers.get(&change.user).copied();
                 if deadlines.next().is_some_and(|deadline| *deadline > Some(now))
-                    && let Some(higher) = met.and_then(|met| change.register.restamped_over(met))
+                    && let Encounter::Restamp(higher) = change.encounter(met, now_us)
                 {
                     change.register = higher;
                 }

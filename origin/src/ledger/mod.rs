@@ -23,7 +23,9 @@ pub use self::counts::{Census, Chosen, CountTables, Fact, RolledUp, StoredCounts
 pub use self::jobs::{JobTable, Run, exclusively};
 pub use self::likes::{LikeRow, LikeTable, SliceRows};
 pub use self::merge::{Merged, Merging, StoredSlice};
-pub use self::queues::{Entry, Queue, QueueTables, Queued, Repairs, emptied, next_number, worked_off};
+pub use self::queues::{
+    Entry, Queue, QueueTables, Queued, Repairs, emptied, next_number, read_rows, stuck_rows, worked_off,
+};
 pub use self::settings::{SCHEMA_VERSION, Settings};
 use crate::support::StoreResult;
 use crate::support::breaker::Breaker;

@@ -1,15 +1,17 @@
-//! What a commit leaves for later, lane by lane: repairs, roll-ups and the log.
+//! What a commit leaves for later, lane by lane: repairs, roll-ups, what is set aside, and the log.
 
 use std::time::Duration;
 
 use async_trait::async_trait;
+use seawall_shared::ids::Subject;
 use seawall_shared::lanes::Lane;
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
 use super::{Database, Purpose};
 use crate::model::{Repair, SliceChanges, format};
-use crate::support::{StoreResult, clock, grouped, within};
+use crate::support::{Defence, Reported, StoreResult, clock, grouped, within};
 
 /// Keeps a row of repairs, and so one round of replaying, small.
 const WEIGHT_PER_ROW: usize = 500;
@@ -17,6 +19,9 @@ const WEIGHT_PER_ROW: usize = 500;
 #[async_trait]
 pub trait QueueTables: Database {
     async fn record_repairs(&self, purpose: Purpose, repairs: Repairs) -> StoreResult<()>;
+
+    /// Adds rows that are due at once.
+    async fn enqueue(&self, queue: Queue, entries: &[Entry]) -> StoreResult<()>;
 
     /// Each lane that has rows, with the milliseconds since its first fell due. That is negative if it has not yet.
     async fn lateness(&self, queue: Queue) -> StoreResult<Vec<(Lane, i64)>>;
@@ -36,17 +41,44 @@ pub trait QueueTables: Database {
     async fn log(&self, lane: Lane, after: u64, limit: usize) -> StoreResult<Vec<Queued>>;
 }
 
-#[derive(Clone, Copy)]
+/// A stored format: variants are only ever added, at the end.
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Queue {
     Repairs,
     RollUps,
+    /// Acknowledged changes that keep failing to commit. They are set aside here, and retried.
+    StuckLikes,
+    /// Rows and outbox entries that this release cannot read, each after a byte that names the queue that it is for.
+    Unreadable,
+    /// Subjects whose sums keep failing to be written, one in each row.
+    StuckSums,
 }
 
 impl Queue {
+    pub const SET_ASIDE: [Self; 3] = [Self::StuckLikes, Self::StuckSums, Self::Unreadable];
+
     pub fn table(self) -> &'static str {
         match self {
             Self::Repairs => "repairs",
             Self::RollUps => "rollups",
+            Self::StuckLikes => "stuck_likes",
+            Self::StuckSums => "stuck_sums",
+            Self::Unreadable => "unreadable",
+        }
+    }
+
+    /// One of this queue's rows as a row of [`Self::Unreadable`].
+    pub fn unreadable(self, lane: Lane, records: &[u8]) -> Entry {
+        (lane, [&[self as u8], records].concat())
+    }
+
+    /// The other way, if this release can read it.
+    pub fn of_readable(row: &[u8]) -> Option<(Self, &[u8])> {
+        match row.split_first()? {
+            (0, records) => format::decode_all::<Repair>(records).ok().map(|_| (Self::Repairs, records)),
+            (1 | 4, records) => format::decode_all::<Subject>(records).ok().map(|_| (Self::RollUps, records)),
+            (2, records) => format::decode_all::<SliceChanges>(records).ok().map(|_| (Self::StuckLikes, records)),
+            _ => None,
         }
     }
 }
@@ -99,6 +131,39 @@ pub(super) fn pack<R: Serialize>(
         }
     }
     rows
+}
+
+/// Rows for [`Queue::StuckLikes`], each of one slice.
+pub fn stuck_rows<'a>(groups: impl IntoIterator<Item = &'a SliceChanges>) -> Vec<Entry> {
+    groups
+        .into_iter()
+        .flat_map(|group| group.parts(WEIGHT_PER_ROW))
+        .map(|part| (part.lane, format::encode(&part)))
+        .collect()
+}
+
+/// Reads rows that were due. Those that this release cannot read are set aside, where they hold nothing back.
+pub async fn read_rows<T: DeserializeOwned>(
+    queues: &dyn QueueTables,
+    queue: Queue,
+    rows: Vec<Queued>,
+) -> StoreResult<Vec<((Lane, u64), Vec<T>)>> {
+    let (mut readable, mut keys, mut unreadable) = (Vec::new(), Vec::new(), Vec::new());
+    for Queued { lane, number, records } in rows {
+        match format::decode_all(&records).reported("reading a queued row, which is set aside") {
+            Ok(records) => readable.push(((lane, number), records)),
+            Err(error) if Defence::UnreadableRows.is_out() => return Err(error),
+            Err(_) => {
+                keys.push((lane, number));
+                unreadable.push(queue.unreadable(lane, &records));
+            }
+        }
+    }
+    if !keys.is_empty() {
+        queues.enqueue(Queue::Unreadable, &unreadable).await?;
+        queues.finish(queue, &keys, &[]).await?;
+    }
+    Ok(readable)
 }
 
 /// A number for a queued row. A sharded table has no counter, so it is the time, with random bits below it to keep

@@ -10,10 +10,9 @@ use seawall_shared::lanes::Lanes;
 use crate::commit::{Cause, Committer};
 use crate::events::{EventTopic, GroupMember};
 use crate::ledger::Database;
-use crate::model::{SliceChanges, fold, group_by_slice};
+use crate::model::{fold, group_by_slice};
 use crate::support::{Reported, StoreResult};
 
-const RETRIES: usize = 3;
 const PAUSE: Duration = Duration::from_millis(250);
 
 pub struct Consumer {
@@ -45,21 +44,10 @@ impl Consumer {
             if !events.is_empty() {
                 let changes =
                     events.iter().map(|(subject, change)| (subject, self.lanes.of_user(&change.user), change.clone()));
-                self.commit_patiently(&fold(group_by_slice(changes).0)).await?;
+                self.committer.commit_or_set_aside(&fold(group_by_slice(changes).0), Cause::Replay).await?;
                 self.consumed.inc_by(events.len() as u64);
             }
             member.confirm().await?;
         }
-    }
-
-    /// Leaving the group costs every member a rebalance, which one lock that was held too long is not worth.
-    async fn commit_patiently(&self, groups: &[SliceChanges]) -> StoreResult<()> {
-        for _ in 0..RETRIES {
-            if self.committer.commit(groups, Cause::Topic).await.reported("storing events").is_ok() {
-                return Ok(());
-            }
-            tokio::time::sleep(PAUSE).await;
-        }
-        self.committer.commit(groups, Cause::Topic).await.map(drop)
     }
 }

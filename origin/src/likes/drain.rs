@@ -6,12 +6,14 @@ use std::time::Duration;
 use seawall_shared::lanes::Lane;
 
 use crate::events::EventTopic;
+use crate::ledger::{Queue, QueueTables};
 use crate::live::{Backlog, Outboxes};
 use crate::support::{StoreResult, within};
 
 #[derive(Clone)]
 pub struct Drain {
     pub outboxes: Arc<dyn Outboxes>,
+    pub queues: Arc<dyn QueueTables>,
     pub topic: Option<Arc<dyn EventTopic>>,
 }
 
@@ -33,10 +35,13 @@ impl Drain {
             while look().await?.iter().zip(&start).any(is_pending) {
                 tokio::time::sleep(Duration::from_millis(25)).await;
             }
-            match &self.topic {
-                Some(topic) => consumed(&**topic).await,
-                None => Ok(()),
+            if let Some(topic) = &self.topic {
+                consumed(&**topic).await?;
             }
+            while self.queues.lateness(Queue::StuckLikes).await?.iter().any(|(lane, _)| lanes.contains(lane)) {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+            Ok(())
         };
         within("the relay", patience, wait).await
     }

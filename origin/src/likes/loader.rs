@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use foldhash::HashSet;
 use moka::sync::Cache;
 use parking_lot::Mutex;
 use seawall_shared::ids::User;
@@ -13,6 +12,8 @@ use crate::ledger::{LikeTable, Purpose};
 use crate::live::{Fence, LiveLikes, Page};
 use crate::model::{Slice, SliceChanges};
 use crate::support::batcher::{Batcher, Bounds, OVERDUE_AFTER};
+use crate::support::hash::HashSet;
+use crate::support::tasks::spawn;
 use crate::support::{Reported, StoreResult};
 
 /// A slice with at most this many members is loaded while its first request waits.
@@ -122,7 +123,7 @@ impl Inner {
         let mut large = self.large.lock();
         if large.len() < LARGE_LOADS_WAITING && large.insert(key.clone()) {
             let (this, key) = (self.clone(), key.clone());
-            tokio::spawn(async move {
+            spawn(async move {
                 let _turn = this.large_turns.acquire().await;
                 _ = this.load_in_pages(&key).await.reported("loading a large subject");
                 this.large.lock().remove(&key);

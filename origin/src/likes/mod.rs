@@ -2,6 +2,7 @@
 
 mod consumer;
 mod drain;
+mod feed;
 pub mod lists;
 mod loader;
 mod operation;
@@ -13,6 +14,7 @@ mod writer;
 
 pub use self::consumer::Consumer;
 pub use self::drain::Drain;
+pub use self::feed::read_feed;
 pub use self::loader::Loader;
 pub use self::own::OwnLikes;
 pub use self::relay::Relay;

@@ -76,3 +76,7 @@ pub fn at<'a>(operations: &'a mut [&mut Operation], wanted: impl Fn(&Step) -> bo
 pub fn grouped(operations: &[&mut Operation]) -> (Vec<SliceChanges>, Vec<Vec<usize>>) {
     group_by_slice(operations.iter().map(|operation| (&operation.subject, operation.lane, operation.change.clone())))
 }
+
+pub fn out_of_order() -> Problem {
+    Problem::unavailable("this like waited too long to tell whether another came after it; repeating it is safe")
+}

@@ -23,6 +23,10 @@ pub struct OwnLikes {
 
 impl OwnLikes {
     pub async fn read(&self, pairs: &[(Subject, User)]) -> Vec<Result<bool, Problem>> {
+        self.registers(pairs).await.into_iter().map(|register| Ok(register?.is_some_and(Register::liked))).collect()
+    }
+
+    pub async fn registers(&self, pairs: &[(Subject, User)]) -> Vec<Result<Option<Register>, Problem>> {
         let (mut answers, mut open) = (Vec::with_capacity(pairs.len()), Vec::new());
         for ((subject, user), member) in pairs.iter().zip(self.live.members(pairs).await) {
             let lane = self.live.lanes().of_user(user);
@@ -30,10 +34,10 @@ impl OwnLikes {
                 self.loader.warm((subject.clone(), lane));
             }
             let member = member.unwrap_or_default();
-            if !member.loaded || self.doubts.cover(lane) {
+            if !member.loaded || self.doubts.cover(subject, lane) {
                 open.push((answers.len(), member));
             }
-            answers.push(Ok(member.register.is_some_and(Register::liked)));
+            answers.push(Ok(member.register));
         }
         if open.is_empty() {
             return answers;
@@ -45,7 +49,7 @@ impl OwnLikes {
         let stored = self.ledger.breaker().within(LEDGER_WAIT, stored).await.reported("reading own likes");
         for (position, (index, member)) in open.into_iter().enumerate() {
             match &stored {
-                Ok(stored) => answers[index] = Ok(stored[position].max(member.register).is_some_and(Register::liked)),
+                Ok(stored) => answers[index] = Ok(stored[position].max(member.register)),
                 Err(_) if member.loaded || member.register.is_some() => {}
                 Err(error) => answers[index] = Err(error.clone().into()),
             }

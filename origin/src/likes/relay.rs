@@ -8,9 +8,8 @@ use prometheus_client::metrics::counter::Counter;
 use seawall_shared::lanes::Lane;
 
 use crate::commit::{Cause, Committer};
-use crate::counts::Totals;
 use crate::events::EventTopic;
-use crate::ledger::Database;
+use crate::ledger::{Queue, QueueTables};
 use crate::live::{Keeper, Lease, Outboxes, Replication};
 use crate::model::{SliceChanges, fold};
 use crate::support::{Reported, StoreResult};
@@ -26,10 +25,9 @@ const LEASE: Duration = Duration::from_secs(4);
 
 pub struct Relay {
     pub outboxes: Arc<dyn Outboxes>,
-    pub ledger: Arc<dyn Database>,
+    pub ledger: Arc<dyn QueueTables>,
     pub topic: Option<Arc<dyn EventTopic>>,
     pub committer: Arc<Committer>,
-    pub totals: Arc<Totals>,
     pub relayed: Counter,
     pub produced: Counter,
 }
@@ -57,13 +55,26 @@ impl Relay {
         }
         let waiting = self.outboxes.waiting(share).await;
         let lanes = fastrand::choose_multiple(waiting.iter().copied(), LANES_PER_BATCH);
-        let operations_each = OPERATIONS_PER_BATCH / lanes.len().max(1);
+        let operations =
+            if topic.is_some() { OPERATIONS_PER_BATCH } else { OPERATIONS_PER_BATCH.min(self.committer.pace.limit()) };
+        let operations_each = operations.div_ceil(lanes.len().max(1));
         let (leases, groups) = self.outboxes.take(&lanes, operations_each, LEASE).await;
         if leases.is_empty() {
             return false;
         }
         let groups = fold(groups);
-        let keeper = self.hand_over(topic, &leases, &groups).await.reported("relaying likes").ok();
+        // Every step of the work has a time limit, so this cannot keep a lease for a relay that is getting nowhere.
+        let renew = async {
+            loop {
+                tokio::time::sleep(LEASE / 4).await;
+                self.outboxes.renew(&leases, LEASE).await;
+            }
+        };
+        let keeper = tokio::select! {
+            biased;
+            keeper = self.hand_over(topic, &leases, &groups) => keeper.reported("relaying likes").ok(),
+            never = renew => never,
+        };
         let held = self.outboxes.release(&leases, keeper).await;
         if keeper.is_none() {
             return false;
@@ -86,14 +97,21 @@ impl Relay {
         leases: &[Lease],
         groups: &[SliceChanges],
     ) -> StoreResult<Keeper> {
+        let unreadable = leases
+            .iter()
+            .flat_map(|lease| lease.unreadable.iter().map(|entry| Queue::StuckLikes.unreadable(lease.lane, entry)));
+        let unreadable: Vec<_> = unreadable.collect();
+        if !unreadable.is_empty() {
+            tracing::warn!(entries = unreadable.len(), "setting aside outbox entries that this release cannot read");
+            self.ledger.enqueue(Queue::Unreadable, &unreadable).await?;
+        }
         if let Some(topic) = topic
             && topic.produce(groups).await.reported("producing events").is_ok()
         {
             self.produced.inc_by(groups.iter().map(|group| group.changes.len() as u64).sum());
-            self.totals.mark_changed(groups.iter().map(|group| &group.subject));
             return Ok(Keeper::Kafka);
         }
         let is_replicated = leases.iter().all(|lease| lease.replication == Replication::Confirmed);
-        self.committer.commit(groups, Cause::Outbox { is_replicated }).await.map(|_| Keeper::Ledger)
+        self.committer.commit_or_set_aside(groups, Cause::Outbox { is_replicated }).await.map(|()| Keeper::Ledger)
     }
 }

@@ -28,6 +28,6 @@ pub async fn remove_user(
         if clicks.is_empty() {
             return Ok(removed);
         }
-        removed += writer.write(clicks, None).await?.into_iter().collect::<Result<Vec<_>, _>>()?.len();
+        removed += writer.write(clicks).await?.into_iter().collect::<Result<Vec<_>, _>>()?.len();
     }
 }

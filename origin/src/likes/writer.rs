@@ -9,20 +9,22 @@ use std::time::Duration;
 use seawall_shared::problem::Problem;
 use seawall_shared::register::Register;
 use seawall_shared::wire::{Click, Outcome};
-use tokio::sync::oneshot;
+use tokio::sync::{Mutex, oneshot};
 use tokio::time::Instant;
 
 use super::Loader;
-use super::operation::{InRedis, Operation, Step, at, grouped, too_late};
+use super::operation::{InRedis, Operation, Step, at, grouped, out_of_order, too_late};
 use super::replies::Clicks;
 use crate::commit::{Cause, Committer};
 use crate::config::Ack;
-use crate::counts::{Counts, Totals};
+use crate::counts::{Counted, Counts};
 use crate::ledger::Database;
 use crate::live::{Accepted, Doubts, LiveLikes, Replication};
 use crate::metrics::LikeMetrics;
-use crate::support::Reported;
+use crate::model::{Encounter, SliceChanges, fold};
 use crate::support::batcher::{Batcher, Bounds, OVERDUE_AFTER};
+use crate::support::tasks::spawn;
+use crate::support::{Reported, clock};
 
 /// How long a caller waits, at most.
 const PATIENCE: Duration = Duration::from_millis(2_500);
@@ -42,13 +44,12 @@ struct Job {
 
 pub struct Writer {
     steps: Arc<Steps>,
-    counts: Arc<Counts>,
     queue: Arc<Batcher<Job>>,
     slow_queue: Arc<Batcher<Job>>,
 }
 
 impl Writer {
-    pub fn new(steps: Steps, counts: Arc<Counts>) -> Self {
+    pub fn new(steps: Steps) -> Self {
         let steps = Arc::new(steps);
         let slow_queue = Batcher::new(LEDGER_QUEUE, {
             let steps = steps.clone();
@@ -58,7 +59,7 @@ impl Writer {
             let (steps, slow_queue) = (steps.clone(), slow_queue.clone());
             move |jobs| start_in_redis(steps.clone(), slow_queue.clone(), jobs)
         });
-        Self { steps, counts, queue, slow_queue }
+        Self { steps, queue, slow_queue }
     }
 
     /// Refuses early, before a request's body is parsed.
@@ -81,19 +82,26 @@ impl Writer {
         self.steps.ack == Ack::Database || !self.steps.live.has_replicas()
     }
 
-    /// One result for each click. After the outer error, nothing was applied. Nothing is started after `patience`.
-    pub async fn write(
+    /// One result for each click. After the outer error, nothing was applied.
+    pub async fn write(&self, clicks: Vec<Click>) -> Result<Vec<Result<Outcome, Problem>>, Problem> {
+        self.write_for_edge(clicks, PATIENCE, u64::MAX).await.map(|(results, _)| results)
+    }
+
+    /// For clicks that were made no later than a time in Unix microseconds. Nothing is started after `patience`. Also
+    /// returns the age in milliseconds of the oldest count in the results.
+    pub async fn write_for_edge(
         &self,
         clicks: Vec<Click>,
-        patience: Option<Duration>,
-    ) -> Result<Vec<Result<Outcome, Problem>>, Problem> {
+        patience: Duration,
+        made_by_us: u64,
+    ) -> Result<(Vec<Result<Outcome, Problem>>, u64), Problem> {
         if clicks.is_empty() {
-            return Ok(Vec::new());
+            return Ok(Default::default());
         }
         self.admit()?;
         self.steps.metrics.operations.inc_by(clicks.len() as u64);
-        let deadline = Instant::now() + patience.map_or(PATIENCE, |patience| patience.min(PATIENCE));
-        let (clicks, mut operations) = Clicks::fold(clicks, self.steps.live.lanes(), deadline);
+        let deadline = Instant::now() + patience.min(PATIENCE);
+        let (clicks, mut operations) = Clicks::fold(clicks, self.steps.live.lanes(), deadline, made_by_us);
         let (reply, done) = oneshot::channel();
         let weight = operations.len();
         let mut queue = &self.queue;
@@ -104,9 +112,12 @@ impl Writer {
         queue.push(Job { operations, reply }, weight).map_err(|_| overloaded())?;
 
         let done = tokio::time::timeout_at(deadline, done);
-        Ok(match tokio::join!(done, self.counts.for_replies(clicks.subjects(), deadline)) {
-            (Ok(Ok(operations)), totals) => clicks.answer(&operations, &totals),
-            _ => clicks.fail(too_late()),
+        Ok(match tokio::join!(done, self.steps.counts.for_replies(clicks.subjects(), deadline)) {
+            (Ok(Ok(operations)), totals) => (
+                clicks.answer(&operations, &totals),
+                totals.iter().flatten().map(|total| total.age_ms).max().unwrap_or(0),
+            ),
+            _ => (clicks.fail(too_late()), 0),
         })
     }
 }
@@ -145,11 +156,13 @@ pub struct Steps {
     pub doubts: Arc<Doubts>,
     pub loader: Loader,
     pub committer: Arc<Committer>,
-    pub totals: Arc<Totals>,
+    pub counts: Arc<Counts>,
     pub ack: Ack,
     /// How many operations one outbox may hold.
     pub lane_limit: u64,
     pub metrics: LikeMetrics,
+    /// Held while a batch that failed is searched for the subjects at fault.
+    pub searching: Arc<Mutex<()>>,
 }
 
 impl Steps {
@@ -170,7 +183,10 @@ impl Steps {
                 operation.step = Step::Commit(InRedis::NotLoaded);
             }
         }
-        self.commit(&mut at(operations, |step| matches!(step, Step::Commit(_)))).await;
+        let left = at(operations, |step| matches!(step, Step::Commit(_))).into_iter();
+        let (mut stuck, mut left): (Vec<_>, Vec<_>) =
+            left.partition(|operation| self.committer.failing.contains(&operation.subject));
+        tokio::join!(self.commit(&mut left), self.set_aside(&mut stuck));
     }
 
     async fn offer(&self, operations: &mut [&mut Operation], force: bool) {
@@ -181,6 +197,11 @@ impl Steps {
             }
             let (groups, places) = grouped(&offered);
             let replies = self.live.accept(&groups, force, self.lane_limit).await;
+            self.counts.recent.note(groups.iter().zip(&replies).filter_map(|(group, reply)| {
+                let Accepted { likes, ticket, .. } =
+                    *reply.as_ref().ok()?.as_ref().filter(|accepted| accepted.loaded)?;
+                Some((&group.subject, Counted { lane: group.lane, likes, ticket }))
+            }));
             for (places, reply) in places.into_iter().zip(replies) {
                 let reply = reply.reported("writing likes to Redis");
                 for (index, place) in places.into_iter().enumerate() {
@@ -191,17 +212,20 @@ impl Steps {
                     };
                 }
             }
-            self.totals.mark_changed(groups.iter().map(|group| &group.subject));
         }
         at(operations, |step| *step == Step::Offer).into_iter().for_each(|operation| operation.fail(too_late()));
     }
 
     fn after_accepting(&self, operation: &mut Operation, accepted: &Accepted, previous: Option<Register>) -> Step {
-        if let Some(higher) = previous.and_then(|stored| operation.change.register.restamped_over(stored)) {
-            operation.change.register = higher;
-            return Step::Offer;
+        match operation.change.encounter(previous, clock::now_us()) {
+            Encounter::Merge => {}
+            Encounter::Refuse => return Step::Failed(out_of_order()),
+            Encounter::Restamp(higher) => {
+                operation.change.register = higher;
+                return Step::Offer;
+            }
         }
-        if accepted.loaded && !self.doubts.cover(operation.lane) {
+        if accepted.loaded && !self.doubts.cover(&operation.subject, operation.lane) {
             operation.liked_before = Some(previous.is_some_and(Register::liked));
             operation.slice_likes = Some(accepted.likes);
         }
@@ -223,6 +247,9 @@ impl Steps {
         let merged = match self.committer.commit(&groups, cause).await.reported("committing likes") {
             Ok(merged) => merged,
             Err(error) => {
+                if error.may_be_of_rows() && operations.iter().any(|it| it.step != Step::Commit(InRedis::Yes)) {
+                    self.find_failing(groups);
+                }
                 let more = if self.live.is_shared() { ", and Redis alone cannot make this like safe" } else { "" };
                 let problem = Problem::unavailable(format!("{}{more}", Problem::from(error)));
                 return operations.iter_mut().for_each(|operation| operation.fail(problem.clone()));
@@ -233,14 +260,37 @@ impl Steps {
             self.metrics.batch_sizes.observe(operations.len() as f64);
         }
         for (places, merged) in places.into_iter().zip(merged) {
-            for (place, previous) in places.into_iter().zip(merged.previous) {
+            for ((place, previous), change) in places.into_iter().zip(merged.previous).zip(&merged.applied.changes) {
                 let operation = &mut *operations[place];
-                if std::mem::replace(&mut operation.step, Step::Done) == Step::Commit(InRedis::NotLoaded) {
+                if previous > Some(change.register)
+                    && operation.change.encounter(previous, clock::now_us()) != Encounter::Merge
+                {
+                    operation.fail(out_of_order());
+                } else if std::mem::replace(&mut operation.step, Step::Done) == Step::Commit(InRedis::NotLoaded) {
                     operation.liked_before = Some(previous.is_some_and(Register::liked));
                     operation.slice_likes = Some(merged.tally.count());
                 }
             }
         }
+    }
+
+    /// A subject that keeps failing to commit would make its whole batch fail.
+    async fn set_aside(&self, operations: &mut [&mut Operation]) {
+        if operations.is_empty() {
+            return;
+        }
+        let result = self.committer.set_aside(&grouped(operations).0).await.reported("setting likes aside");
+        let step = result.map_or_else(|error| Step::Failed(error.into()), |()| Step::Done);
+        operations.iter_mut().for_each(|operation| operation.step = step.clone());
+    }
+
+    /// The relay finds such a subject among the likes that Redis has taken. This does so for one other batch at a time.
+    fn find_failing(&self, groups: Vec<SliceChanges>) {
+        let (Ok(turn), committer) = (self.searching.clone().try_lock_owned(), self.committer.clone()) else { return };
+        spawn(async move {
+            _ = committer.commit_or_set_aside(&fold(groups), Cause::Replay).await;
+            drop(turn);
+        });
     }
 }
 

@@ -1,35 +1,80 @@
-//! Which lanes of the LiveTier may lack something that the Ledger has.
+//! What the LiveTier may lack of what the Ledger has, and the other way round.
 //!
 //! A tier that comes back from an outage answers at once, with old values. Every origin keeps watch, also during the
-//! outage, and does not take such a lane at its word until it is mended.
+//! outage, and does not take it at its word until it is mended. Each doubt is as narrow as its cause.
 
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
+use seawall_shared::ids::Subject;
 use seawall_shared::lanes::Lane;
+use tokio::time::Instant;
+
+use crate::support::hash::HashSet;
 
 #[derive(Default)]
 pub struct Doubts {
-    overdue: ArcSwap<Vec<Lane>>,
-    unchecked: ArcSwap<Vec<Lane>>,
+    overdue: ArcSwap<Doubted>,
+    lost: ArcSwap<Lost>,
+    stuck: ArcSwap<HashSet<Subject>>,
+}
+
+/// What late repairs are about. A lane stands for them where they are too many to read.
+#[derive(Clone, Default)]
+pub struct Doubted {
+    pub lanes: Vec<Lane>,
+    pub subjects: HashSet<Subject>,
+    /// Any other repair from before this time is through. `None` while the Ledger is away, and so gets no new ones.
+    pub repaired_until: Option<Instant>,
+}
+
+/// The lanes that may have lost writes, which no repair would show.
+#[derive(Default)]
+pub struct Lost {
+    /// Those that may hold old values, or could not be asked.
+    pub lanes: Vec<Lane>,
+    /// Whether another is new or wiped. It holds nothing wrong, but the totals may lack its part.
+    pub is_any_empty: bool,
+    pub checked_at: Option<Instant>,
 }
 
 impl Doubts {
-    pub fn cover(&self, lane: Lane) -> bool {
-        self.overdue.load().contains(&lane) || self.unchecked.load().contains(&lane)
+    /// Whether what a lane holds of a subject may be old.
+    pub fn cover(&self, subject: &Subject, lane: Lane) -> bool {
+        let overdue = self.overdue.load();
+        overdue.lanes.contains(&lane) || overdue.subjects.contains(subject) || self.lost.load().lanes.contains(&lane)
     }
 
-    pub fn is_any_repair_overdue(&self) -> bool {
-        !self.overdue.load().is_empty()
+    /// Whether any part of a subject's total may be old.
+    pub fn cover_total(&self, subject: &Subject) -> bool {
+        let (overdue, lost) = (self.overdue.load(), self.lost.load());
+        !overdue.lanes.is_empty() || !lost.lanes.is_empty() || lost.is_any_empty || overdue.subjects.contains(subject)
     }
 
-    /// The lanes whose repairs are late.
-    pub fn set_overdue(&self, lanes: Vec<Lane>) {
-        self.overdue.store(Arc::new(lanes));
+    /// Whether some of a subject's likes have been set aside, so that the Ledger lacks them and the LiveTier may.
+    pub fn is_stuck(&self, subject: &Subject) -> bool {
+        self.stuck.load().contains(subject)
     }
 
-    /// The lanes that may have come back from a disk, which no repair would show.
-    pub fn set_unchecked(&self, lanes: Vec<Lane>) {
-        self.unchecked.store(Arc::new(lanes));
+    /// The LiveTier has all that the Ledger committed before this time, apart from what is doubted.
+    pub fn checked_until(&self) -> Instant {
+        let times = [self.overdue.load().repaired_until, self.lost.load().checked_at];
+        times.into_iter().flatten().min().unwrap_or_else(Instant::now)
+    }
+
+    pub fn set_ledger_away(&self) {
+        self.overdue.rcu(|doubted| Doubted { repaired_until: None, ..Doubted::clone(doubted) });
+    }
+
+    pub fn set_overdue(&self, doubted: Doubted) {
+        self.overdue.store(Arc::new(doubted));
+    }
+
+    pub fn set_lost(&self, lost: Lost) {
+        self.lost.store(Arc::new(lost));
+    }
+
+    pub fn set_stuck(&self, subjects: HashSet<Subject>) {
+        self.stuck.store(Arc::new(subjects));
     }
 }

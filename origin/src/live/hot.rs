@@ -55,7 +55,7 @@ pub struct Pin {
     pub until_ms: Option<u64>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum CopyKind {
     Total,
     Item,

@@ -34,6 +34,7 @@ pub trait LiveItems: Tier {
     async fn build_filter(&self, ns: &Namespace, token: &str, number: u64, step: FilterStep<'_>) -> StoreResult<()>;
 }
 
+#[derive(Clone, Copy)]
 pub struct Claiming<'a> {
     pub token: &'a str,
     pub lease_ms: u64,
@@ -60,6 +61,7 @@ pub enum Claim {
     Unshared,
 }
 
+#[derive(Clone)]
 pub enum LeaseStep {
     Renew { lease_ms: u64 },
     Fill { value: Vec<u8>, ttl_ms: u64 },

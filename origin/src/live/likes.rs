@@ -31,8 +31,8 @@ pub trait LiveLikes: Tier {
     /// Whether each page was taken. It is not if its slice has been lost since it was opened, or another load is ahead.
     async fn load(&self, pages: &[Page]) -> Vec<StoreResult<bool>>;
 
-    /// Every lane's head for the first subject, then for the second, and so on.
-    async fn heads(&self, subjects: &[&Subject]) -> Vec<StoreResult<Head>>;
+    /// Each comes with a ticket, which is higher than any that its lane gave out for an earlier state.
+    async fn heads(&self, slices: &[(&Subject, Lane)]) -> Vec<StoreResult<(Head, u64)>>;
 
     async fn members(&self, pairs: &[(Subject, User)]) -> Vec<StoreResult<Member>>;
 }
@@ -47,14 +47,20 @@ pub trait LiveUpkeep: LiveLikes {
     async fn unload(&self, lanes: &[Lane], subjects: &[Subject]) -> StoreResult<()>;
 
     /// Removes up to `most` slices that have been idle for a time, and of which the Ledger lacks nothing. Returns how many.
+    /// Their subjects' totals in this lane are left to expire.
     async fn sweep(&self, lane: Lane, idle: Duration, most: usize) -> StoreResult<usize>;
 
     /// The bytes that a lane's server uses, and the most that it may; 0 if there is no limit.
     fn memory(&self, lane: Lane) -> (u64, u64);
 
-    /// Notes that these lanes are in use. For one that has come back from a disk since its last note, it returns that
-    /// note's age instead, until it is called with `is_mended`.
-    async fn note_alive(&self, lanes: &[Lane], is_mended: bool) -> Vec<StoreResult<Option<Duration>>>;
+    /// An estimate of how many of those bytes the server would evict by itself, if it needed room.
+    async fn evictable_bytes(&self, lane: Lane) -> StoreResult<u64>;
+
+    /// Notes that these lanes are in use. For one that may have lost writes since its last note, it says so instead.
+    async fn note_alive(&self, lanes: &[Lane]) -> Vec<StoreResult<Option<Loss>>>;
+
+    /// Lets these lanes be noted again, except one that has had another loss since.
+    async fn note_mended(&self, losses: &[(Lane, Loss)]) -> StoreResult<()>;
 
     /// A step of a walk, from cursor 0, over the subjects that a lane has used since a time. Returns the next cursor too.
     async fn residents(&self, lane: Lane, since_ms: u64, cursor: u64) -> StoreResult<(Vec<Subject>, Option<u64>)>;
@@ -69,11 +75,22 @@ pub trait LiveUpkeep: LiveLikes {
     async fn correct(&self, slice: &Slice, token: &str, excess: &Tally) -> StoreResult<()>;
 }
 
+#[derive(Clone, Debug, PartialEq)]
+pub struct Loss {
+    /// The lane has come back from a disk or from a replica, as it was at some time since this long ago. `None` if it
+    /// is new or has been wiped, so that what it holds is right.
+    pub reach: Option<Duration>,
+    /// Tells this loss from a later one.
+    pub history: String,
+}
+
 /// A group that was taken.
 pub struct Accepted {
     /// Without this, `previous` and `likes` speak only of the members that happen to be present.
     pub loaded: bool,
     pub likes: u64,
+    /// Orders the lane's batches, and is within a millisecond of the tickets of [`LiveLikes::heads`].
+    pub ticket: u64,
     /// What each change met.
     pub previous: Vec<Option<Register>>,
     pub replication: Replication,
@@ -87,6 +104,7 @@ pub struct Fence {
     pub cursor: String,
 }
 
+#[derive(Clone)]
 pub struct Page {
     pub rows: SliceChanges,
     pub fence: Fence,
@@ -99,8 +117,10 @@ pub struct Page {
 pub enum Head {
     Loaded(Tally),
     InLedger,
-    /// The Ledger's tally lacks changes that were accepted without loading.
-    Unknown,
+    /// The Ledger's tally lacks changes that were accepted without loading, since this time of the lane's clock.
+    Unknown {
+        since_ms: u64,
+    },
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -11,19 +11,18 @@ mod items;
 mod likes;
 mod none;
 mod outboxes;
+mod totals;
 
-use async_trait::async_trait;
-use seawall_shared::ids::Subject;
 use seawall_shared::lanes::{Lane, Lanes};
 use serde::Serialize;
 
-pub use self::doubts::Doubts;
+pub use self::doubts::{Doubted, Doubts, Lost};
 pub use self::hot::{CopyKind, CopyRead, Exchange, HotBoard, KeySample, NodeSample, Pin, Vacancy};
 pub use self::items::{Claim, Claiming, FilterStep, Invalidation, LeaseStep, LiveItems};
-pub use self::likes::{Accepted, Fence, Head, Inspection, LiveLikes, LiveUpkeep, Member, Page};
+pub use self::likes::{Accepted, Fence, Head, Inspection, LiveLikes, LiveUpkeep, Loss, Member, Page};
 pub use self::none::NoLiveTier;
 pub use self::outboxes::{Backlog, KafkaMark, Keeper, Lease, Outboxes};
-use crate::support::StoreResult;
+pub use self::totals::{Begun, LiveTotals, Unpublished};
 
 pub trait LiveTier: LiveLikes + LiveUpkeep + Outboxes + LiveTotals + LiveItems + HotBoard {}
 
@@ -42,27 +41,6 @@ pub trait Tier: Send + Sync {
     fn has_replicas(&self) -> bool;
 
     fn primaries(&self) -> Vec<Primary>;
-}
-
-/// Cached totals. They are opaque here, and fenced by tickets: the one whose ticket was drawn last has seen every
-/// change that the others have.
-#[async_trait]
-pub trait LiveTotals: Tier {
-    async fn totals(&self, subjects: &[&Subject]) -> Vec<StoreResult<Option<Vec<u8>>>>;
-
-    /// Draws a ticket for each, before its slices are read. With `fence`, a subject that has no total is closed to
-    /// earlier tickets at once, so that there is no need to compute one.
-    async fn begin_totals(&self, subjects: &[Subject], fence: bool) -> Vec<StoreResult<Begun>>;
-
-    /// Stores each total under its ticket, unless a later ticket has been used.
-    async fn store_totals(&self, totals: &[(&Subject, u64, Vec<u8>)]) -> Vec<StoreResult<Replication>>;
-}
-
-pub struct Begun {
-    pub ticket: u64,
-    pub total: Option<Vec<u8>>,
-    /// Of the fence.
-    pub replication: Replication,
 }
 
 /// Whether a write would survive the loss of its primary.

@@ -4,15 +4,15 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use foldhash::HashMap;
 use parking_lot::Mutex;
 use seawall_shared::ids::{Namespace, Subject, User};
 use seawall_shared::lanes::{Lane, Lanes};
 use seawall_shared::register::Register;
 
 use super::*;
-use crate::model::{Slice, SliceChanges, Tally};
-use crate::support::clock;
+use crate::model::{Slice, SliceChanges, Tally, TotalParts};
+use crate::support::hash::HashMap;
+use crate::support::{StoreResult, clock};
 
 pub struct NoLiveTier {
     lanes: Lanes,
@@ -70,8 +70,8 @@ impl LiveLikes for NoLiveTier {
     async fn members(&self, pairs: &[(Subject, User)]) -> Vec<StoreResult<Member>> {
         each(pairs, Member::default)
     }
-    async fn heads(&self, subjects: &[&Subject]) -> Vec<StoreResult<Head>> {
-        vec![Ok(Head::InLedger); subjects.len() * usize::from(self.lanes.count())]
+    async fn heads(&self, slices: &[(&Subject, Lane)]) -> Vec<StoreResult<(Head, u64)>> {
+        each(slices, || (Head::InLedger, 0))
     }
 }
 
@@ -89,8 +89,14 @@ impl LiveUpkeep for NoLiveTier {
     fn memory(&self, _: Lane) -> (u64, u64) {
         (0, 0)
     }
-    async fn note_alive(&self, lanes: &[Lane], _: bool) -> Vec<StoreResult<Option<Duration>>> {
+    async fn evictable_bytes(&self, _: Lane) -> StoreResult<u64> {
+        Ok(0)
+    }
+    async fn note_alive(&self, lanes: &[Lane]) -> Vec<StoreResult<Option<Loss>>> {
         each(lanes, || None)
+    }
+    async fn note_mended(&self, _: &[(Lane, Loss)]) -> StoreResult<()> {
+        Ok(())
     }
     async fn residents(&self, _: Lane, _: u64, _: u64) -> StoreResult<(Vec<Subject>, Option<u64>)> {
         Ok((Vec::new(), None))
@@ -120,22 +126,26 @@ impl Outboxes for NoLiveTier {
     async fn release(&self, leases: &[Lease], _: Option<Keeper>) -> Vec<bool> {
         vec![false; leases.len()]
     }
-    async fn overdue(&self, _: Duration, _: usize) -> Vec<Subject> {
-        Vec::new()
-    }
+    async fn renew(&self, _: &[Lease], _: Duration) {}
     async fn mark(&self, _: KafkaMark, _: &[(Lane, u64)]) {}
 }
 
 #[async_trait]
 impl LiveTotals for NoLiveTier {
-    async fn totals(&self, subjects: &[&Subject]) -> Vec<StoreResult<Option<Vec<u8>>>> {
-        each(subjects, || None)
+    async fn totals(&self, subjects: &[&Subject]) -> Vec<StoreResult<Vec<u8>>> {
+        each(subjects, Vec::new)
     }
-    async fn store_totals(&self, totals: &[(&Subject, u64, Vec<u8>)]) -> Vec<StoreResult<Replication>> {
-        settled(totals)
+    async fn begin_totals(&self, subjects: &[&Subject]) -> Vec<StoreResult<Begun>> {
+        each(subjects, || Begun { ticket: 0, total: Vec::new() })
     }
-    async fn begin_totals(&self, subjects: &[Subject], _: bool) -> Vec<StoreResult<Begun>> {
-        each(subjects, || Begun { ticket: 0, total: None, replication: Replication::NoReplica })
+    async fn publish(&self, totals: &[(&Subject, TotalParts, Duration)]) -> Vec<StoreResult<()>> {
+        each(totals, || ())
+    }
+    async fn unpublished(&self, lanes: &[Lane], _: usize) -> Vec<StoreResult<Unpublished>> {
+        each(lanes, Unpublished::default)
+    }
+    async fn mark_published(&self, done: &[(Lane, Unpublished)]) -> Vec<StoreResult<Duration>> {
+        each(done, Duration::default)
     }
 }
 

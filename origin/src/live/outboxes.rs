@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use seawall_shared::ids::Subject;
 use seawall_shared::lanes::Lane;
 
 use super::{Replication, Tier};
@@ -17,21 +16,21 @@ pub trait Outboxes: Tier {
     /// Those of these lanes whose outboxes are known to hold something.
     async fn waiting(&self, lanes: &[Lane]) -> Vec<Lane>;
 
-    /// Leases the oldest entries of each lane that nobody else has leased, and returns their changes. An entry that
-    /// cannot be read stays where it is, and holds its lane back, until a release that can read it runs.
+    /// Leases the oldest entries of each lane that nobody else has leased, and returns the changes of those that can be read.
     async fn take(&self, lanes: &[Lane], operations_each: usize, life: Duration) -> (Vec<Lease>, Vec<SliceChanges>);
 
     /// Ends leases, and trims their entries if those have a keeper. Returns whether each was still held.
     async fn release(&self, leases: &[Lease], keeper: Option<Keeper>) -> Vec<bool>;
 
-    /// Up to `most` subjects of each lane whose changes have waited for longer than `late`. Each goes to one caller.
-    async fn overdue(&self, late: Duration, most: usize) -> Vec<Subject>;
+    /// Makes those that are still held last for this long from now.
+    async fn renew(&self, leases: &[Lease], life: Duration);
 
     /// Moves the lanes' marks of what waits in Kafka, each by a time of its own lane's clock.
     async fn mark(&self, step: KafkaMark, times_ms: &[(Lane, u64)]);
 }
 
 /// Entries that one relay has the right to move on. A lease is for one batch, which is how origins share lanes.
+#[derive(Clone)]
 pub struct Lease {
     pub lane: Lane,
     pub token: String,
@@ -39,6 +38,8 @@ pub struct Lease {
     pub operations: usize,
     /// Whether a replica is known to hold these entries too.
     pub replication: Replication,
+    /// The entries that this release cannot read. They too are trimmed.
+    pub unreadable: Vec<Vec<u8>>,
 }
 
 /// Times are by the lane's own clock.
@@ -52,6 +53,15 @@ pub struct Backlog {
     pub in_kafka_since_ms: Option<u64>,
     /// When an origin last noted that the lane is in use.
     pub alive_at_ms: Option<u64>,
+}
+
+impl Backlog {
+    /// For how long the Ledger has lacked something that this lane accepted.
+    pub fn unstored_for(&self) -> Duration {
+        Duration::from_millis(
+            self.now_ms.saturating_sub(self.oldest_ms.min(self.in_kafka_since_ms.unwrap_or(u64::MAX))),
+        )
+    }
 }
 
 /// Who has a batch once it is trimmed.

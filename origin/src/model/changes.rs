@@ -1,10 +1,12 @@
 //! Versioned likes and unlikes, as they travel between the tiers. Outboxes and repairs store these types.
 
-use foldhash::HashMap;
 use seawall_shared::ids::{Subject, User};
 use seawall_shared::lanes::Lane;
 use seawall_shared::register::Register;
 use serde::{Deserialize, Serialize};
+
+use crate::support::Defence;
+use crate::support::hash::HashMap;
 
 /// The part of a subject's likes that lies in one lane.
 pub type Slice = (Subject, Lane);
@@ -15,6 +17,40 @@ pub struct Change {
     pub register: Register,
     /// When it was made, which restamping and importing set apart from its version.
     pub at_us: u64,
+}
+
+/// A click that has waited longer than this may have been given up, and followed by another through a clock that is ahead.
+const PROMPT_US: u64 = 250_000;
+
+/// What becomes of a click that meets a stored register while its caller waits.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Encounter {
+    /// The higher of the two wins, as always.
+    Merge,
+    /// The stored one is from a clock that is ahead, so the click takes this version.
+    Restamp(Register),
+    /// Nothing tells which of the two came later. The click is refused, and its caller may repeat it.
+    Refuse,
+}
+
+impl Change {
+    /// A click that came later has a version between this one's and the present, or beyond that by what its clock is
+    /// ahead. So a version is overridden only if it leads the present by more than this click has waited. Two clicks
+    /// can then swap only if they are closer together than their clocks differ.
+    pub fn encounter(&self, stored: Option<Register>, now_us: u64) -> Encounter {
+        if Defence::ClickOrder.is_out() {
+            return stored
+                .and_then(|stored| self.register.restamped_over(stored))
+                .map_or(Encounter::Merge, Encounter::Restamp);
+        }
+        let waited_us = now_us.saturating_sub(self.at_us);
+        let ahead = stored.filter(|stored| stored.version() >= now_us + waited_us);
+        match ahead.and_then(|stored| self.register.restamped_over(stored)) {
+            None => Encounter::Merge,
+            Some(higher) if waited_us <= PROMPT_US => Encounter::Restamp(higher),
+            Some(_) => Encounter::Refuse,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -98,6 +134,16 @@ mod tests {
         assert_eq!(format::encode(&group(7, 9, 300)), bytes);
         assert_eq!(format::decode_all::<SliceChanges>(&bytes.repeat(2)).unwrap(), [group(7, 9, 300), group(7, 9, 300)]);
         assert!(format::decode::<SliceChanges>(b"\x02\x01n\x017\x02\x00").is_err());
+    }
+
+    #[test]
+    fn a_click_overrides_a_clock_that_is_ahead_and_never_a_later_click() {
+        const MS: u64 = 1_000;
+        let like = Change { user: User::parse("u", false).unwrap(), register: Register::new(true, 0), at_us: 0 };
+        let meets = |unliked_ms, now_ms| like.encounter(Some(Register::new(false, unliked_ms * MS)), now_ms * MS);
+        assert_eq!([meets(1, 2), meets(300, 400), meets(450, 400)], [Encounter::Merge; 3]);
+        assert_eq!(meets(50, 2), Encounter::Restamp(Register::new(true, 50 * MS + 1)));
+        assert_eq!(meets(60_000, 400), Encounter::Refuse);
     }
 
     #[test]

@@ -1,9 +1,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use foldhash::HashMap;
 use seawall_shared::ids::Namespace;
 use seawall_shared::problem::Problem;
+
+use crate::support::hash::HashMap;
 
 /// How long one namespace's items are kept. Start from [`Policy::default`] and set what differs.
 #[derive(Clone, Copy, Debug)]

@@ -4,4 +4,6 @@
 pub mod kafka;
 pub mod mysql;
 pub mod redis;
+#[cfg(test)]
+pub mod simulated;
 pub mod sqlite;

@@ -94,7 +94,7 @@ impl<Job: Send + 'static> Batcher<Job> {
         if queue.runners == 0 || (queue.runners < self.bounds.batches_at_once && worth_another()) {
             queue.runners += 1;
             queue.last_start = Instant::now();
-            tokio::spawn(self.clone().drain());
+            super::tasks::spawn(self.clone().drain());
         }
         Ok(())
     }

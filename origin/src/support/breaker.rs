@@ -3,7 +3,8 @@
 
 use std::time::Duration;
 
-use tokio::sync::{Notify, watch};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
 
 use super::{StoreError, StoreResult, within};
 
@@ -13,7 +14,9 @@ const PROBE_AT_MOST_EVERY: Duration = Duration::from_millis(20);
 pub struct Breaker {
     pub store: &'static str,
     pub address: String,
-    state: watch::Sender<State>,
+    state: Mutex<State>,
+    /// A `watch` channel would wake the waiting calls in a random order, which no simulation could repeat.
+    opening: Notify,
     suspicion: Notify,
 }
 
@@ -27,15 +30,18 @@ enum State {
 impl Breaker {
     /// It lets nothing through until the first probe succeeds.
     pub fn new(store: &'static str, address: String) -> Self {
-        Self { store, address, state: watch::Sender::new(State::Untried), suspicion: Notify::new() }
+        Self { store, address, state: Mutex::new(State::Untried), opening: Notify::new(), suspicion: Notify::new() }
     }
 
     pub fn is_up(&self) -> bool {
-        *self.state.borrow() == State::Closed
+        *self.state.lock() == State::Closed
     }
 
     pub async fn opened(&self) {
-        _ = self.state.subscribe().wait_for(|state| *state != State::Closed).await;
+        let opening = self.opening.notified();
+        if self.is_up() {
+            opening.await;
+        }
     }
 
     /// Runs a call, unless the breaker is open, and gives it up when the breaker opens or the time is over.
@@ -66,10 +72,13 @@ impl Breaker {
 
     pub fn record_probe<T>(&self, result: &StoreResult<T>) {
         let next = if result.is_ok() { State::Closed } else { State::Open };
-        if self.state.send_if_modified(|state| std::mem::replace(state, next) != next) {
-            match result {
-                Ok(_) => tracing::info!(address = self.address, "{} is up", self.store),
-                Err(error) => tracing::warn!(address = self.address, %error, "{} is down", self.store),
+        let last = std::mem::replace(&mut *self.state.lock(), next);
+        match result {
+            _ if last == next => {}
+            Ok(_) => tracing::info!(address = self.address, "{} is up", self.store),
+            Err(error) => {
+                self.opening.notify_waiters();
+                tracing::warn!(address = self.address, %error, "{} is down", self.store);
             }
         }
     }

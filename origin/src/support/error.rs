@@ -33,6 +33,11 @@ impl StoreError {
     pub fn is_outage(&self) -> bool {
         matches!(self, Self::Down(_) | Self::TimedOut(_) | Self::Connection(..))
     }
+
+    /// Whether the cause may be some of the rows that were written, so that the others would pass without them.
+    pub fn may_be_of_rows(&self) -> bool {
+        matches!(self, Self::Refused(..) | Self::TimedOut(_) | Self::Deadlock | Self::Unreadable(..))
+    }
 }
 
 /// A store's own words can hold addresses and data, so they go to the log and never to a client.

@@ -3,12 +3,18 @@
 pub mod batcher;
 pub mod breaker;
 pub mod clock;
+mod defence;
 mod error;
 pub mod finding;
+pub mod hash;
+pub mod pace;
+#[cfg(test)]
+pub mod simulation;
 pub mod tasks;
 
 use seawall_shared::problem::Problem;
 
+pub use self::defence::Defence;
 pub use self::error::{Reported, StoreError, StoreResult, within};
 
 /// Chooses the cryptography behind every TLS connection, unless the program that we are part of already has.

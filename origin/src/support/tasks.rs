@@ -1,6 +1,13 @@
-//! Background work that ends with its owner.
+//! Work in the background. The protocol starts every task here, so that a simulated origin can stop with all of its own.
 
 use tokio::task::JoinSet;
+
+/// Starts a task that ends by itself.
+pub fn spawn(task: impl Future<Output = ()> + Send + 'static) {
+    #[cfg(test)]
+    let task = super::simulation::on_this_host(task);
+    tokio::spawn(task);
+}
 
 /// Dropping this stops every task in it. Each must therefore be safe to stop at any `await`, as it must be
 /// anyway to survive a crash.
@@ -9,6 +16,8 @@ pub struct Tasks(JoinSet<()>);
 
 impl Tasks {
     pub fn spawn(&mut self, task: impl Future<Output = ()> + Send + 'static) {
+        #[cfg(test)]
+        let task = super::simulation::on_this_host(task);
         self.0.spawn(task);
     }
 

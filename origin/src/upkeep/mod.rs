@@ -1,15 +1,16 @@
 //! The background work that keeps the LiveTier and the Ledger in step, and both of them small.
 
 pub mod kafka_marks;
+mod losses;
 pub mod reconciler;
 mod repair_watch;
 mod replayer;
-mod restarts;
+pub mod set_aside;
 mod sweeper;
 mod tombstones;
 
+pub use self::losses::Losses;
 pub use self::repair_watch::RepairWatch;
 pub use self::replayer::Replayer;
-pub use self::restarts::Restarts;
 pub use self::sweeper::Sweeper;
 pub use self::tombstones::Tombstones;

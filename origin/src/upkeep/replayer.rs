@@ -1,6 +1,6 @@
 //! Replays repairs into the LiveTier. Every origin does, without a lock, since replaying twice is harmless.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use prometheus_client::metrics::counter::Counter;
@@ -8,11 +8,11 @@ use seawall_shared::lanes::Lane;
 use tokio::sync::watch;
 
 use crate::cache::TieredCache;
-use crate::counts::Totals;
-use crate::ledger::{Purpose, Queue, QueueTables, Queued, Repairs};
-use crate::live::{LiveLikes, Replication};
-use crate::model::{Repair, fold, format};
-use crate::support::{Reported, StoreResult, grouped};
+use crate::counts::Publisher;
+use crate::ledger::{Queue, QueueTables, read_rows};
+use crate::live::{Doubts, LiveLikes, Replication};
+use crate::model::{Repair, fold};
+use crate::support::{Reported, StoreError, StoreResult, grouped};
 
 const LANES_PER_ROUND: usize = 16;
 /// A round costs the same trips to both stores, however little it holds, and a row may hold one like or hundreds.
@@ -24,7 +24,8 @@ const MOST_ROWS: usize = 1_024;
 pub struct Replayer {
     pub queues: Arc<dyn QueueTables>,
     pub live: Arc<dyn LiveLikes>,
-    pub totals: Arc<Totals>,
+    pub doubts: Arc<Doubts>,
+    pub publisher: Arc<Publisher>,
     pub items: TieredCache,
     pub retired: Counter,
 }
@@ -61,23 +62,19 @@ impl Replayer {
     /// Returns the lanes that may have more, and sets how many rows the next round asks for.
     async fn replay(&self, lanes: &[Lane], rows_wanted: &mut usize) -> StoreResult<Vec<Lane>> {
         let rows_per_lane = *rows_wanted / lanes.len();
-        let rows = self.queues.due(Queue::Repairs, lanes, rows_per_lane).await?;
+        let mut rows = self.queues.due(Queue::Repairs, lanes, rows_per_lane).await?;
         let bytes: usize = rows.iter().map(|row| row.records.len()).sum();
         *rows_wanted = (BYTES_PER_ROUND * rows.len() / bytes.max(1)).clamp(FEWEST_ROWS, MOST_ROWS);
         let mut unfinished = grouped(rows.iter().map(|row| (row.lane, ())));
         unfinished.retain(|_, rows| rows.len() == rows_per_lane);
 
         let (mut taken, mut repairs) = (Vec::new(), Vec::new());
-        for Queued { lane, number, records } in rows.into_iter().take(*rows_wanted) {
-            // A row that a later release wrote stays, and holds up no other lane.
-            let Ok(decoded) = format::decode_all::<Repair>(&records).reported("reading a repair") else {
-                unfinished.remove(&lane);
-                continue;
-            };
+        rows.truncate(*rows_wanted);
+        for ((lane, number), records) in read_rows(&*self.queues, Queue::Repairs, rows).await? {
             taken.push((lane, number));
-            repairs.extend(decoded.into_iter().map(|repair| (lane, repair)));
+            repairs.extend(records.into_iter().map(|repair| (lane, repair)));
         }
-        let progress = self.apply(repairs).await?;
+        let progress = self.apply(repairs).await;
         let with =
             |wanted| Vec::from_iter(taken.iter().copied().filter(|(lane, _)| progress.get(lane) == Some(&wanted)));
         let (settled, unconfirmed) = (with(Progress::Settled), with(Progress::Unconfirmed));
@@ -88,13 +85,13 @@ impl Replayer {
         Ok(unfinished.into_keys().filter(|lane| progress.get(lane) != Some(&Progress::Failed)).collect())
     }
 
-    async fn apply(&self, repairs: Vec<(Lane, Repair)>) -> StoreResult<BTreeMap<Lane, Progress>> {
+    async fn apply(&self, repairs: Vec<(Lane, Repair)>) -> BTreeMap<Lane, Progress> {
         let (mut groups, mut totals, mut items, mut flushes) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for (lane, repair) in repairs {
             match repair {
                 Repair::Likes(group) => groups.push(group),
-                Repair::Total(subject) => totals.push(subject),
-                Repair::Item(subject) => items.push(subject),
+                Repair::Total(subject) => totals.push((lane, subject)),
+                Repair::Item(subject) => items.push((lane, subject)),
                 Repair::Flush(ns) => flushes.push((lane, ns)),
             }
         }
@@ -109,32 +106,27 @@ impl Replayer {
         };
 
         let groups = fold(groups);
-        let mut merged = Vec::new();
-        for (group, result) in groups.iter().zip(self.live.merge(&groups).await) {
-            if result.is_ok() {
-                merged.push(group.subject.clone());
-            }
-            note(group.lane, result);
+        let merged = self.live.merge(&groups).await;
+        // A count's age covers a like for as long as its repair waits, so the total must have it before the repair goes.
+        let slices = Vec::from_iter(groups.iter().map(|group| (&group.subject, group.lane)));
+        let unpublished = self.publisher.publish(&slices).await;
+        for ((subject, lane), result) in slices.into_iter().zip(merged) {
+            // One that is on time can be left to the publisher, and so holds no lane up while another is away.
+            let must_stay = unpublished.contains(subject) && self.doubts.cover(subject, lane);
+            note(lane, if must_stay { Err(StoreError::Down("Redis")) } else { result });
         }
-        // A total lives in another lane, whose outage must not hold this one's repairs back.
-        let stale = self.totals.refresh_or_repair(merged).await;
-        if !stale.is_empty() {
-            self.queues.record_repairs(Purpose::Background, Repairs::new(stale)).await?;
+        let (lanes, totals): (Vec<_>, Vec<_>) = BTreeSet::from_iter(totals).into_iter().unzip();
+        for (lane, result) in lanes.into_iter().zip(self.publisher.outdate(&totals).await) {
+            // After a failover the totals are made anew, so this needs no replica.
+            note(lane, result.map(|()| Replication::NoReplica));
         }
-
-        totals.sort();
-        totals.dedup();
-        for (subject, result) in totals.iter().zip(self.totals.refresh(&totals).await) {
-            note(self.live.lanes().home_of(subject), result);
-        }
-        items.sort();
-        items.dedup();
-        for (subject, result) in items.iter().zip(self.items.invalidate_many(&items).await) {
-            note(self.live.lanes().home_of(subject), result);
+        let (lanes, items): (Vec<_>, Vec<_>) = BTreeSet::from_iter(items).into_iter().unzip();
+        for (lane, result) in lanes.into_iter().zip(self.items.invalidate_many(&items).await) {
+            note(lane, result);
         }
         for ((lane, _), result) in flushes.iter().zip(self.items.flush_lanes(&flushes).await) {
             note(*lane, result);
         }
-        Ok(progress)
+        progress
     }
 }

@@ -7,7 +7,7 @@ import { type Load, type LoadSample, SLOT, type Target, wrk } from "./wrk.ts";
 
 export const BURST_SECONDS = 3;
 
-const BATCH_SIZE = 256;
+export const BATCH_SIZE = 256;
 const DRAIN_MS = 10 * 60_000;
 /** Enough to keep the relay busy, and far below the origin's `outbox_limit`. */
 const MOST_BACKLOG = 500_000;

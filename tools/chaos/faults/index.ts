@@ -14,6 +14,7 @@ import {
   lagAndKillPrimary,
   mysql,
 } from "./servers.ts";
+import { flap, lockRow, slow } from "./slowness.ts";
 
 export const COMMON_FAULTS: Record<string, Fault> = {
   "kill-origin": kill(anOrigin),
@@ -27,6 +28,11 @@ export const COMMON_FAULTS: Record<string, Fault> = {
   "freeze-redis": freeze(allOfRedis),
   "kill-mysql": kill(mysql),
   "freeze-mysql": freeze(mysql),
+  "slow-redis": slow("toRedis"),
+  "slow-mysql": slow("toMysql"),
+  "flap-redis": flap("toRedis"),
+  "flap-mysql": flap("toMysql"),
+  "lock-row": lockRow,
   "cut-origin": cutOrigin,
   "drop-replies": dropReplies,
   "slow-loads": slowLoads,

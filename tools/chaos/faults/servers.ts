@@ -11,6 +11,8 @@ import type { Fault, Scene } from "./fault.ts";
 /** How long `appendfsync everysec` leaves a write in memory. */
 const UNSYNCED_MS = 1000;
 const REPLICA_LAG_MS = 1500;
+/** For the end of that time MySQL is silent, though too briefly to count as down. So the relay cannot save the likes. */
+const RELAY_LAG_MS = 600;
 /** So that a freeze outlasts the longest that the edge may take. */
 const EDGE_EXTRA_MS = 2000;
 /** The group's session timeout, and two heartbeats. */
@@ -88,8 +90,11 @@ export const lagAndKillPrimary: Fault = async (scene) => {
   const [primary, replica] = await pickShard(scene);
   scene.strike({ outage: true });
   await replica.command("CLIENT", "PAUSE", 60_000, "WRITE");
-  await sleep(REPLICA_LAG_MS);
+  await sleep(REPLICA_LAG_MS - RELAY_LAG_MS);
+  const heals = scene.rig.machines.map(({ toMysql }) => toMysql.cut());
+  await sleep(RELAY_LAG_MS);
   await primary.kill();
+  for (const heal of heals) heal();
   await eventually(async () => (await replica.info("replication")).master_link_status !== "up");
   await replica.command("CLIENT", "UNPAUSE");
   await Promise.all([scene.hold(), promotionOf(replica)]);

@@ -17,6 +17,7 @@ export const help = `Breaks a stack under traffic, and checks what happened agai
   --seed N          picks the ack mode, the traffic and three faults (a random seed)
   --runs K          runs K seeds in a row, and ends with a table for each fault (1)
   --kafka           adds a broker, a \`seawall consume\`, and two faults of theirs
+  --heavy           adds batches of long-tail likes, near the rate at which the stack saturates
   --fault NAME      only this fault
   --without NAME    takes a defence out, so that there should be violations: ${DEFENCES.join(", ")}
 
@@ -32,6 +33,7 @@ export async function main(args: string[]): Promise<void> {
       seed: { type: "string", default: `${randomInt(1_000_000)}` },
       runs: { type: "string", default: "1" },
       kafka: { type: "boolean" },
+      heavy: { type: "boolean" },
       fault: { type: "string" },
       without: { type: "string" },
     },
@@ -40,6 +42,7 @@ export async function main(args: string[]): Promise<void> {
   const runs = integerFlag("runs", values.runs, 1, MOST_RUNS);
   const choices = {
     kafka: values.kafka,
+    heavy: values.heavy,
     fault: values.fault === undefined ? undefined : choiceFlag("fault", values.fault, Object.keys(FAULTS)),
     without: values.without === undefined ? undefined : choiceFlag("without", values.without, DEFENCES),
   };

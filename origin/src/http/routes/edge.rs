@@ -30,7 +30,7 @@ async fn apply_likes(app: &App, request: Request) -> Reply {
     let (grant, body) = open(app, request).await?;
     app.core.metrics.edge_like_calls.inc();
     app.writer.admit()?;
-    let LikeBatch { deadline_ms, clicks } = body.json()?;
+    let LikeBatch { deadline_ms, made_by_ms, clicks } = body.json()?;
     check_batch_size(clicks.len())?;
     let patience = Duration::from_millis(deadline_ms.saturating_sub(clock::now_ms()));
     if patience.is_zero() {
@@ -40,7 +40,15 @@ async fn apply_likes(app: &App, request: Request) -> Reply {
         app.auth.may_like(&click.subject, &click.user)?;
         grant.covers(&click.subject.ns).map(|()| click)
     });
-    Ok(reply::json(&Results { results: for_valid(clicks, |clicks| app.writer.write(clicks, Some(patience))).await? }))
+    let (made_by_us, mut count_age_ms) = (made_by_ms.map_or(u64::MAX, |ms| ms.saturating_mul(1_000)), 0);
+    let write = async |clicks| {
+        let (results, age_ms) = app.writer.write_for_edge(clicks, patience, made_by_us).await?;
+        count_age_ms = age_ms;
+        Ok(results)
+    };
+    let mut reply = reply::json(&Results { results: for_valid(clicks, write).await? });
+    reply.headers_mut().insert(wire::COUNT_AGE_HEADER, count_age_ms.into());
+    Ok(reply)
 }
 
 pub async fn get_counts(app: State, request: Request) -> Reply {

@@ -35,7 +35,7 @@ pub async fn set_like(app: State, request: Request) -> Reply {
     app.auth.count_like(&user)?;
     app.auth.may_like(&subject, &user)?;
     let click = Click { subject, user, liked: head.method == Method::PUT };
-    Ok(reply::json(&only(app.writer.write(vec![click], None).await?)?))
+    Ok(reply::json(&only(app.writer.write(vec![click]).await?)?))
 }
 
 /// Reads a subject's count

@@ -18,6 +18,7 @@ use crate::config::ServiceScope;
 use crate::http::openapi::bodies;
 use crate::http::reply::{self, Caching, Reply};
 use crate::http::request::{BATCH_BYTES, Payload, check_batch_size};
+use crate::likes::read_feed;
 
 #[derive(Deserialize)]
 struct LikeBatch<'a> {
@@ -71,7 +72,7 @@ pub async fn set_likes(app: State, request: Request) -> Reply {
         grant.covers(&subject.ns)?;
         Ok(Click { subject, user: User::parse(&user, false)?, liked })
     });
-    let results = for_valid(clicks, |clicks| app.writer.write(clicks, None)).await?.into_iter();
+    let results = for_valid(clicks, |clicks| app.writer.write(clicks)).await?.into_iter();
     let results =
         results.map(|result| result.map_or_else(|error| OperationResult::Failed { error }, OperationResult::Done));
     Ok(reply::json(&LikeResults { results: results.collect() }))
@@ -114,20 +115,19 @@ pub async fn read_page(app: State, request: Request) -> Reply {
         distinct_ids(query.ids.iter().map(Ok))?.into_iter().map(|id| Subject { ns: ns.clone(), id }).collect();
     subjects.iter().try_for_each(|subject| app.auth.declared(subject).map(drop))?;
     let user = query.user.map(|user| User::parse(&user, false)).transpose()?;
-    let pairs: Option<Vec<_>> =
-        user.map(|user| subjects.iter().map(|subject| (subject.clone(), user.clone())).collect());
-
-    let (totals, liked, items) = tokio::join!(
-        app.core.counts.read(&subjects),
-        OptionFuture::from(pairs.as_ref().map(|pairs| app.own_likes.read(pairs))),
-        OptionFuture::from(query.items.then(|| app.items.cache.get_many(&subjects))),
-    );
+    let counts = async {
+        let Some(user) = &user else { return (app.core.counts.read(&subjects).await, None) };
+        let (totals, liked) = read_feed(&app.core.counts, &app.own_likes, &subjects, user).await;
+        (totals, Some(liked))
+    };
+    let ((totals, liked), items) =
+        tokio::join!(counts, OptionFuture::from(query.items.then(|| app.items.cache.get_many(&subjects))),);
     let mut page = Page {
         counts: ById(
             &subjects,
             totals.iter().map(|total| total.as_ref().ok().map(|total| total.value.count())).collect(),
         ),
-        liked: liked.map(|liked| ById(&subjects, liked.into_iter().map(Result::ok).collect())),
+        liked: liked.map(|liked| ById(&subjects, liked)),
         items: query.items.then(BTreeMap::new),
         errors: BTreeMap::new(),
     };

@@ -8,6 +8,7 @@ use tokio::time::Instant;
 
 use super::*;
 use crate::ledger::{LikeRow, SliceRows};
+use crate::support::clock;
 
 pub async fn the_higher_version_wins_then_the_unlike_then_the_value(ledger: &dyn Tested) {
     let rising = [like(7), reaction(7, 0, 255), reaction(7, 255, 1), unlike(7), like(8), unlike(1 << 52)];
@@ -35,18 +36,28 @@ pub async fn a_merge_tells_what_each_change_met(ledger: &dyn Tested) {
 }
 
 pub async fn a_waiting_call_is_restamped(ledger: &dyn Tested) {
+    const MINUTE_US: u64 = 60_000_000;
     let (soon, past) = (Some(Instant::now() + Duration::from_secs(600)), Some(Instant::now()));
+    let now = clock::now_us();
+    // However slow the store is, a click with this time has not waited.
+    let prompt = now + 10 * MINUTE_US;
+    let (ahead, clicked) = (now + 20 * MINUTE_US, now - MINUTE_US);
+    // Each has the call, its time and its deadline; the version of the stored like; and what must stand.
     let cases = [
-        ("waiting", unlike(5), soon, unlike(101)),
-        ("with a value", reaction(5, 1, 1), soon, reaction(101, 1, 1)),
-        ("agreeing", like(5), soon, like(100)),
-        ("given up", unlike(5), past, like(100)),
-        ("acknowledged", unlike(5), None, like(100)),
+        ("waiting", unlike(5), prompt, soon, ahead, unlike(ahead + 1)),
+        ("with a value", reaction(5, 1, 1), prompt, soon, ahead, reaction(ahead + 1, 1, 1)),
+        ("agreeing", like(5), prompt, soon, ahead, like(ahead)),
+        ("given up", unlike(5), prompt, past, ahead, like(ahead)),
+        ("acknowledged", unlike(5), prompt, None, ahead, like(ahead)),
+        ("overtaken", unlike(clicked), clicked, soon, now, like(now)),
+        ("overtaken at once", unlike(5), prompt, soon, now - 1, like(now - 1)),
+        ("delayed", unlike(clicked), clicked, soon, ahead, like(ahead)),
     ];
-    ledger.apply(&cases.map(|(id, ..)| by(id, "ann", like(100)))).await;
-    let how = Merging { restamp_until: cases.map(|(_, _, until, _)| vec![until]).into(), ..Merging::in_background() };
-    let merged = ledger.merge(&groups(&cases.map(|(id, call, ..)| by(id, "ann", call))), how).await.unwrap();
-    assert_eq!(merged[0].applied.changes, [Change { user: user("ann"), register: unlike(101), at_us: 1_005 }]);
+    ledger.apply(&cases.map(|(id, .., stored, _)| by(id, "ann", like(stored)))).await;
+    let calls = cases.map(|(id, register, at_us, ..)| (post(id), Change { user: user("ann"), register, at_us }));
+    let how = Merging { restamp_until: cases.map(|(.., until, _, _)| vec![until]).into(), ..Merging::in_background() };
+    let merged = ledger.merge(&groups(&calls), how).await.unwrap();
+    assert_eq!(merged[0].applied.changes, [Change { register: unlike(ahead + 1), ..calls[0].1.clone() }]);
     for (id, .., expected) in cases {
         assert_eq!(ledger.register(id, "ann").await, Some(expected), "{id}");
     }

@@ -47,6 +47,8 @@ macro_rules! suite {
             queues: a_merge_queues_its_repairs_and_roll_ups,
             queues: a_write_whose_repairs_fail_leaves_nothing,
             queues: rows_fall_due_and_are_finished_or_postponed,
+            queues: each_queue_keeps_its_own_rows_byte_for_byte,
+            queues: a_row_that_cannot_be_read_is_set_aside,
             queues: the_log_has_the_winners_in_order,
             queues: the_log_has_no_gaps_under_concurrent_merges,
             others: items_are_kept_byte_for_byte,

@@ -90,6 +90,7 @@ pub async fn an_empty_batch_is_no_error(ledger: &dyn Tested) {
     ledger.store_sums(&[], false).await.unwrap();
     ledger.merge_facts(&[], 1, Repairs::default()).await.unwrap();
     ledger.record_repairs(Purpose::Likes, Repairs::default()).await.unwrap();
+    ledger.enqueue(Queue::StuckLikes, &[]).await.unwrap();
     ledger.finish(Queue::Repairs, &[], &[]).await.unwrap();
     ledger.record_settings(&[], true).await.unwrap();
 

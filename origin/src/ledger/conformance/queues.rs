@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures_util::future::{join, join_all};
 
 use super::*;
-use crate::ledger::{Fact, Repairs, emptied};
+use crate::ledger::{Fact, Repairs, emptied, read_rows, stuck_rows};
 use crate::model::Repair;
 
 type Logged = (Subject, Change, Option<Register>);
@@ -89,6 +89,36 @@ pub async fn rows_fall_due_and_are_finished_or_postponed(ledger: &dyn Tested) {
     let step = async || ledger.finish(queue, &keys(&ledger.all_due(queue).await[..1]), &[]).await;
     emptied(ledger, queue, Duration::from_secs(60), step).await.unwrap();
     assert_eq!(ledger.length(queue).await.unwrap(), 2);
+}
+
+pub async fn each_queue_keeps_its_own_rows_byte_for_byte(ledger: &dyn Tested) {
+    let queues = [Queue::Repairs, Queue::RollUps, Queue::StuckLikes, Queue::Unreadable];
+    let entries =
+        |queue| vec![(0, vec![queue as u8]), (3, Vec::new()), (9, Vec::from_iter((0..=255).cycle().take(99_000)))];
+    for queue in queues {
+        ledger.enqueue(queue, &entries(queue)).await.unwrap();
+    }
+    for queue in queues {
+        let rows = ledger.all_due(queue).await;
+        assert_eq!(Vec::from_iter(rows.iter().map(|row| (row.lane, row.records.clone()))), entries(queue));
+        assert_eq!(ledger.lateness(queue).await.unwrap().len(), 3);
+        ledger.finish(queue, &keys(&rows[1..]), &keys(&rows[..1])).await.unwrap();
+        assert_eq!(ledger.length(queue).await.unwrap(), 1);
+    }
+}
+
+pub async fn a_row_that_cannot_be_read_is_set_aside(ledger: &dyn Tested) {
+    let (queue, likes) = (Queue::StuckLikes, groups(&[by("a", "ann", like(1))]));
+    let (lane, readable) = stuck_rows(&likes).remove(0);
+    ledger.enqueue(queue, &[(lane, vec![0xff]), (lane, readable.clone())]).await.unwrap();
+    let read = read_rows::<SliceChanges>(ledger, queue, ledger.all_due(queue).await).await.unwrap();
+    assert_eq!(read, [(keys(&ledger.all_due(queue).await)[0], likes)]);
+    assert_eq!(ledger.length(queue).await.unwrap(), 1);
+
+    let aside = Vec::from_iter(ledger.all_due(Queue::Unreadable).await.into_iter().map(|row| (row.lane, row.records)));
+    assert_eq!(aside, [(lane, vec![2, 0xff])]);
+    assert_eq!(Queue::of_readable(&aside[0].1), None);
+    assert_eq!(Queue::of_readable(&queue.unreadable(lane, &readable).1), Some((queue, &readable[..])));
 }
 
 pub async fn the_log_has_the_winners_in_order(ledger: &dyn Tested) {

@@ -1,6 +1,7 @@
 //! What every LiveTier must do. A tier may hold nothing, but never something wrong, so each case states what a shared
 //! tier answers, and what one answers that holds nothing.
 
+pub mod changed;
 pub mod hot;
 pub mod items;
 pub mod outboxes;
@@ -15,7 +16,7 @@ use seawall_shared::ids::{Subject, User};
 use seawall_shared::lanes::Lane;
 use seawall_shared::register::{Register, Value};
 
-use super::{Accepted, Backlog, Fence, Head, Keeper, LiveTier, Member, Page};
+use super::{Accepted, Backlog, Fence, Head, Keeper, LiveTier, Member, Page, Unpublished};
 use crate::model::{Change, SliceChanges, Tally};
 use crate::support::StoreResult;
 
@@ -25,13 +26,16 @@ macro_rules! suite {
         $crate::live::conformance::suite! { $tier;
             slices: a_batch_is_answered_in_its_order, any_history_merges_to_the_highest_registers,
                 a_slice_that_is_not_loaded_takes_only_forced_changes, a_load_goes_page_by_page_behind_its_fence,
-                any_text_is_a_name;
+                tickets_follow_a_slice_s_states, any_text_is_a_name;
             upkeep: only_the_very_tombstone_is_forgotten, unloading_keeps_members_and_fences_loads,
                 only_what_the_ledger_has_is_swept, a_large_slice_is_walked_whole, a_correction_needs_its_token,
                 a_lane_in_use_is_noted;
             outboxes: a_full_outbox_refuses_and_changes_nothing, entries_stay_until_their_lease_has_a_keeper,
-                a_lease_runs_out, late_subjects_are_named_once, a_mark_follows_what_waits_in_kafka;
-            totals: the_latest_ticket_wins, a_fence_keeps_out_earlier_tickets;
+                a_lease_runs_out_unless_it_is_renewed, a_mark_follows_what_waits_in_kafka;
+            totals: the_highest_ticket_wins_part_by_part, outdating_spares_only_what_was_begun_after_it,
+                a_ledger_part_that_comes_late_is_dropped, a_total_expires_unless_it_is_ahead_of_the_ledger;
+            changed: whatever_may_change_a_count_is_named, a_change_during_a_round_is_in_the_next,
+                a_round_is_given_out_in_portions, the_lag_is_that_of_the_oldest_unpublished_change;
             items: one_claim_wins_and_fills, a_value_near_its_end_is_loaded_again, a_lease_ends_unless_it_is_renewed,
                 invalidating_and_flushing_drop_values_and_leases, the_filter_excludes_only_what_was_never_written,
                 announcements_are_heard;
@@ -155,6 +159,13 @@ async fn relay(tier: Tier<'_>, keeper: Keeper) -> Vec<SliceChanges> {
     groups
 }
 
+/// Waits until a round of [`LANE`]'s changed subjects has begun.
+async fn next_round(tier: Tier<'_>, most: usize) -> Unpublished {
+    let look = async || one(tier.unpublished(&[LANE], most).await);
+    until(async || !tier.is_shared() || !look().await.subjects.is_empty()).await;
+    look().await
+}
+
 async fn backlog(tier: Tier<'_>) -> Backlog {
     one(tier.backlogs(&[LANE]).await)
 }
@@ -166,11 +177,15 @@ async fn tick(tier: Tier<'_>) {
 }
 
 async fn head(tier: Tier<'_>, subject: &Subject) -> Head {
-    all(tier.heads(&[subject]).await).remove(LANE.into())
+    one(tier.heads(&[(subject, LANE)]).await).0
 }
 
 fn loaded(tier: Tier<'_>, registers: impl IntoIterator<Item = Register>) -> Head {
     either(tier, Head::Loaded(tally(registers)), Head::InLedger)
+}
+
+fn unknown(tier: Tier<'_>, since_ms: u64) -> Head {
+    either(tier, Head::Unknown { since_ms }, Head::InLedger)
 }
 
 /// What the tier has for each of a group's users.

@@ -41,26 +41,26 @@ pub async fn entries_stay_until_their_lease_has_a_keeper(tier: Tier<'_>) {
     assert_eq!(tier.waiting(&[LANE]).await, [0; 0]);
 }
 
-pub async fn a_lease_runs_out(tier: Tier<'_>) {
+pub async fn a_lease_runs_out_unless_it_is_renewed(tier: Tier<'_>) {
     let changes = group(tier, &post(1), &[like(1)]);
     accept(tier, &changes, true).await;
     let (lost, _) = tier.take(&[LANE], 1, Duration::from_millis(1)).await;
     tick(tier).await;
-    let (leases, taken) = tier.take(&[LANE], 1, LONG).await;
+    let (leases, taken) = tier.take(&[LANE], 1, Duration::from_millis(1)).await;
     assert_eq!(taken, held(tier, vec![changes]));
+    tier.renew(&leases, LONG).await;
+    tier.renew(&lost, Duration::ZERO).await;
+    tick(tier).await;
+    assert_eq!(tier.take(&[LANE], 1, LONG).await.1, []);
     assert_eq!(tier.release(&lost, Some(Keeper::Ledger)).await, held(tier, vec![false]));
     assert_eq!(backlog(tier).await.operations, held(tier, 1));
     let both: Vec<Lease> = lost.into_iter().chain(leases).collect();
     assert_eq!(tier.release(&both, Some(Keeper::Ledger)).await, held(tier, vec![false, true]));
-}
 
-pub async fn late_subjects_are_named_once(tier: Tier<'_>) {
-    load(tier, &group(tier, &post("stored"), &[like(1)])).await;
-    tick(tier).await;
-    accept(tier, &group(tier, &post("late"), &[like(1)]), true).await;
-    assert_eq!(tier.overdue(LONG, 9).await, []);
-    assert_eq!(tier.overdue(Duration::ZERO, 9).await, held(tier, vec![post("late")]));
-    assert_eq!(tier.overdue(Duration::ZERO, 9).await, []);
+    tier.renew(&both, LONG).await;
+    let later = group(tier, &post(2), &[like(1)]);
+    accept(tier, &later, true).await;
+    assert_eq!(relay(tier, Keeper::Ledger).await, held(tier, vec![later]), "a lease that has ended was renewed");
 }
 
 pub async fn a_mark_follows_what_waits_in_kafka(tier: Tier<'_>) {
@@ -72,7 +72,7 @@ pub async fn a_mark_follows_what_waits_in_kafka(tier: Tier<'_>) {
         relay(tier, Keeper::Kafka).await;
     }
     let (first_ms, last_ms) = (times_ms[0], times_ms[1]);
-    assert_eq!(head(tier, &subject).await, either(tier, Head::Unknown, Head::InLedger));
+    assert_eq!(head(tier, &subject).await, unknown(tier, first_ms));
     for (step, time_ms, mark_ms) in [
         (KafkaMark::Restore, 5, Some(first_ms)),
         (KafkaMark::Advance, 5, Some(first_ms)),

@@ -22,7 +22,8 @@ pub async fn a_batch_is_answered_in_its_order(tier: Tier<'_>) {
     });
     let taken = all(tier.load(&pages.collect::<Vec<_>>()).await);
     let accepted = all(tier.accept(&groups, false, u64::MAX).await);
-    let heads = all(tier.heads(&groups.iter().map(|group| &group.subject).collect::<Vec<_>>()).await);
+    let slices = groups.iter().flat_map(|group| tier.lanes().all().map(|lane| (&group.subject, lane)));
+    let heads = all(tier.heads(&slices.collect::<Vec<_>>()).await);
     let pairs: Vec<_> = groups.iter().map(|group| (group.subject.clone(), group.changes[0].user.clone())).collect();
     let found = all(tier.members(&pairs).await);
     let merged = all(tier.merge(&groups).await);
@@ -34,7 +35,7 @@ pub async fn a_batch_is_answered_in_its_order(tier: Tier<'_>) {
         assert_eq!(taken[index], kept.is_some());
         assert_eq!(accepted[index].as_ref().map(|group| group.likes), kept.map(|changes| changes.len() as u64));
         assert_eq!(found[index], Member { register: kept.map(|changes| changes[0].register), loaded: kept.is_some() });
-        for (lane, head) in tier.lanes().all().zip(heads) {
+        for (lane, (head, _)) in tier.lanes().all().zip(heads) {
             let counted = kept.filter(|_| lane == group.lane).map(|all| tally(all.iter().map(|each| each.register)));
             assert_eq!(*head, counted.map_or(Head::InLedger, Head::Loaded));
         }
@@ -84,7 +85,7 @@ pub async fn a_slice_that_is_not_loaded_takes_only_forced_changes(tier: Tier<'_>
     let forced = accept(tier, &changes, true).await.map(|each| (each.loaded, each.likes, each.previous));
     assert_eq!(forced, held(tier, Some((false, 2, vec![None; 3]))));
     assert_eq!(members(tier, &changes).await, registers.map(|register| member(tier, register, false)));
-    assert_eq!(head(tier, &subject).await, either(tier, Head::Unknown, Head::InLedger));
+    assert_eq!(head(tier, &subject).await, unknown(tier, backlog(tier).await.oldest_ms));
     assert_eq!(relay(tier, Keeper::Ledger).await, held(tier, vec![changes]));
     assert_eq!(head(tier, &subject).await, Head::InLedger);
 
@@ -115,6 +116,25 @@ pub async fn a_load_goes_page_by_page_behind_its_fence(tier: Tier<'_>) {
     assert_eq!(backlog(tier).await.operations, 0);
 }
 
+pub async fn tickets_follow_a_slice_s_states(tier: Tier<'_>) {
+    let (subject, mut of_heads, mut of_batches) = (post(1), Vec::new(), Vec::new());
+    let look = async || one(tier.heads(&[(&subject, LANE)]).await).1;
+    of_heads.push(look().await);
+    load(tier, &group(tier, &subject, &[])).await;
+    for version in 1..100 {
+        let accepted = accept(tier, &group(tier, &subject, &[like(version)]), false).await;
+        let (before, after) = (of_heads[of_heads.len() - 1], look().await);
+        let is_between = accepted.as_ref().map(|it| before < it.ticket + 1_000 && it.ticket < after + 1_000);
+        assert_eq!(is_between, held(tier, Some(true)));
+        of_batches.extend(accepted.map(|accepted| accepted.ticket));
+        of_heads.push(after);
+    }
+    tier.unload(&[LANE], std::slice::from_ref(&subject)).await.unwrap();
+    of_heads.push(look().await);
+    assert_eq!(of_heads.is_sorted_by(|a, b| a < b), tier.is_shared());
+    assert!(of_batches.is_sorted_by(|a, b| a < b));
+}
+
 pub async fn any_text_is_a_name(tier: Tier<'_>) {
     let mut pairs = Vec::new();
     for (id, name) in awkward_names().iter().flat_map(|id| awkward_names().into_iter().map(move |name| (id, name))) {
@@ -128,8 +148,7 @@ pub async fn any_text_is_a_name(tier: Tier<'_>) {
     let wanted: Vec<_> = groups.iter().map(|group| member(tier, group.changes[0].register, false)).collect();
     assert_eq!(all(tier.members(&pairs).await), wanted);
 
-    tick(tier).await;
-    let named = BTreeSet::from_iter(tier.overdue(Duration::ZERO, 100).await);
+    let named = BTreeSet::from_iter(next_round(tier, 100).await.subjects);
     assert_eq!(named, held(tier, awkward_names().iter().map(post).collect()));
     let (_, taken) = tier.take(&tier.lanes().all().collect::<Vec<_>>(), groups.len(), LONG).await;
     assert_eq!(fold(taken), held(tier, fold(groups)));

@@ -5,7 +5,7 @@ use std::slice::from_ref;
 use seawall_shared::lanes::shard_of;
 
 use super::*;
-use crate::live::KafkaMark;
+use crate::live::{KafkaMark, Loss};
 
 pub async fn only_the_very_tombstone_is_forgotten(tier: Tier<'_>) {
     let rows = group(tier, &post(1), &[unlike(1), unlike(2), clap(2, 1, 1)]);
@@ -25,7 +25,7 @@ pub async fn unloading_keeps_members_and_fences_loads(tier: Tier<'_>) {
     tier.unload(&[0, LANE], &[post(1), post(2)]).await.unwrap();
 
     assert_eq!(members(tier, &used).await, [member(tier, like(1), false)]);
-    assert_eq!(head(tier, &used.subject).await, either(tier, Head::Unknown, Head::InLedger));
+    assert_eq!(head(tier, &used.subject).await, unknown(tier, backlog(tier).await.oldest_ms));
     assert_eq!(head(tier, &other.subject).await, loaded(tier, [like(1)]));
     assert!(!load_page(tier, &loading, &fence, None).await);
     load(tier, &used.with(Vec::new())).await;
@@ -102,10 +102,23 @@ pub async fn a_correction_needs_its_token(tier: Tier<'_>) {
 }
 
 pub async fn a_lane_in_use_is_noted(tier: Tier<'_>) {
-    assert_eq!(backlog(tier).await.alive_at_ms, None);
-    assert_eq!(all(tier.note_alive(&[0, LANE], false).await), [None; 2]);
+    let new = held(tier, Some(None));
+    let reaches =
+        async || Vec::from_iter(all(tier.note_alive(&[0, LANE]).await).into_iter().map(|loss| Some(loss?.reach)));
+    tier.note_mended(&[(LANE, Loss { reach: None, history: "another".into() })]).await.unwrap();
+    for _ in 0..2 {
+        assert_eq!(reaches().await, [new; 2]);
+        assert_eq!(backlog(tier).await.alive_at_ms, None);
+    }
+    tier.note_mended(&Vec::from_iter(one(tier.note_alive(&[LANE]).await).map(|loss| (LANE, loss)))).await.unwrap();
+    assert_eq!(reaches().await, [new, None]);
     let Backlog { alive_at_ms, now_ms, .. } = backlog(tier).await;
     assert_eq!(alive_at_ms.map(|at_ms| now_ms - at_ms < LONG_MS), held(tier, Some(true)));
+    until(async || {
+        assert_eq!(one(tier.note_alive(&[LANE]).await), None);
+        !tier.is_shared() || backlog(tier).await.alive_at_ms > alive_at_ms
+    })
+    .await;
 
     accept(tier, &group(tier, &post("earlier"), &[like(1)]), true).await;
     tick(tier).await;

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use async_trait::async_trait;
-use foldhash::HashMap;
 use seawall_shared::ids::{Id, Namespace, Subject, User};
 
 use super::client::{Sql, sql};
@@ -13,6 +12,7 @@ use super::{Mysql, datetime, micros_of, queues};
 use crate::ledger::{Census, Chosen, CountTables, Fact, Purpose, Repairs, RolledUp, StoredCounts, Sum};
 use crate::model::{Slice, SliceChanges, Tally};
 use crate::support::StoreResult;
+use crate::support::hash::HashMap;
 
 #[async_trait]
 impl CountTables for Mysql {

@@ -1,4 +1,4 @@
-//! The tables `repairs`, `rollups`, `changes` and `change_heads`.
+//! The tables of the queues, `changes` and `change_heads`.
 
 use async_trait::async_trait;
 use seawall_shared::lanes::Lane;
@@ -12,6 +12,10 @@ use crate::support::{StoreResult, clock};
 impl QueueTables for Mysql {
     async fn record_repairs(&self, purpose: Purpose, repairs: Repairs) -> StoreResult<()> {
         self.pool.execute(purpose, &insert_repairs(&repairs)).await
+    }
+
+    async fn enqueue(&self, queue: Queue, entries: &[Entry]) -> StoreResult<()> {
+        self.pool.transact(Purpose::Background, &insert(queue, entries, 0)).await
     }
 
     async fn lateness(&self, queue: Queue) -> StoreResult<Vec<(Lane, i64)>> {
@@ -58,11 +62,11 @@ impl QueueTables for Mysql {
 
 /// It goes first in a transaction that spans lanes, whose shards commit in the order in which they were reached.
 pub fn insert_repairs(Repairs { entries, delay }: &Repairs) -> Sql {
-    insert("INSERT INTO repairs (lane,number,due_at,records)", entries, clock::millis(*delay))
+    insert(Queue::Repairs, entries, clock::millis(*delay))
 }
 
 pub fn insert_roll_ups(entries: &[Entry]) -> Sql {
-    insert("INSERT INTO rollups (lane,number,due_at,records)", entries, 0)
+    insert(Queue::RollUps, entries, 0)
 }
 
 /// A lane's head stays locked until the commit, so its rows commit in the order of their numbers. This goes last in a
@@ -78,7 +82,8 @@ pub fn append_to_logs(entries: &[Entry]) -> Sql {
     })
 }
 
-fn insert(into: &'static str, entries: &[Entry], delay_ms: u64) -> Sql {
+fn insert(queue: Queue, entries: &[Entry], delay_ms: u64) -> Sql {
+    let into = &sql!("INSERT INTO ", queue.table(), " (lane,number,due_at,records)");
     let (due_at, mut sql) = (sql!(",NOW(6) + INTERVAL ", delay_ms * 1_000, " MICROSECOND,"), Sql::default());
     sql.insert(
         into,

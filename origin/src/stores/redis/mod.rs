@@ -67,10 +67,11 @@ mod tests {
     use seawall_shared::keys::FORMAT;
     use seawall_shared::register::Register;
 
+    use super::client::Call;
     use super::*;
     use crate::config::RedisConfig;
-    use crate::live::{Keeper, LiveLikes, Outboxes};
-    use crate::model::{Change, SliceChanges};
+    use crate::live::{Keeper, LiveLikes, LiveTotals, LiveUpkeep, Outboxes};
+    use crate::model::{Change, SliceChanges, SliceCount, TotalParts, format};
     use crate::support::unique_token;
 
     async fn connect(prefix: &str, format: u8) -> Arc<Redis> {
@@ -96,7 +97,7 @@ mod tests {
         }
         let (cleared, gone) = (&tiers[0], std::cell::Cell::new(0));
         cleared.clear(&|keys| gone.set(gone.get() + keys)).await.unwrap();
-        assert_eq!(gone.get(), 3, "the head, the members and the resident set");
+        assert_eq!(gone.get(), 4, "the head, the members, and the resident and changed sets");
         for (tier, is_kept) in tiers.iter().zip([false, true, true]) {
             assert_eq!(tier.members(&pair).await.remove(0).unwrap().register.is_some(), is_kept);
         }
@@ -106,6 +107,38 @@ mod tests {
         cleared.release(&leases, Some(Keeper::Ledger)).await;
         cleared.clear(&drop).await.unwrap();
         let outbox = cleared.lane_keys(lane, &[LaneKey::Outbox, LaneKey::OutboxState]);
-        assert_eq!(cleared.run_one::<u8>(client::Call::new(lane, "EXISTS").arg(outbox)).await.unwrap(), 0);
+        assert_eq!(cleared.run_one::<u8>(Call::new(lane, "EXISTS").arg(outbox)).await.unwrap(), 0);
+    }
+
+    #[tokio::test]
+    async fn an_outbox_entry_that_cannot_be_read_comes_with_its_lease() {
+        let tier = connect(&unique_token(), FORMAT).await;
+        let change = Change { user: User::parse("u", false).unwrap(), register: Register::new(true, 1), at_us: 1 };
+        let groups = [SliceChanges { subject: Subject::parse("n", "a").unwrap(), lane: 0, changes: vec![change] }];
+        // The first half of it can be read, and must not be given out twice.
+        let entry = [format::encode(&groups[0]), vec![0xff]].concat();
+        let add = Call::new(0, "XADD").arg(tier.keys.of_lane(LaneKey::Outbox, 0)).arg("*");
+        tier.run_one::<()>(add.arg(("size", 2, "changes", &entry[..]))).await.unwrap();
+        tier.accept(&groups, true, 9).await.remove(0).unwrap();
+
+        let (leases, readable) = tier.take(&[0], 9, Duration::from_secs(60)).await;
+        assert_eq!((&leases[0].unreadable, &readable[..]), (&vec![entry], &groups[..]));
+        tier.release(&leases, Some(Keeper::Ledger)).await;
+        assert_eq!(tier.waiting(&[0]).await, [0; 0]);
+    }
+
+    #[tokio::test]
+    async fn a_total_that_is_kept_gets_a_ttl_when_it_is_swept() {
+        let (tier, subject) = (connect(&unique_token(), FORMAT).await, Subject::parse("n", "a").unwrap());
+        let home = tier.lanes().home_of(&subject);
+        let ttl = async || tier.run_one::<i64>(Call::new(home, "TTL").arg(tier.total_key(&subject, home))).await;
+        for ticket in [1, 2] {
+            let parts = TotalParts { slices: vec![(0, ticket, SliceCount::Likes(1))], ..TotalParts::default() };
+            tier.publish(&[(&subject, parts, Duration::from_secs(10))]).await.remove(0).unwrap();
+            assert_eq!(ttl().await.unwrap(), -1);
+            tokio::time::sleep(Duration::from_millis(2)).await;
+            assert_eq!(tier.sweep(home, Duration::ZERO, 9).await.unwrap(), 1);
+            assert!(ttl().await.unwrap() > 60);
+        }
     }
 }

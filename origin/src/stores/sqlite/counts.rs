@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use async_trait::async_trait;
-use foldhash::HashMap;
 use rusqlite::Connection;
 use seawall_shared::ids::{Id, Namespace, Subject, User};
 use seawall_shared::lanes::Lane;
@@ -15,6 +14,7 @@ use super::{Sqlite, queues};
 use crate::ledger::{Census, Chosen, CountTables, Fact, Purpose, Repairs, RolledUp, StoredCounts, Sum};
 use crate::model::{Slice, Tally};
 use crate::support::StoreResult;
+use crate::support::hash::HashMap;
 
 /// Fewer changed subjects than this are found by their times, and sorted anew for each page. For more, one pass
 /// through the table is cheaper.

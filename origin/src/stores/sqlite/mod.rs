@@ -10,6 +10,8 @@ mod jobs;
 mod likes;
 mod queues;
 #[cfg(test)]
+pub mod simulated;
+#[cfg(test)]
 mod tests;
 
 use std::fs::File;
@@ -17,6 +19,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use prometheus_client::metrics::counter::Counter;
 use rusqlite::Connection;
 use seawall_shared::lanes::Lanes;
 
@@ -40,11 +43,21 @@ pub enum Role {
 }
 
 pub struct Sqlite {
-    pool: Pool,
+    place: Place,
     /// Once closed it stays so, since a file cannot be away.
-    breaker: Breaker,
+    breaker: Arc<Breaker>,
     lanes: Lanes,
-    _lock: Option<File>,
+    /// Transactions, by [`Purpose`].
+    queries: [Counter; 5],
+}
+
+enum Place {
+    File {
+        pool: Box<Pool>,
+        _lock: Option<File>,
+    },
+    #[cfg(test)]
+    Simulated(Box<simulated::Client>),
 }
 
 impl Sqlite {
@@ -54,15 +67,28 @@ impl Sqlite {
         let _lock = (role == Role::Server).then(|| file.lock()).transpose()?;
         file.prepare()?;
         let pool = Pool::new(file.path, file.connection, if role == Role::Tool { TOOLS_PAUSE } else { Duration::ZERO });
-        Ok(Arc::new(Self { pool, breaker: Breaker::new(NAME, config.path.display().to_string()), lanes, _lock }))
+        let (place, breaker) =
+            (Place::File { pool: pool.into(), _lock }, Breaker::new(NAME, config.path.display().to_string()));
+        Ok(Arc::new(Self { place, breaker: breaker.into(), lanes, queries: Default::default() }))
+    }
+
+    /// This passes the breaker by.
+    async fn transact<T: Send + 'static>(&self, purpose: Purpose, writes: bool, work: impl Work<T>) -> StoreResult<T> {
+        self.queries[purpose as usize].inc();
+        match &self.place {
+            Place::File { pool, .. } if writes => pool.write(purpose, work).await,
+            Place::File { pool, .. } => pool.read(purpose, work).await,
+            #[cfg(test)]
+            Place::Simulated(client) => client.transact(purpose, writes, work).await,
+        }
     }
 
     async fn read<T: Send + 'static>(&self, purpose: Purpose, work: impl Work<T>) -> StoreResult<T> {
-        self.breaker.guard(purpose.timeout(), self.pool.read(purpose, work)).await
+        self.breaker.guard(purpose.timeout(), self.transact(purpose, false, work)).await
     }
 
     async fn write<T: Send + 'static>(&self, purpose: Purpose, work: impl Work<T>) -> StoreResult<T> {
-        self.breaker.guard(purpose.timeout(), self.pool.write(purpose, work)).await
+        self.breaker.guard(purpose.timeout(), self.transact(purpose, true, work)).await
     }
 
     /// The rows of each statement in turn.
@@ -104,18 +130,18 @@ impl Database for Sqlite {
     }
 
     fn round_trips(&self, purpose: Purpose) -> u64 {
-        self.pool.queries[purpose as usize].get()
+        self.queries[purpose as usize].get()
     }
 
     async fn settings(&self) -> StoreResult<Settings> {
-        self.pool.read(Purpose::Background, file::settings).await
+        self.transact(Purpose::Background, false, file::settings).await
     }
 
     async fn record_settings(&self, values: &[(&'static str, u64)], replace: bool) -> StoreResult<()> {
         let or = if replace { "REPLACE" } else { "IGNORE" };
         let insert = |&(name, value)| sql!("INSERT OR {} INTO settings VALUES (?,?)", name, value).with(or);
         let inserts: Vec<_> = values.iter().map(insert).collect();
-        self.pool.write(Purpose::Background, |connection| run_all(connection, inserts)).await
+        self.transact(Purpose::Background, true, |connection| run_all(connection, inserts)).await
     }
 
     async fn open(self: Arc<Self>) {
@@ -123,6 +149,6 @@ impl Database for Sqlite {
     }
 
     async fn now_us(&self) -> StoreResult<u64> {
-        Ok(clock::now_us())
+        Ok(clock::machine_us())
     }
 }

@@ -1,4 +1,4 @@
-//! The tables `repairs`, `rollups`, `changes` and `change_heads`.
+//! The tables of the queues, `changes` and `change_heads`.
 
 use async_trait::async_trait;
 use seawall_shared::lanes::Lane;
@@ -12,6 +12,10 @@ use crate::support::{StoreResult, clock};
 impl QueueTables for Sqlite {
     async fn record_repairs(&self, purpose: Purpose, repairs: Repairs) -> StoreResult<()> {
         self.execute(purpose, insert_repairs(&repairs)).await
+    }
+
+    async fn enqueue(&self, queue: Queue, entries: &[Entry]) -> StoreResult<()> {
+        self.execute(Purpose::Background, entries.iter().map(|entry| insert(queue, entry, 0)).collect()).await
     }
 
     async fn lateness(&self, queue: Queue) -> StoreResult<Vec<(Lane, i64)>> {

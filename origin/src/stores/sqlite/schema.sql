@@ -87,6 +87,33 @@ CREATE TABLE IF NOT EXISTS rollups (
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS rollups_by_lane ON rollups (lane, due_at);
 
+CREATE TABLE IF NOT EXISTS stuck_likes (
+  lane    INTEGER NOT NULL,
+  number  INTEGER NOT NULL,
+  due_at  INTEGER NOT NULL,
+  records BLOB    NOT NULL,
+  PRIMARY KEY (lane, number)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS stuck_likes_by_lane ON stuck_likes (lane, due_at);
+
+CREATE TABLE IF NOT EXISTS stuck_sums (
+  lane    INTEGER NOT NULL,
+  number  INTEGER NOT NULL,
+  due_at  INTEGER NOT NULL,
+  records BLOB    NOT NULL,
+  PRIMARY KEY (lane, number)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS stuck_sums_by_lane ON stuck_sums (lane, due_at);
+
+CREATE TABLE IF NOT EXISTS unreadable (
+  lane    INTEGER NOT NULL,
+  number  INTEGER NOT NULL,
+  due_at  INTEGER NOT NULL,
+  records BLOB    NOT NULL,
+  PRIMARY KEY (lane, number)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS unreadable_by_lane ON unreadable (lane, due_at);
+
 CREATE TABLE IF NOT EXISTS changes (
   lane         INTEGER NOT NULL,
   number       INTEGER NOT NULL,

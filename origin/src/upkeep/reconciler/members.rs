@@ -5,16 +5,16 @@
 
 use std::time::Duration;
 
-use foldhash::{HashMap, HashSet};
 use seawall_shared::ids::{Subject, User};
 use seawall_shared::lanes::shard_of;
 use seawall_shared::register::Register;
 
 use super::{Reconciler, Report};
 use crate::commit::Cause;
-use crate::ledger::{Purpose, Queue, worked_off};
+use crate::ledger::Purpose;
 use crate::live::{Head, Inspection};
 use crate::model::{Change, Slice, SliceChanges, Tally, fold};
+use crate::support::hash::{HashMap, HashSet};
 use crate::support::{StoreResult, clock};
 
 /// A slice with at most this many members is read whole, together with others.
@@ -22,7 +22,6 @@ const SMALL_MEMBERS: u64 = 256;
 const SMALL_SLICES_AT_ONCE: usize = 64;
 const PAGE_ROWS: usize = 1_000;
 const SUSPECTS_PER_ROUND: usize = 2_000;
-const SETTLE_PATIENCE: Duration = Duration::from_secs(120);
 /// A tombstone may come of age while it is a suspect, and it does so by the Ledger's clock.
 const EXPIRY_MARGIN: Duration = Duration::from_secs(600);
 
@@ -47,11 +46,11 @@ pub async fn check(
     report: &mut Report,
 ) -> StoreResult<()> {
     let mut pass = Pass { parts: reconciler, dry_run, suspects: Vec::new(), report };
-    let heads = reconciler.live.heads(&subjects.iter().collect::<Vec<_>>()).await;
     let slices = subjects.iter().flat_map(|subject| reconciler.live.lanes().all().map(move |lane| (subject, lane)));
+    let slices: Vec<_> = slices.collect();
     let mut loaded = Vec::new();
-    for ((subject, lane), head) in slices.zip(heads) {
-        if let Head::Loaded(_) = head? {
+    for (&(subject, lane), head) in slices.iter().zip(reconciler.live.heads(&slices).await) {
+        if let (Head::Loaded(_), _) = head? {
             loaded.push((subject.clone(), lane));
         }
     }
@@ -189,13 +188,12 @@ impl Pass<'_> {
 
     /// Waits for what is in flight, looks again, and merges what still lacks into both sides.
     async fn settle(&mut self) -> StoreResult<()> {
-        let Reconciler { live, ledger, drain, committer, .. } = self.parts;
+        let Reconciler { live, ledger, committer, .. } = self.parts;
         let suspects = std::mem::take(&mut self.suspects);
         if suspects.is_empty() {
             return Ok(());
         }
-        drain.all(SETTLE_PATIENCE).await?;
-        worked_off(&**ledger, Queue::Repairs, SETTLE_PATIENCE).await?;
+        self.parts.settle().await?;
 
         let pairs: Vec<_> =
             suspects.iter().map(|suspect| (suspect.subject.clone(), suspect.change.user.clone())).collect();

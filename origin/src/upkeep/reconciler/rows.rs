@@ -6,14 +6,15 @@ use crate::counts::RollUp;
 use crate::ledger::{CountTables, Purpose, StoredCounts, Sum};
 use crate::support::StoreResult;
 
-/// Returns how many rows were wrong.
+/// Only those of the subjects that are `scanned` have their rows counted. Returns how many rows were wrong.
 pub async fn check(
     ledger: &dyn CountTables,
     roll_up: &RollUp,
     subjects: &[Subject],
+    scanned: &[Subject],
     dry_run: bool,
 ) -> StoreResult<u64> {
-    let slices = ledger.census(subjects).await?.miscounted();
+    let slices = ledger.census(scanned).await?.miscounted();
     for slice @ (subject, lane) in &slices {
         tracing::warn!(%subject.ns, %subject.id, lane, "a count row differs from its likes");
         if !dry_run {

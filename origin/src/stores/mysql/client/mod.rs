@@ -30,7 +30,7 @@ const IDLE_LIFE: Duration = Duration::from_secs(60);
 
 /// Without the last setting, a look-up of many keys can silently become a table scan.
 const SESSION: &str = "SET SESSION transaction_isolation='READ-COMMITTED', time_zone='+00:00', wait_timeout=120, \
-    innodb_lock_wait_timeout=5, net_write_timeout=5, net_read_timeout=5, range_optimizer_max_mem_size=0";
+    innodb_lock_wait_timeout=2, net_write_timeout=5, net_read_timeout=5, range_optimizer_max_mem_size=0";
 /// MySQL hangs up on a transaction that is idle for 3 s, so a frozen origin cannot hold a row lock.
 const BEGIN: &str = "SET SESSION wait_timeout=3; START TRANSACTION;";
 const COMMIT: &str = "COMMIT; SET SESSION wait_timeout=120";

@@ -1,6 +1,5 @@
 //! The transaction that writes likes. It takes two round trips: lock and read, then write and commit.
 
-use foldhash::HashMap;
 use seawall_shared::register::Value;
 
 use super::keys::{CHANGE, read_change, read_tally, select_members};
@@ -8,6 +7,7 @@ use crate::ledger::{Merged, Merging, Purpose, StoredSlice};
 use crate::model::{Slice, SliceChanges};
 use crate::stores::mysql::client::{Pool, Sql, Transaction, sql};
 use crate::stores::mysql::queues;
+use crate::support::hash::HashMap;
 use crate::support::{StoreError, StoreResult};
 
 const DEADLOCK_RETRIES: usize = 3;

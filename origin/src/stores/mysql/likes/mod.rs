@@ -6,7 +6,6 @@ pub(super) mod merge;
 use std::collections::BTreeSet;
 
 use async_trait::async_trait;
-use foldhash::HashMap;
 use seawall_shared::ids::{Namespace, Subject, User};
 use seawall_shared::register::Register;
 
@@ -19,6 +18,7 @@ use super::client::{Row, Sql, sql};
 use crate::ledger::{LikeRow, LikeTable, Merged, Merging, Purpose, SliceRows};
 use crate::model::{Change, Slice, SliceChanges, group_by_slice};
 use crate::support::StoreResult;
+use crate::support::hash::HashMap;
 
 #[async_trait]
 impl LikeTable for Mysql {

@@ -90,6 +90,11 @@ CREATE TABLE IF NOT EXISTS repairs (
 -- The subjects whose sums are behind their slices.
 CREATE TABLE IF NOT EXISTS rollups LIKE repairs;
 
+-- Set aside: acknowledged likes and sums that keep failing to commit, and rows that the running release cannot read.
+CREATE TABLE IF NOT EXISTS stuck_likes LIKE repairs;
+CREATE TABLE IF NOT EXISTS stuck_sums LIKE repairs;
+CREATE TABLE IF NOT EXISTS unreadable LIKE repairs;
+
 -- Each lane's log of the writes that won, and the number of its last row.
 CREATE TABLE IF NOT EXISTS changes (
   lane         SMALLINT UNSIGNED NOT NULL,

@@ -26,6 +26,8 @@ pub struct Vitals {
     pub used_bytes: u64,
     /// 0 if there is no limit.
     pub max_bytes: u64,
+    /// Whether it makes room by itself when it is full.
+    pub evicts: bool,
     pub commands: u64,
 }
 
@@ -80,7 +82,7 @@ impl Node {
     }
 
     /// One reply for each command; a command's own error is a `Value::ServerError`.
-    pub(super) async fn send(&self, pipeline: &Pipeline) -> StoreResult<Vec<Value>> {
+    pub async fn send(&self, pipeline: &Pipeline) -> StoreResult<Vec<Value>> {
         let send = async {
             let mut connection = match &mut *self.shared.lock().await {
                 Some(connection) => connection.clone(),
@@ -173,6 +175,8 @@ fn read_vitals(info: &InfoDict) -> StoreResult<Vitals> {
         replicas: live_replicas(info),
         used_bytes: number("used_memory"),
         max_bytes: number("maxmemory"),
+        evicts: number("maxmemory") > 0
+            && info.get::<String>("maxmemory_policy").is_some_and(|policy| policy != "noeviction"),
         commands: number("total_commands_processed"),
     })
 }

@@ -48,6 +48,11 @@ impl Scatter {
     }
 
     /// For writes whose replies say nothing.
+    pub async fn send(self, redis: &Redis) -> Vec<StoreResult<()>> {
+        in_order(self.places, redis.run(self.calls).await, |()| std::iter::repeat(()))
+    }
+
+    /// The same, and waits for a replica.
     pub async fn confirm(self, redis: &Redis) -> Vec<StoreResult<Replication>> {
         in_order(self.places, redis.run_replicated(self.calls).await, |((), replication)| {
             std::iter::repeat(replication)

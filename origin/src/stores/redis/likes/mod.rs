@@ -17,11 +17,11 @@ use crate::live::{Accepted, Fence, Head, LiveLikes, Member, Page, Replication};
 use crate::model::{Slice, SliceChanges, Tally, format};
 use crate::support::{StoreResult, jittered_ms, unique_token};
 
-script!(ACCEPT, "", "registers.lua", "accept.lua");
-script!(MERGE, "", "../time.lua", "registers.lua", "merge.lua");
+script!(ACCEPT, "", "../totals/changed.lua", "registers.lua", "accept.lua");
+script!(MERGE, "", "../time.lua", "../totals/changed.lua", "registers.lua", "merge.lua");
 script!(OPEN, "", "open.lua");
 script!(LOAD, "", "../time.lua", "registers.lua", "load.lua");
-script!(HEADS, "no-writes", "../outboxes/oldest.lua", "heads.lua");
+script!(HEADS, "allow-oom", "../outboxes/oldest.lua", "heads.lua");
 script!(MEMBERS, "no-writes", "members.lua");
 
 const EMPTY_HEAD_LIFE: Duration = Duration::from_secs(600);
@@ -36,7 +36,7 @@ impl LiveLikes for Redis {
     ) -> Vec<StoreResult<Option<Accepted>>> {
         let layouts: Vec<_> = groups.iter().map(Layout::of).collect();
         let scatter = Scatter::new(&layouts, Layout::lane, |lane, layouts| {
-            let fixed = [LaneKey::Outbox, LaneKey::OutboxState, LaneKey::Resident];
+            let fixed = [LaneKey::Outbox, LaneKey::OutboxState, LaneKey::Resident, LaneKey::Changed];
             let call = self.call_with_groups(&ACCEPT, lane, &fixed, layouts).arg(force).arg(outbox_limit);
             layouts.iter().fold(call, |call, layout| layout.write(call, &[&format::encode(layout.group)]))
         });
@@ -45,7 +45,7 @@ impl LiveLikes for Redis {
     }
 
     async fn merge(&self, groups: &[SliceChanges]) -> Vec<StoreResult<Replication>> {
-        self.change_groups(&MERGE, &[LaneKey::OutboxState, LaneKey::Resident], groups).await
+        self.change_groups(&MERGE, &[LaneKey::OutboxState, LaneKey::Resident, LaneKey::Changed], groups).await
     }
 
     async fn open(&self, slices: &[Slice]) -> Vec<StoreResult<Option<Fence>>> {
@@ -68,15 +68,14 @@ impl LiveLikes for Redis {
         Scatter::new(pages, |page| page.rows.lane, call).gather(self).await
     }
 
-    async fn heads(&self, subjects: &[&Subject]) -> Vec<StoreResult<Head>> {
-        let slices = subjects.iter().flat_map(|subject| self.keys.lanes.all().map(move |lane| (*subject, lane)));
+    async fn heads(&self, slices: &[(&Subject, Lane)]) -> Vec<StoreResult<(Head, u64)>> {
         let call = |lane, slices: &[&(&Subject, Lane)]| {
             let mut keys = self.lane_keys(lane, &[LaneKey::Outbox, LaneKey::OutboxState]);
             keys.extend(slices.iter().map(|(subject, _)| self.head_key(subject, lane)));
             HEADS.call(lane, &keys)
         };
-        let scatter = Scatter::new(&slices.collect::<Vec<_>>(), |(_, lane)| *lane, call);
-        scatter.gather(self).await.into_iter().map(|reply| read_head(reply?)).collect()
+        let replies = Scatter::new(slices, |(_, lane)| *lane, call).gather(self).await.into_iter();
+        replies.map(|reply| reply.and_then(|(head, ticket)| Ok((read_head(head)?, ticket)))).collect()
     }
 
     async fn members(&self, pairs: &[(Subject, User)]) -> Vec<StoreResult<Member>> {
@@ -135,19 +134,25 @@ fn read_accepted(
     (reply, replication): (Vec<Value>, Replication),
 ) -> StoreResult<Option<Accepted>> {
     let (mut reply, mut previous) = (reply.into_iter(), vec![None; layout.order.len()]);
-    let (Some(loaded), Some(likes)) = (reply.next(), reply.next()) else { return Ok(None) };
+    let (Some(loaded), Some(ticket), Some(likes)) = (reply.next(), reply.next(), reply.next()) else { return Ok(None) };
     while let (Some(position), Some(register)) = (reply.next(), reply.next()) {
         let Some((_, index)) = layout.order.get(parse::<usize>(position)?) else { return Ok(None) };
         previous[*index] = Some(parse::<Stored>(register)?.0);
     }
-    Ok(Some(Accepted { loaded: parse(loaded)?, likes: parse::<i64>(likes)?.max(0) as u64, previous, replication }))
+    Ok(Some(Accepted {
+        loaded: parse(loaded)?,
+        likes: parse::<i64>(likes)?.max(0) as u64,
+        ticket: parse(ticket)?,
+        previous,
+        replication,
+    }))
 }
 
 fn read_head(reply: Value) -> StoreResult<Head> {
     Ok(match reply {
         Value::Int(likes @ 0..) => Head::Loaded(Tally::decode(likes, None)?),
         Value::Int(-1) => Head::InLedger,
-        Value::Int(_) => Head::Unknown,
+        Value::Int(code) => Head::Unknown { since_ms: (-2 - code) as u64 },
         fields => Head::Loaded(tally_of(&parse::<Vec<_>>(fields)?)),
     })
 }

@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use seawall_shared::ids::Subject;
-use seawall_shared::keys::LaneKey::{Outbox, OutboxState, Resident};
+use seawall_shared::keys::LaneKey::{Outbox, OutboxState};
 use seawall_shared::lanes::Lane;
 
 use super::client::{Call, Redis, Script, script};
@@ -15,7 +14,7 @@ use crate::support::{Reported, StoreResult, clock, unique_token};
 script!(TAKE, "allow-oom", "../time.lua", "take.lua");
 script!(RELEASE, "allow-oom", "oldest.lua", "release.lua");
 script!(MEASURE, "no-writes", "../time.lua", "oldest.lua", "measure.lua");
-script!(OVERDUE, "allow-oom", "../time.lua", "oldest.lua", "overdue.lua");
+script!(RENEW, "allow-oom", "../time.lua", "renew.lua");
 script!(ADVANCE_MARK, "allow-oom", "advance_mark.lua");
 script!(RESTORE_MARK, "allow-oom", "restore_mark.lua");
 
@@ -43,14 +42,16 @@ impl Outboxes for Redis {
         let token = unique_token();
         let call =
             |lane: &Lane| self.call_on_outbox(&TAKE, *lane).arg(&token).arg(clock::millis(life)).arg(operations_each);
-        let replies = self.run_replicated::<Option<(String, usize, Vec<u8>)>>(lanes.iter().map(call).collect()).await;
-        let (mut leases, mut groups) = (Vec::new(), Vec::new());
+        let replies =
+            self.run_replicated::<Option<(String, usize, Vec<Vec<u8>>)>>(lanes.iter().map(call).collect()).await;
+        let (mut leases, mut groups) = (Vec::new(), Vec::<SliceChanges>::new());
         for (lane, reply) in lanes.iter().zip(replies) {
-            if let Ok((Some((last_id, operations, body)), replication)) = reply.reported("reading an outbox")
-                && let Ok(changes) = format::decode_all(&body).reported("reading an outbox")
+            if let Ok((Some((last_id, operations, mut unreadable)), replication)) = reply.reported("reading an outbox")
             {
-                leases.push(Lease { lane: *lane, token: token.clone(), last_id, operations, replication });
-                groups.extend(changes);
+                unreadable.retain(|entry| {
+                    format::decode_all::<SliceChanges>(entry).map(|changes| groups.extend(changes)).is_err()
+                });
+                leases.push(Lease { lane: *lane, token: token.clone(), last_id, operations, replication, unreadable });
             }
         }
         (leases, groups)
@@ -64,15 +65,9 @@ impl Outboxes for Redis {
         self.run(calls.collect()).await.into_iter().map(|held| held.unwrap_or(false)).collect()
     }
 
-    async fn overdue(&self, late: Duration, most: usize) -> Vec<Subject> {
-        let calls = self.keys.lanes.all().map(|lane| {
-            OVERDUE
-                .call(lane, &self.lane_keys(lane, &[Outbox, OutboxState, Resident]))
-                .arg(clock::millis(late))
-                .arg(most)
-        });
-        let names = self.run::<Vec<String>>(calls.collect()).await.into_iter().flatten().flatten();
-        names.filter_map(|name| format::named_subject(&name).ok()).collect()
+    async fn renew(&self, leases: &[Lease], life: Duration) {
+        let call = |lease: &Lease| self.call_on_outbox(&RENEW, lease.lane).arg(&lease.token).arg(clock::millis(life));
+        self.run::<()>(leases.iter().map(call).collect()).await;
     }
 
     async fn mark(&self, step: KafkaMark, times_ms: &[(Lane, u64)]) {

@@ -1,5 +1,5 @@
 -- Leases the oldest entries of an outbox. KEYS: outbox, its state. ARGV: a token, the lease's length, how many
--- operations are wanted. Returns {last id, operations, changes}, or nil if it is empty or leased.
+-- operations are wanted. Returns {last id, operations, each entry's changes}, or nil if it is empty or leased.
 
 local now = now_ms()
 if tonumber(redis.call('HGET', KEYS[2], 'leased_until') or 0) > now then return nil end
@@ -17,4 +17,4 @@ end
 if not last then return nil end
 
 redis.call('HSET', KEYS[2], 'lease', ARGV[1], 'leased_until', now + ARGV[2])
-return { last, size, table.concat(bodies) }
+return { last, size, bodies }

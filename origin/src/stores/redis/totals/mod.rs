@@ -1,68 +1,94 @@
-//! A total is one string in its subject's home lane: a ticket of 16 digits, and then the value, if there is one.
+//! A total is one string in its subject's home lane. The subjects that have changed in a lane are two sets there: one
+//! that is being published, and one that gathers meanwhile.
 
 use std::time::Duration;
 
 use async_trait::async_trait;
 use seawall_shared::ids::Subject;
+use seawall_shared::keys::LaneKey::{Changed, OutboxState, Publishing, Resident};
 use seawall_shared::keys::SubjectKey;
 use seawall_shared::lanes::Lane;
 
-use super::client::{Call, Redis, Scatter, script};
-use crate::live::{Begun, LiveTotals, Replication};
+use super::client::{Call, Redis, Scatter, Script, script};
+use crate::live::{Begun, LiveTotals, Unpublished};
+use crate::model::{TotalParts, format};
 use crate::support::{StoreResult, jittered_ms};
 
-script!(BEGIN, "allow-oom", "begin.lua");
-script!(STORE, "allow-oom", "store.lua");
+script!(BEGIN, "no-writes", "parts.lua", "begin.lua");
+script!(PUBLISH, "allow-oom", "parts.lua", "publish.lua");
+script!(UNPUBLISHED, "allow-oom", "../time.lua", "lag.lua", "unpublished.lua");
+script!(MARK_PUBLISHED, "allow-oom", "../time.lua", "lag.lua", "mark_published.lua");
 
-const TICKET_DIGITS: usize = 16;
-const TOTAL_TTL: Duration = Duration::from_secs(600);
-/// Longer than any computation, which is bounded by its timeouts.
-const FENCE_MS: u64 = 10_000;
+/// However many origins publish, a slice that keeps changing is published no more often than this.
+const GATHERING_MS: u64 = 40;
+const SUBJECTS_PER_LANE: std::ops::RangeInclusive<usize> = 32..=1_024;
 
 #[async_trait]
 impl LiveTotals for Redis {
-    async fn totals(&self, subjects: &[&Subject]) -> Vec<StoreResult<Option<Vec<u8>>>> {
+    async fn totals(&self, subjects: &[&Subject]) -> Vec<StoreResult<Vec<u8>>> {
         let call = |lane, subjects: &[&&Subject]| {
-            Call::new(lane, "MGET").arg(self.total_keys(lane, subjects.iter().map(|subject| **subject)))
+            Call::new(lane, "MGET").arg(Vec::from_iter(subjects.iter().map(|subject| self.total_key(subject, lane))))
         };
         let stored = Scatter::new(subjects, |subject| self.keys.lanes.home_of(subject), call).gather::<Option<_>>(self);
-        stored.await.into_iter().map(|stored| Ok(stored?.and_then(without_ticket))).collect()
+        stored.await.into_iter().map(|stored| Ok(stored?.unwrap_or_default())).collect()
     }
 
-    async fn begin_totals(&self, subjects: &[Subject], fence: bool) -> Vec<StoreResult<Begun>> {
-        let call = |lane, subjects: &[&Subject]| {
-            BEGIN.call(lane, &self.total_keys(lane, subjects.iter().copied())).arg(fence).arg(FENCE_MS)
+    async fn begin_totals(&self, subjects: &[&Subject]) -> Vec<StoreResult<Begun>> {
+        let call = |lane, subjects: &[&&Subject]| {
+            BEGIN.call(lane, &Vec::from_iter(subjects.iter().map(|subject| self.total_key(subject, lane))))
         };
-        let begin = Scatter::new(subjects, |subject| self.keys.lanes.home_of(subject), call);
-        let replies: Vec<StoreResult<(Vec<u8>, _)>> = match fence {
-            true => begin.gather_replicated(self).await,
-            false => begin.gather(self).await.into_iter().map(|value| Ok((value?, Replication::Unconfirmed))).collect(),
-        };
-        let read = |(stored, replication): (Vec<u8>, _)| {
-            let ticket = stored.get(..TICKET_DIGITS).and_then(|digits| str::from_utf8(digits).ok()?.parse().ok());
-            Begun { ticket: ticket.unwrap_or(0), total: without_ticket(stored), replication }
-        };
-        replies.into_iter().map(|reply| reply.map(read)).collect()
+        let replies = Scatter::new(subjects, |subject| self.keys.lanes.home_of(subject), call).gather(self).await;
+        replies.into_iter().map(|reply| reply.map(|(ticket, total)| Begun { ticket, total })).collect()
     }
 
-    async fn store_totals(&self, totals: &[(&Subject, u64, Vec<u8>)]) -> Vec<StoreResult<Replication>> {
-        let call = |lane, totals: &[&(&Subject, u64, Vec<u8>)]| {
-            let call = STORE.call(lane, &self.total_keys(lane, totals.iter().map(|(subject, ..)| *subject)));
-            totals.iter().fold(call, |call, (_, ticket, total)| {
-                call.arg([format!("{ticket:0TICKET_DIGITS$}").as_bytes(), total].concat()).arg(jittered_ms(TOTAL_TTL))
+    async fn publish(&self, totals: &[(&Subject, TotalParts, Duration)]) -> Vec<StoreResult<()>> {
+        let call = |lane, totals: &[&(&Subject, TotalParts, Duration)]| {
+            let mut keys = self.lane_keys(lane, &[Resident]);
+            keys.extend(totals.iter().map(|(subject, ..)| self.total_key(subject, lane)));
+            totals.iter().fold(PUBLISH.call(lane, &keys), |call, (subject, parts, life)| {
+                let life_ms = if parts.is_ahead_of_ledger() { 0 } else { jittered_ms(*life) };
+                call.arg(format::subject_name(subject)).arg(parts.encode()).arg(life_ms)
             })
         };
-        Scatter::new(totals, |(subject, ..)| self.keys.lanes.home_of(subject), call).confirm(self).await
+        Scatter::new(totals, |(subject, ..)| self.keys.lanes.home_of(subject), call).send(self).await
+    }
+
+    async fn unpublished(&self, lanes: &[Lane], most: usize) -> Vec<StoreResult<Unpublished>> {
+        // Most lanes are quiet most of the time, and then cost one command.
+        let look = |&lane| Call::new(lane, "EXISTS").arg(self.lane_keys(lane, &[Changed, Publishing]));
+        let sets = self.run::<u8>(lanes.iter().map(look).collect()).await;
+        let busy: Vec<_> = (0..lanes.len()).filter(|index| matches!(sets[*index], Ok(1..))).collect();
+        let each = (most / busy.len().max(1)).clamp(*SUBJECTS_PER_LANE.start(), *SUBJECTS_PER_LANE.end());
+        let calls = busy.iter().map(|index| self.call_on_sets(&UNPUBLISHED, lanes[*index]).arg(each).arg(GATHERING_MS));
+        let replies = self.run::<(u64, u64, Vec<String>)>(calls.collect()).await;
+
+        let mut results: Vec<_> = sets.into_iter().map(|sets| sets.map(|_| Unpublished::default())).collect();
+        for (index, reply) in busy.into_iter().zip(replies) {
+            results[index] = reply.and_then(|(round, lag_ms, names)| {
+                let subjects = names.iter().map(|name| format::named_subject(name)).collect::<StoreResult<_>>()?;
+                Ok(Unpublished { subjects, round, lag: Duration::from_millis(lag_ms), has_more: names.len() == each })
+            });
+        }
+        results
+    }
+
+    async fn mark_published(&self, done: &[(Lane, Unpublished)]) -> Vec<StoreResult<Duration>> {
+        let calls = done.iter().map(|(lane, Unpublished { subjects, round, .. })| {
+            subjects
+                .iter()
+                .map(format::subject_name)
+                .fold(self.call_on_sets(&MARK_PUBLISHED, *lane).arg(round), Call::arg)
+        });
+        self.run(calls.collect()).await.into_iter().map(|lag_ms| lag_ms.map(Duration::from_millis)).collect()
     }
 }
 
 impl Redis {
-    fn total_keys<'a>(&self, lane: Lane, subjects: impl Iterator<Item = &'a Subject>) -> Vec<String> {
-        subjects.map(|subject| self.keys.of_subject(SubjectKey::Total, lane, subject)).collect()
+    pub(super) fn total_key(&self, subject: &Subject, lane: Lane) -> String {
+        self.keys.of_subject(SubjectKey::Total, lane, subject)
     }
-}
 
-fn without_ticket(mut stored: Vec<u8>) -> Option<Vec<u8>> {
-    stored.drain(..TICKET_DIGITS.min(stored.len()));
-    (!stored.is_empty()).then_some(stored)
+    fn call_on_sets(&self, script: &'static Script, lane: Lane) -> Call {
+        script.call(lane, &self.lane_keys(lane, &[Changed, Publishing, OutboxState]))
+    }
 }

@@ -1,5 +1,7 @@
 //! The background work on slices.
 
+mod evictable;
+
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -10,9 +12,9 @@ use seawall_shared::register::Register;
 
 use super::client::{Call, Redis, script};
 use super::likes::layout::{Stored, tally_of};
-use crate::live::{Inspection, LiveUpkeep, Replication};
+use crate::live::{Inspection, LiveUpkeep, Loss, Replication};
 use crate::model::{Slice, SliceChanges, Tally, format};
-use crate::support::{StoreResult, clock};
+use crate::support::{StoreResult, clock, jittered_ms};
 
 script!(FORGET, "allow-oom", "../likes/registers.lua", "forget.lua");
 script!(UNLOAD, "allow-oom", "../time.lua", "unload.lua");
@@ -22,6 +24,7 @@ script!(ALIVE, "allow-oom", "../time.lua", "alive.lua");
 script!(INSPECT, "no-writes", "inspect.lua");
 script!(CORRECT, "allow-oom", "correct.lua");
 
+const TOTAL_LIFE: Duration = Duration::from_secs(600);
 const RESIDENTS_PER_SCAN: usize = 256;
 const MEMBERS_PER_SCAN: usize = 1_000;
 /// A cursor over a slice has the place of a shard in its lowest bits, and Redis's cursor in that shard above them.
@@ -44,9 +47,10 @@ impl LiveUpkeep for Redis {
         let list = IDLE.call(lane, &self.lane_keys(lane, &[LaneKey::Outbox, LaneKey::OutboxState, LaneKey::Resident]));
         let (cutoff_ms, names): (i64, Vec<String>) = self.run_one(list.arg(clock::millis(idle)).arg(most)).await?;
         let calls = names.iter().map(|name| {
-            let doomed =
-                [self.lane_keys(lane, &[LaneKey::Resident]), self.slice_keys(&format::named_subject(name)?, lane)];
-            Ok(SWEEP.call(lane, &doomed.concat()).arg(name).arg(cutoff_ms))
+            let subject = format::named_subject(name)?;
+            let mut keys = vec![self.keys.of_lane(LaneKey::Resident, lane), self.total_key(&subject, lane)];
+            keys.extend(self.slice_keys(&subject, lane));
+            Ok(SWEEP.call(lane, &keys).arg(name).arg(cutoff_ms).arg(jittered_ms(TOTAL_LIFE)))
         });
         self.run::<usize>(calls.collect::<StoreResult<_>>()?).await.into_iter().sum()
     }
@@ -56,10 +60,24 @@ impl LiveUpkeep for Redis {
         (vitals.used_bytes, vitals.max_bytes)
     }
 
-    async fn note_alive(&self, lanes: &[Lane], is_mended: bool) -> Vec<StoreResult<Option<Duration>>> {
-        let call = |lane: &Lane| ALIVE.call(*lane, &self.lane_keys(*lane, &[LaneKey::OutboxState])).arg(is_mended);
-        let ages_ms = self.run::<Option<u64>>(lanes.iter().map(call).collect()).await;
-        ages_ms.into_iter().map(|age_ms| Ok(age_ms?.map(Duration::from_millis))).collect()
+    async fn evictable_bytes(&self, lane: Lane) -> StoreResult<u64> {
+        match self.topology().owner(lane) {
+            Some(node) if node.vitals().evicts => evictable::estimate(node).await,
+            _ => Ok(0),
+        }
+    }
+
+    async fn note_alive(&self, lanes: &[Lane]) -> Vec<StoreResult<Option<Loss>>> {
+        let replies =
+            self.run::<Option<_>>(lanes.iter().map(|lane| self.call_on_outbox(&ALIVE, *lane)).collect()).await;
+        let loss =
+            |(history, age_ms): (String, Option<u64>)| Loss { reach: age_ms.map(Duration::from_millis), history };
+        replies.into_iter().map(|reply| Ok(reply?.map(loss))).collect()
+    }
+
+    async fn note_mended(&self, losses: &[(Lane, Loss)]) -> StoreResult<()> {
+        let calls = losses.iter().map(|(lane, loss)| self.call_on_outbox(&ALIVE, *lane).arg(&loss.history));
+        self.run::<()>(calls.collect()).await.into_iter().collect()
     }
 
     async fn residents(&self, lane: Lane, since_ms: u64, cursor: u64) -> StoreResult<(Vec<Subject>, Option<u64>)> {

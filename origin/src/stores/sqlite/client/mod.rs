@@ -12,7 +12,6 @@ use std::sync::{Arc, Weak};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use prometheus_client::metrics::counter::Counter;
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 use tokio::sync::{Mutex, Semaphore};
 
@@ -32,8 +31,6 @@ const CUT_LOG_EVERY: Duration = Duration::from_secs(1);
 const CUT_LOG_PATIENCE: Duration = Duration::from_millis(50);
 
 pub struct Pool {
-    /// Transactions, by [`Purpose`].
-    pub queries: [Counter; 5],
     path: PathBuf,
     idle: Arc<parking_lot::Mutex<Vec<Connection>>>,
     limits: [Arc<Semaphore>; 5],
@@ -50,7 +47,6 @@ struct Writer {
 impl Pool {
     pub fn new(path: PathBuf, connection: Connection, pause: Duration) -> Self {
         Self {
-            queries: Default::default(),
             path,
             idle: Arc::default(),
             limits: Purpose::ALL.map(|purpose| Semaphore::new(purpose.connections().min(READERS_PER_PURPOSE)).into()),
@@ -91,7 +87,6 @@ impl Pool {
         purpose: Purpose,
         call: impl FnOnce(Caller) -> StoreResult<T> + Send + 'static,
     ) -> StoreResult<T> {
-        self.queries[purpose as usize].inc();
         let waiting = Arc::new(());
         let caller = Caller(Arc::downgrade(&waiting));
         let thread = tokio::task::spawn_blocking(|| call(caller));

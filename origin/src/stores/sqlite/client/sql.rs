@@ -65,7 +65,7 @@ impl Sql {
         for (place, value) in (1usize..).zip(&self.values) {
             match value {
                 Some(value) => statement.raw_bind_parameter(place, value)?,
-                None => statement.raw_bind_parameter(place, clock::now_us())?,
+                None => statement.raw_bind_parameter(place, clock::machine_us())?,
             }
         }
         Ok(statement)

@@ -1,6 +1,5 @@
 //! The transaction that writes likes. It has the whole file to itself, so it locks nothing.
 
-use foldhash::HashMap;
 use rusqlite::Connection;
 use seawall_shared::register::Value;
 
@@ -10,6 +9,7 @@ use crate::model::{Change, SliceChanges};
 use crate::stores::sqlite::client::sql;
 use crate::stores::sqlite::{queues, run_all};
 use crate::support::StoreResult;
+use crate::support::hash::HashMap;
 
 pub fn merge(connection: &Connection, groups: &[SliceChanges], how: &Merging) -> StoreResult<Vec<Merged>> {
     let slices = groups.iter().map(|group| Ok((group.slice(), read_slice(connection, group)?)));

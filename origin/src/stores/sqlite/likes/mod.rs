@@ -3,7 +3,6 @@
 mod merge;
 
 use async_trait::async_trait;
-use foldhash::HashMap;
 use rusqlite::Connection;
 use seawall_shared::ids::{Namespace, Subject, User};
 use seawall_shared::lanes::Lane;
@@ -14,6 +13,7 @@ use super::client::{Row, Sql, sql};
 use crate::ledger::{LikeRow, LikeTable, Merged, Merging, Purpose, SliceRows};
 use crate::model::{Change, Slice, SliceChanges};
 use crate::support::StoreResult;
+use crate::support::hash::HashMap;
 
 #[async_trait]
 impl LikeTable for Sqlite {

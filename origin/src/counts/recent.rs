@@ -1,0 +1,89 @@
+//! The slices that this origin has just written, so that a count that it serves includes the likes that it has
+//! acknowledged, even before they are published.
+
+use std::time::Duration;
+
+use parking_lot::RwLock;
+use seawall_shared::freshness::COUNT;
+use seawall_shared::ids::Subject;
+use tokio::time::Instant;
+
+use super::total::{Counted, Total};
+use crate::support::clock;
+use crate::support::hash::HashMap;
+
+/// A slice is remembered for at least this long. By then, a count that lacks it is marked stale.
+const PERIOD: Duration = Duration::from_millis(COUNT.bound_ms);
+const MOST_SUBJECTS: usize = 1 << 17;
+/// A write's ticket has only whole milliseconds of its lane's clock.
+const TICKET_BLUR: u64 = 1_000;
+
+type Written = HashMap<Subject, Vec<(Counted, Instant)>>;
+
+pub struct RecentWrites(RwLock<Periods>);
+
+struct Periods {
+    began_at: Instant,
+    /// This one, and the one before.
+    written: [Written; 2],
+}
+
+impl RecentWrites {
+    pub fn new() -> Self {
+        Self(RwLock::new(Periods { began_at: Instant::now(), written: Default::default() }))
+    }
+
+    pub fn note<'a>(&self, slices: impl IntoIterator<Item = (&'a Subject, Counted)>) {
+        let mut periods = self.0.write();
+        let (now, mut forgotten) = (Instant::now(), Written::default());
+        if now >= periods.began_at + PERIOD || periods.written[0].len() >= MOST_SUBJECTS {
+            periods.written.swap(0, 1);
+            std::mem::swap(&mut periods.written[0], &mut forgotten);
+            periods.began_at = now;
+        }
+        for (subject, slice) in slices {
+            let known = periods.written[0].entry(subject.clone()).or_default();
+            match known.binary_search_by_key(&slice.lane, |(known, _)| known.lane) {
+                Ok(index) if known[index].0.ticket <= slice.ticket => known[index] = (slice, now),
+                Ok(_) => {}
+                Err(index) => known.insert(index, (slice, now)),
+            }
+        }
+        // Freeing takes long, and readers must not wait for it.
+        drop((periods, forgotten));
+    }
+
+    /// A write from before the total's age is in it already, and may have been followed by others.
+    pub fn apply(&self, subject: &Subject, total: &mut Total, age_ms: u64) {
+        let is_newer = |(slice, at): &&(Counted, Instant)| {
+            clock::millis(at.elapsed()) <= age_ms && total.slice(slice.lane).ticket < slice.ticket + TICKET_BLUR
+        };
+        let periods = self.0.read();
+        let written = periods.written.iter().filter_map(|written| written.get(subject)).flatten();
+        let mut newer: Vec<_> = written.filter(is_newer).map(|(slice, _)| *slice).collect();
+        drop(periods);
+        if !newer.is_empty() {
+            newer.sort_by_key(|slice| std::cmp::Reverse(slice.ticket));
+            *total = total.with(newer);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{LedgerCount, SliceCount, TotalParts};
+
+    #[test]
+    fn the_latest_write_counts_until_a_later_part_is_published() {
+        let (recent, post) = (RecentWrites::new(), Subject::parse("posts", "a").unwrap());
+        let count_when_published_at = |ticket| {
+            let parts = TotalParts { slices: vec![(2, ticket, SliceCount::Likes(10))], ..TotalParts::default() };
+            let mut total = Total::combine(&parts, &LedgerCount::default(), |_| true);
+            recent.apply(&post, &mut total, 60_000);
+            total.count()
+        };
+        recent.note([(6, 5_001), (5, 5_000)].map(|(likes, ticket)| (&post, Counted { lane: 2, likes, ticket })));
+        assert_eq!([4_000, 5_900, 6_100].map(count_when_published_at), [6, 6, 10]);
+    }
+}

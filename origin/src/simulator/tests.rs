@@ -1,0 +1,40 @@
+//! The seeds that every change must pass, and the proof that the simulator would notice if it did not.
+
+use super::command::run_many;
+use super::{Fault, Plan, run};
+use crate::support::Defence;
+
+#[test]
+fn the_first_seeds_keep_every_rule() {
+    let failures = run_many(Plan { seed: 1, ..Plan::default() }, 120);
+    assert!(failures.is_empty(), "{}", failures[0].story);
+}
+
+#[test]
+fn a_seed_repeats_exactly() {
+    let history = |seed| std::thread::spawn(move || run(Plan { seed, ..Plan::default() }).0).join().unwrap();
+    for seed in 1..=4 {
+        assert_eq!(history(seed), history(seed));
+    }
+    assert_ne!(history(1), history(2));
+}
+
+#[test]
+fn each_defence_is_missed_when_it_is_taken_out() {
+    for (fault, defence, rules) in [
+        (
+            Fault::LagAndKillPrimary,
+            Defence::Failovers,
+            &["fresh counts", "fresh items", "own likes", "recovers", "tiers agree"][..],
+        ),
+        (Fault::LockTable, Defence::ClickOrder, &["final state", "fresh counts", "own likes"]),
+        (Fault::LongTail, Defence::MeasuredAge, &["fresh counts"]),
+        (Fault::SlowRows, Defence::SmallerBatches, &["goes on"]),
+        (Fault::LockRow, Defence::SmallerBatches, &["goes on"]),
+        (Fault::DamageRow, Defence::UnreadableRows, &["recovers"]),
+    ] {
+        let broken = |seed, without| run(Plan { seed, fault: Some(fault), without }).1.map(|violation| violation.rule);
+        let seed = (1..=50).find(|seed| broken(*seed, Some(defence)).is_some_and(|rule| rules.contains(&rule)));
+        assert_eq!(seed.map(|seed| broken(seed, None)), Some(None), "{fault:?} without {defence:?}");
+    }
+}
