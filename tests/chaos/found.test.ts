@@ -59,5 +59,8 @@ test("a count that is fetched twice in one batch is right both times", async (co
     });
     return (await Promise.all(reads)).map((reply) => reply.json<{ count: number | null }>().count);
   });
-  assert.ok(counts.every((count) => count === null || count > 200), `${counts}`);
+  assert.ok(
+    counts.every((count) => count === null || count > 200),
+    `${counts}`,
+  );
 });
