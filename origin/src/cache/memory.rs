@@ -25,7 +25,9 @@ const READER_PATIENCE: Duration = Duration::from_millis(1_500);
 /// A value that is stale on arrival is still kept this long, so that an outage does not multiply the load.
 const STALE_REST: Duration = Duration::from_millis(250);
 const REFRESH_AHEAD: Duration = Duration::from_millis(120);
-const MOST_FETCHES: usize = 16_384;
+const MOST_FETCHES: usize = 32_768;
+/// A read of many keys is refused sooner, so that a crawler's wide reads leave room for single ones and feed pages.
+const RESERVED_FOR_EACH_KEY: usize = 128;
 /// A full cache turns down nearly every key that is read only now and then, and offering it one costs more than
 /// fetching it did. So only a sample of new keys is offered; one that is read often soon gets in.
 const OFFER_ONE_IN: u8 = 8;
@@ -152,7 +154,7 @@ impl<V: Clone + Send + Sync + 'static> MemoryTier<V> {
                 Some(entry) if entry.serves(epoch, now) => results.push(Ok(entry.fetched.aged(now, Source::Memory))),
                 last => {
                     let (waiter, outcome) = oneshot::channel();
-                    let fetch = self.join(subject, epoch, Some(waiter));
+                    let fetch = self.join(subject, epoch, Some(waiter), subjects.len());
                     waits.push((results.len(), outcome, last, fetch.is_some()));
                     fetches.extend(fetch);
                     results.push(Err(Problem::unavailable("no tier could answer in time")));
@@ -196,7 +198,7 @@ impl<V: Clone + Send + Sync + 'static> MemoryTier<V> {
             let epoch = self.epoch(subject);
             let lasts = self.entries.get(subject).is_some_and(|entry| entry.serves(epoch, soon));
             let is_off = self.policies.of(&subject.ns).memory_ttl.is_zero();
-            if lasts || is_off { None } else { self.join(subject, epoch, None) }
+            if lasts || is_off { None } else { self.join(subject, epoch, None, subjects.len()) }
         });
         let fetches: Vec<_> = fetches.collect();
         if !fetches.is_empty() {
@@ -237,9 +239,10 @@ impl<V: Clone + Send + Sync + 'static> MemoryTier<V> {
         subject: &Subject,
         epoch: u64,
         waiter: Option<oneshot::Sender<Outcome<V>>>,
+        keys_in_read: usize,
     ) -> Option<PendingFetch<V>> {
         let mut fetches = self.waiters.lock();
-        let is_full = fetches.len() >= MOST_FETCHES;
+        let is_full = fetches.len() + (keys_in_read * RESERVED_FOR_EACH_KEY).min(MOST_FETCHES / 2) >= MOST_FETCHES;
         match fetches.entry((subject.clone(), epoch)) {
             Slot::Occupied(mut slot) => {
                 let waiters = slot.get_mut();
