@@ -19,8 +19,10 @@ use crate::support::{Reported, StoreResult, grouped};
 const GATHERING: Duration = Duration::from_millis(100);
 /// For what another process has queued and did not live to finish.
 const LOOK_EVERY: Duration = Duration::from_millis(500);
-const LANES_PER_ROUND: usize = 16;
-const ROWS_PER_LANE: usize = 64;
+/// A busy subject is queued in every lane, and is added up once in each round.
+const LANES_PER_ROUND: usize = 256;
+const ROWS_PER_ROUND: usize = 4_096;
+const MOST_ROWS_PER_LANE: usize = 64;
 /// A sum is of no lane, so all that are set aside wait in the first.
 const STUCK_LANE: Lane = 0;
 const MOST_STUCK_ROWS: usize = 10_000;
@@ -90,8 +92,9 @@ impl RollUp {
         if lanes.is_empty() {
             return Ok(false);
         }
-        let rows = self.ledger.due(Queue::RollUps, &lanes, ROWS_PER_LANE).await?;
-        let has_more = lanes.iter().any(|lane| rows.iter().filter(|row| row.lane == *lane).count() == ROWS_PER_LANE);
+        let rows_each = MOST_ROWS_PER_LANE.min(ROWS_PER_ROUND / lanes.len());
+        let rows = self.ledger.due(Queue::RollUps, &lanes, rows_each).await?;
+        let has_more = grouped(rows.iter().map(|row| (row.lane, ()))).values().any(|rows| rows.len() == rows_each);
         let rows = read_rows::<Subject>(&*self.ledger, Queue::RollUps, rows).await?;
         let subjects = rows.iter().flat_map(|(_, subjects)| subjects);
         let (mut blocked, subjects): (BTreeSet<_>, BTreeSet<_>) =

@@ -79,7 +79,8 @@ impl Loader {
 
 impl Inner {
     async fn load(self: &Arc<Self>, mut wanted: Vec<Slice>) -> StoreResult<()> {
-        wanted.sort_unstable();
+        // By lane, since a chunk costs the LiveTier one call for each lane in it.
+        wanted.sort_unstable_by(|a, b| (a.1, &a.0).cmp(&(b.1, &b.0)));
         wanted.dedup();
         for wanted in wanted.chunks(SLICES_PER_QUERY) {
             self.load_together(wanted).await.reported("loading likes")?;

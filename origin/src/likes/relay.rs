@@ -16,7 +16,8 @@ use crate::support::{Reported, StoreResult};
 
 /// MySQL gives a transaction one core, so the lanes are dealt out to this many loops.
 const SHARES: usize = 2;
-const LANES_PER_BATCH: usize = 16;
+/// With a backlog a batch takes only this many lanes, which leaves the rest to other origins.
+const LEAST_WIDTH: usize = 16;
 const OPERATIONS_PER_BATCH: usize = 8_192;
 /// Until there is a backlog, this pause lets likes gather into one transaction.
 const PAUSE: Duration = Duration::from_millis(100);
@@ -39,22 +40,23 @@ impl Relay {
     }
 
     async fn relay(&self, share: Vec<Lane>) {
+        let mut width = LEAST_WIDTH;
         loop {
-            if !self.relay_batch(&share).await {
+            if !self.relay_batch(&share, &mut width).await {
                 tokio::time::sleep(PAUSE).await;
             }
         }
     }
 
-    /// Returns whether more is waiting.
-    async fn relay_batch(&self, share: &[Lane]) -> bool {
+    /// Takes from up to `width` lanes, and sets that for the next batch. Returns whether more is waiting.
+    async fn relay_batch(&self, share: &[Lane], width: &mut usize) -> bool {
         let is_ledger_up = self.ledger.breaker().is_up();
         let topic = self.topic.as_deref().filter(|topic| topic.takes_events(is_ledger_up));
         if topic.is_none() && !is_ledger_up {
             return false;
         }
         let waiting = self.outboxes.waiting(share).await;
-        let lanes = fastrand::choose_multiple(waiting.iter().copied(), LANES_PER_BATCH);
+        let lanes = fastrand::choose_multiple(waiting.iter().copied(), waiting.len().min(*width));
         let operations =
             if topic.is_some() { OPERATIONS_PER_BATCH } else { OPERATIONS_PER_BATCH.min(self.committer.pace.limit()) };
         let operations_each = operations.div_ceil(lanes.len().max(1));
@@ -62,6 +64,9 @@ impl Relay {
         if leases.is_empty() {
             return false;
         }
+        let taken: usize = leases.iter().map(|lease| lease.operations).sum();
+        // As many as would half fill a batch, so that more lanes do not mean more and smaller transactions.
+        *width = LEAST_WIDTH.max(leases.len() * operations / (2 * taken).max(1));
         let groups = fold(groups);
         // Every step of the work has a time limit, so this cannot keep a lease for a relay that is getting nowhere.
         let renew = async {
@@ -79,7 +84,7 @@ impl Relay {
         if keeper.is_none() {
             return false;
         }
-        self.relayed.inc_by(leases.iter().map(|lease| lease.operations as u64).sum());
+        self.relayed.inc_by(taken as u64);
 
         // Redis may have been wiped, and a subject loaded from the Ledger just before this batch got there.
         let lost: Vec<_> = leases.iter().zip(held).filter(|(_, held)| !held).map(|(lease, _)| lease.lane).collect();
