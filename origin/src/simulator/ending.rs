@@ -18,7 +18,7 @@ use crate::support::simulation::elapsed_ms;
 use crate::upkeep::reconciler::Scope;
 
 const RECOVERY_PATIENCE: Duration = Duration::from_secs(60);
-/// For one server. The traffic and the background work of a healthy site make about 400.
+/// For one server.
 const MOST_CALLS_IN_A_SECOND: u64 = 3_000;
 
 pub async fn check(site: &Site) -> Result<(), Violation> {
@@ -32,6 +32,8 @@ pub async fn check(site: &Site) -> Result<(), Violation> {
         None,
         "work is still queued",
     )?;
+    // Another origin may still be replaying the item's repair, which would void a load.
+    pause(100..101).await;
     final_state(site).await?;
     one_load(site, &new_item).await?;
     every_origin_serves_the_truth(site).await?;

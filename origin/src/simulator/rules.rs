@@ -20,11 +20,12 @@ const RECOVERY_MS: u64 = 5_000;
 const SOURCE_LAG_MS: u64 = 500;
 /// Ages are whole milliseconds of several clocks.
 const ROUNDING_MS: u64 = 5;
-/// Of two clicks through clocks that differ, the later must wait this long to be sure to win, with every tier up.
+/// A click that is answered this soon, with every tier up, wins over an earlier one from a clock that is ahead.
 const PROMPT_MS: u64 = 50;
 
 pub struct Writes<'a> {
     history: &'a History,
+    skews_ms: &'a [i64],
     /// The most by which two origins' clocks differ.
     skew_ms: u64,
     /// Each user's, in the order in which they were made.
@@ -40,15 +41,16 @@ pub fn check(history: &History, shape: &Shape) -> Result<(), Violation> {
 }
 
 impl<'a> Writes<'a> {
-    pub fn new(history: &'a History, shape: &Shape) -> Self {
+    pub fn new(history: &'a History, shape: &'a Shape) -> Self {
         let mut clicks = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();
         for call in &history.calls {
             if let Deed::Click { user, .. } = &call.deed {
                 clicks.entry(&call.subject).or_default().entry(user).or_default().push(call);
             }
         }
-        let skews = || shape.skews_ms.iter().copied();
-        Self { history, clicks, skew_ms: skews().max().unwrap().abs_diff(skews().min().unwrap()) }
+        let skews_ms = &shape.skews_ms[..];
+        let skew_ms = skews_ms.iter().max().unwrap().abs_diff(*skews_ms.iter().min().unwrap());
+        Self { history, clicks, skews_ms, skew_ms }
     }
 
     pub fn pairs(&self) -> Vec<(Subject, User)> {
@@ -63,17 +65,18 @@ impl<'a> Writes<'a> {
         let stands = |(index, click): (usize, &&Call)| {
             matches!(click.deed, Deed::Click { liked: clicked, .. } if clicked == liked)
                 && click.time.start <= time.end
-                && !clicks[index + 1..].iter().filter(is_done).any(|later| self.must_win(later, click))
+                && !clicks[index + 1..].iter().filter(is_done).any(|later| self.must_win(later, click, clicks))
         };
         (!liked && !clicks.iter().any(|click| is_done(&click))) || clicks.iter().enumerate().rev().any(stands)
     }
 
-    fn must_win(&self, later: &Call, earlier: &Call) -> bool {
+    fn must_win(&self, later: &Call, earlier: &Call, clicks: &[&Call]) -> bool {
         let is_through_edge = |call: &Call| matches!(call.deed, Deed::Click { through_edge: true, .. });
         let is_met = earlier.seen().is_some()
             && later.time.end - later.time.start < PROMPT_MS
-            && self.is_calm(earlier.time.start..later.time.end);
-        let by_clocks_ms = if is_met { self.skew_ms.min(2 * PROMPT_MS) } else { self.skew_ms };
+            && self.is_calm(earlier.time.start..later.time.end)
+            && !clicks.iter().any(|other| self.seems_to_overtake(other, later));
+        let by_clocks_ms = if is_met { 0 } else { self.skew_ms };
         // A click that was given up in an edge is dated a little late.
         let by_edge_ms = if is_through_edge(earlier) && earlier.seen().is_none() { EDGE_MARGIN_MS } else { 0 };
         let dated_ms = if earlier.seen().is_some() && is_through_edge(earlier) {
@@ -83,6 +86,14 @@ impl<'a> Writes<'a> {
         };
         later.time.start
             >= dated_ms + by_clocks_ms + by_edge_ms + u64::from(by_clocks_ms + by_edge_ms > 0) * ROUNDING_MS
+    }
+
+    /// Whether another origin's clock may have stamped an earlier click just as if it had come during this one.
+    fn seems_to_overtake(&self, earlier: &Call, click: &Call) -> bool {
+        let lead_ms = self.skews_ms[earlier.origin] - self.skews_ms[click.origin];
+        let stamped = [earlier.time.start, earlier.time.end].map(|ms| ms.saturating_add_signed(lead_ms));
+        let (start, waited) = (click.time.start, click.time.end - click.time.start + 1);
+        earlier.time.start <= start && lead_ms > 0 && stamped[1] + 1 >= start && stamped[0] <= start + 2 * waited
     }
 
     fn is_calm(&self, time: Range<u64>) -> bool {
