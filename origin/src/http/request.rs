@@ -27,6 +27,9 @@ static ROOM_WANTED: Notify = Notify::const_new();
 /// A body has stalled while its next [`STRIDE_BYTES`] take longer than this.
 const STRIDE_TIME: Duration = Duration::from_millis(100);
 const STRIDE_BYTES: usize = 16 << 10;
+/// How long a body may wait for room, which is just enough to find out whether those who hold it have stalled. This is
+/// for the whole body: one that waits keeps its share, so waiting anew for each chunk would let a crowd block itself.
+const ROOM_PATIENCE: Duration = Duration::from_millis(200);
 
 /// The address at the other end of the connection.
 #[derive(Clone, Copy)]
@@ -96,7 +99,7 @@ impl Payload {
         let (mut payload, mut received) = (Some(Self { bytes: Vec::new(), budget: None }), 0);
         // A client that is cut off while it sends never sees the reply, so a refused body is read and thrown away.
         let read = async {
-            let mut stalls_at = Instant::now() + STRIDE_TIME;
+            let (mut stalls_at, mut patience) = (Instant::now() + STRIDE_TIME, ROOM_PATIENCE);
             while received <= 16 * limit {
                 let must_make_room = async {
                     sleep_until(stalls_at).await;
@@ -116,7 +119,7 @@ impl Payload {
                 let strides = received / STRIDE_BYTES;
                 received += chunk.len();
                 if let Some(so_far) = payload.take().filter(|_| received <= limit) {
-                    payload = so_far.extended(&chunk).await;
+                    payload = so_far.extended(&chunk, &mut patience).await;
                 }
                 if received / STRIDE_BYTES > strides {
                     stalls_at = Instant::now() + STRIDE_TIME;
@@ -134,8 +137,8 @@ impl Payload {
     }
 
     /// Only bytes that have arrived are charged, so a slow client cannot reserve what it does not send.
-    async fn extended(mut self, chunk: &[u8]) -> Option<Self> {
-        let more = take_room(u32::try_from(chunk.len()).ok()?).await?;
+    async fn extended(mut self, chunk: &[u8], patience: &mut Duration) -> Option<Self> {
+        let more = take_room(u32::try_from(chunk.len()).ok()?, patience).await?;
         match &mut self.budget {
             Some(budget) => budget.merge(more),
             none => *none = Some(more),
@@ -150,15 +153,18 @@ impl Payload {
     }
 }
 
-/// When the budget is spent, this waits just long enough to find out whether those who hold it have stalled.
-async fn take_room(bytes: u32) -> Option<SemaphorePermit<'static>> {
+/// Takes the time that it waits off `patience`.
+async fn take_room(bytes: u32, patience: &mut Duration) -> Option<SemaphorePermit<'static>> {
     if let Ok(room) = BODY_BUDGET.try_acquire_many(bytes) {
         return Some(room);
     }
     let mut room = std::pin::pin!(BODY_BUDGET.acquire_many(bytes));
-    for _ in 0..4 {
+    while !patience.is_zero() {
         ROOM_WANTED.notify_waiters();
-        if let Ok(room) = timeout(STRIDE_TIME / 2, &mut room).await {
+        let began = Instant::now();
+        let waited = timeout(STRIDE_TIME / 2, &mut room).await;
+        *patience = patience.saturating_sub(began.elapsed());
+        if let Ok(room) = waited {
             return room.ok();
         }
     }
