@@ -2,6 +2,7 @@
 FROM rust:1.96-bookworm AS build
 WORKDIR /source
 COPY Cargo.toml Cargo.lock ./
+COPY .cargo .cargo
 COPY shared shared
 COPY origin origin
 # Not built, but cargo reads every member of the workspace.

@@ -17,6 +17,7 @@ use seawall_shared::ids::Subject;
 use seawall_shared::lanes::Lane;
 use tokio::time::Instant;
 
+use crate::config::Ack;
 use crate::counts::{Counts, RollUp};
 use crate::events::EventTopic;
 use crate::ledger::{Fact, Ledger, Merged, Merging, Purpose, Queue, Repairs, stuck_rows};
@@ -31,6 +32,7 @@ pub struct Committer {
     pub topic: Option<Arc<dyn EventTopic>>,
     pub counts: Arc<Counts>,
     pub roll_up: Arc<RollUp>,
+    pub ack: Ack,
     pub pace: Pace,
     pub failing: Failing,
 }
@@ -125,6 +127,10 @@ impl Committer {
         match cause {
             Cause::Callers(waits) => Merging { purpose: Purpose::Likes, restamp_until: waits.clone(), ..how },
             Cause::Replay => Merging { is_replay: true, ..how },
+            // An outbox is leased, so only callers can be committing the same slices.
+            Cause::Outbox { is_replicated } => {
+                Merging { expects_rivals: !is_replicated || self.ack == Ack::Database, ..how }
+            }
             _ => how,
         }
     }

@@ -70,6 +70,11 @@ mod transfer;
 mod upgrade;
 mod upkeep;
 
+/// The simulator spends much of its time allocating.
+#[cfg(test)]
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 pub use bytes::Bytes;
 pub use cache::{Aged, Item, Loaded, Source, TieredCache};
 #[doc(hidden)]

@@ -5,7 +5,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { eventually, eventuallyEqual, type LikeResult, serversForFile } from "../../tools/stack/index.ts";
-import { keysOf, medianMs, siteForTest } from "./rig.ts";
+import { headOf, keysOf, medianMs, siteForTest } from "./rig.ts";
 
 const MILLION = 1_000_000;
 const LIKE_MS = 100;
@@ -33,7 +33,7 @@ test("a swept subject with a million likes takes a like at once, and loads witho
   const { client } = site;
   await site.sql(readFileSync(join(import.meta.dirname, "large-subject.sql"), "utf8"));
   await redis.command("CONFIG", "SET", "slowlog-log-slower-than", 500, "slowlog-max-len", 50_000);
-  const headField = async (name: string) => redis.command("HGET", (await keysOf(site, "h", "viral"))[0], name);
+  const headField = async (name: "loaded" | "likes" | "cursor") => (await headOf(site, "viral"))[name];
   let likes = MILLION;
   const like = async (): Promise<void> => {
     const reply = await client.like("viral", `new${++likes}`);
@@ -43,20 +43,20 @@ test("a swept subject with a million likes takes a like at once, and loads witho
   const rowsBefore = await rowsRead();
   const coldMs = await medianMs(7, like);
   assert.ok((await rowsRead()) - rowsBefore < 1000);
-  assert.equal(await headField("cursor"), null);
+  assert.equal(await headField("cursor"), "");
 
   // The eighth makes it busy, and so worth loading.
   await like();
-  await eventually(async () => (await headField("cursor")) !== null);
+  await eventually(async () => (await headField("cursor")) !== "");
   const loadingMs = await medianMs(21, like);
   // One of these is behind the load's cursor, and the other ahead of it.
   for (const user of ["u1000000", "u1999999"]) {
     assert.equal((await client.like("viral", user, false)).json<LikeResult>().count, --likes);
   }
-  assert.equal(await headField("loaded"), null);
-  await eventuallyEqual(() => headField("loaded"), "1", LOAD_MS);
+  assert.equal(await headField("loaded"), false);
+  await eventuallyEqual(() => headField("loaded"), true, LOAD_MS);
   await client.drain();
-  assert.equal(await headField("likes"), `${likes}`);
+  assert.equal(await headField("likes"), likes);
   assert.equal(await client.liked("viral", "u1999999"), false);
   assert.equal(await client.liked("viral", "u1999998"), true);
 

@@ -93,6 +93,17 @@ export function keysOf(site: Site, kind: string, id: string): Promise<string[]> 
   return site.servers.redis.keys(`${site.name}:2:{*}:${kind}:posts:${id}`);
 }
 
+const READ_HEAD = `local loaded, likes, rev, _, _, cursor = struct.unpack('>Bi8I6I6Bc0Bc0', redis.call('GET', KEYS[1]))
+return { loaded, likes, rev, cursor }`;
+
+/** The first of a post's heads. */
+export async function headOf(site: Site, id: string) {
+  const [key] = await keysOf(site, "h", id);
+  const stored = await site.servers.redis.command<[number, number, number, string]>("EVAL", READ_HEAD, 1, key);
+  const [loaded, likes, revision, cursor] = stored;
+  return { loaded: loaded === 1, likes, revision, cursor };
+}
+
 /** What `seawall reconcile --all --dry-run` finds. */
 export async function drift(site: Site): Promise<number> {
   const { stdout, stderr } = await site.origins[0].cli("reconcile", "--all", "--dry-run");

@@ -10,7 +10,7 @@ import {
   startEdge,
   whileFrozen,
 } from "../../tools/stack/index.ts";
-import { assertConverged, keysOf, likedPost, siteForTest, whileLocked } from "../faults/rig.ts";
+import { assertConverged, headOf, likedPost, siteForTest, whileLocked } from "../faults/rig.ts";
 
 const servers = await serversForFile("cluster");
 const { redis } = servers;
@@ -56,8 +56,7 @@ for (const [name, open] of DOORS) {
     });
     await whileFrozen([first], async () => (await second.client.like(id, "ann", false)).ok());
 
-    const [head] = await keysOf(site, "h", id);
-    await eventually(async () => Number(await redis.command("HGET", head, "rev")) >= 2);
+    await eventually(async () => (await headOf(site, id)).revision >= 2);
     await assertConverged(site, id, []);
     assert.equal(await site.client.liked(id, "ann"), false);
   });
@@ -95,5 +94,5 @@ test("a feed page counts the viewer's click on a large subject that Redis has no
     SELECT 'posts', 'large', 0, FALSE, CONCAT('u', n), 1, TRUE, 1 FROM numbers;
     INSERT INTO lane_counts (ns, id, lane, likes, members, revision) VALUES ('posts', 'large', 0, 1000, 1000, 1)`);
   await assertPagesAgree(site, "large", 1000);
-  assert.equal(await redis.command("HGET", (await keysOf(site, "h", "large"))[0], "loaded"), null);
+  assert.equal((await headOf(site, "large")).loaded, false);
 });

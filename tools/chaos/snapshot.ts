@@ -46,7 +46,7 @@ export async function readRedis(site: Site): Promise<ResidentLane[]> {
     for (let index = 0; index < flat.length; index += 2) {
       const [field, value] = [flat[index], Number(flat[index + 1])];
       if (kind !== "h") found.members.push({ user: field, liked: value % 2 === 0, version: Math.floor(value / 2) });
-      else if (field === "loaded") found.loaded = true;
+      else if (field === "loaded") found.loaded = value === 1;
       else if (field === "likes") found.likes = value;
     }
   }

@@ -69,6 +69,7 @@ impl Core {
             topic: topic.clone(),
             counts: counts.clone(),
             roll_up: roll_up.clone(),
+            ack: config.likes.ack,
             pace: Pace::new(64, 4_096, 16_384),
             failing: Default::default(),
         });

@@ -18,6 +18,9 @@ use crate::support::hash::HashSet;
 use crate::support::{Reported, StoreError, StoreResult, grouped};
 
 const PAUSE: Duration = Duration::from_millis(100);
+/// A round costs some calls for each lane that has changed, however little. So with many, changes gather for longer.
+const GATHERING_PER_LANE: Duration = Duration::from_millis(2);
+const MOST_GATHERING: Duration = Duration::from_millis(400);
 const SLICES_PER_ROUND: usize = 8_192;
 /// For a total that only says that the Ledger has changed. It must outlast any read of the Ledger that began before.
 const NOTICE_LIFE: Duration = Duration::from_secs(10);
@@ -42,14 +45,15 @@ impl Publisher {
 
     pub async fn run(self: Arc<Self>) {
         loop {
-            if !self.round().await {
-                tokio::time::sleep(PAUSE).await;
+            let pause = self.round().await;
+            if !pause.is_zero() {
+                tokio::time::sleep(pause).await;
             }
         }
     }
 
-    /// Returns whether more is waiting.
-    pub async fn round(&self) -> bool {
+    /// Returns how long to wait before the next.
+    pub async fn round(&self) -> Duration {
         let (lanes, asked_at): (Vec<_>, _) = (self.live.lanes().all().collect(), Instant::now());
         let mut work = Vec::new();
         for (&lane, unpublished) in lanes.iter().zip(self.live.unpublished(&lanes, SLICES_PER_ROUND).await) {
@@ -62,14 +66,19 @@ impl Publisher {
         let failed = self.publish(&slices.collect::<Vec<_>>()).await;
 
         work.iter_mut().for_each(|(_, unpublished)| unpublished.subjects.retain(|subject| !failed.contains(subject)));
-        let (marked_at, mut has_more) = (Instant::now(), false);
+        let (marked_at, mut has_more, mut longest_lag) = (Instant::now(), false, Duration::ZERO);
         for ((lane, done), lag) in work.iter().zip(self.live.mark_published(&work).await) {
             let Ok(lag) = lag else { continue };
             self.advance(*lane, marked_at, lag);
-            // Beyond a pause, the next round has been gathering for long enough.
-            has_more |= failed.is_empty() && (done.has_more || lag > PAUSE);
+            (has_more, longest_lag) = (has_more || done.has_more, longest_lag.max(lag));
         }
-        has_more
+        let gathering = (GATHERING_PER_LANE * work.len() as u32).clamp(PAUSE, MOST_GATHERING);
+        match (failed.is_empty(), has_more) {
+            (false, _) => PAUSE,
+            (true, true) => Duration::ZERO,
+            // The next round has been gathering since its oldest change.
+            (true, false) => gathering.saturating_sub(longest_lag),
+        }
     }
 
     /// Publishes these slices as they are now. Returns the subjects for which that failed.

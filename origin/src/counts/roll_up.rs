@@ -9,14 +9,18 @@ use std::time::Duration;
 use seawall_shared::ids::Subject;
 use seawall_shared::lanes::Lane;
 use tokio::sync::Notify;
+use tokio::time::Instant;
 
-use crate::ledger::{Ledger, Purpose, Queue, emptied, read_rows};
+use crate::ledger::{Ledger, Queue, emptied, read_rows};
 use crate::model::format;
 use crate::support::pace::{Failing, Pace};
 use crate::support::{Reported, StoreResult, grouped};
 
 /// Lets commits gather, so that a viral post's row is written ten times a second at most.
-const GATHERING: Duration = Duration::from_millis(100);
+const LEAST_GATHERING: Duration = Duration::from_millis(100);
+/// A subject is added up once however often it was queued, so the more a round costs, the longer the next one gathers.
+const GATHERING_PER_WORK: u32 = 8;
+const MOST_GATHERING: Duration = Duration::from_secs(3);
 /// For what another process has queued and did not live to finish.
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 /// A busy subject is queued in every lane, and is added up once in each round.
@@ -46,10 +50,13 @@ impl RollUp {
     }
 
     pub async fn run(self: Arc<Self>) {
+        let mut took = Duration::ZERO;
         loop {
             _ = tokio::time::timeout(LOOK_EVERY, self.queued.notified()).await;
-            tokio::time::sleep(GATHERING).await;
+            tokio::time::sleep((took * GATHERING_PER_WORK).clamp(LEAST_GATHERING, MOST_GATHERING)).await;
+            let started_at = Instant::now();
             while self.round().await.reported("rolling up").unwrap_or(false) {}
+            took = started_at.elapsed();
         }
     }
 
@@ -113,9 +120,7 @@ impl RollUp {
     }
 
     async fn add_up(&self, subjects: &[&Subject]) -> StoreResult<()> {
-        let counts = self.ledger.counts(Purpose::Background, subjects).await?;
-        self.ledger
-            .store_sums(&Vec::from_iter(counts.iter().map(|(subject, counts)| (subject, counts.sum))), false)
-            .await
+        let sums = self.ledger.sums(subjects).await?;
+        self.ledger.store_sums(&Vec::from_iter(sums.iter().map(|(subject, sum)| (subject, *sum))), false).await
     }
 }

@@ -15,6 +15,9 @@ pub trait CountTables: Database {
     /// A subject of which nothing is stored is left out. Its slices are read no earlier than its sum.
     async fn counts(&self, purpose: Purpose, subjects: &[&Subject]) -> StoreResult<HashMap<Subject, StoredCounts>>;
 
+    /// What the slices of each add up to. One that has none is left out.
+    async fn sums(&self, subjects: &[&Subject]) -> StoreResult<Vec<(Subject, Sum)>>;
+
     /// Stores each sum, unless one of a higher revision is there. With `force`, that is replaced too.
     async fn store_sums(&self, sums: &[(&Subject, Sum)], force: bool) -> StoreResult<()>;
 

@@ -23,6 +23,8 @@ pub struct Merging {
     pub log: bool,
     /// Whether these may have been merged before, however long ago. Those that no longer stand are then dropped.
     pub is_replay: bool,
+    /// Whether another transaction is likely to write these slices meanwhile. It bears only on the cost.
+    pub expects_rivals: bool,
     /// For each group and change, until when its caller waits for it. Until then it is restamped to win over a
     /// stored version from a clock that is ahead. Empty where all versions stand.
     pub restamp_until: Vec<Vec<Option<Instant>>>,
@@ -66,7 +68,14 @@ impl Merged {
 impl Merging {
     /// For changes that were acknowledged earlier, whose versions stand.
     pub fn in_background() -> Self {
-        Self { purpose: Purpose::Background, repair: false, log: false, is_replay: false, restamp_until: Vec::new() }
+        Self {
+            purpose: Purpose::Background,
+            repair: false,
+            log: false,
+            is_replay: false,
+            expects_rivals: true,
+            restamp_until: Vec::new(),
+        }
     }
 
     /// `forgotten` is the highest version of any tombstone that has been removed, which only a replay needs.

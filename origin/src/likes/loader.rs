@@ -12,7 +12,7 @@ use crate::ledger::{LikeTable, Purpose};
 use crate::live::{Fence, LiveLikes, Page};
 use crate::model::{Slice, SliceChanges};
 use crate::support::batcher::{Batcher, Bounds, OVERDUE_AFTER};
-use crate::support::hash::HashSet;
+use crate::support::hash::{HashMap, HashSet};
 use crate::support::tasks::spawn;
 use crate::support::{Reported, StoreResult};
 
@@ -60,57 +60,64 @@ impl Loader {
             let inner = inner.clone();
             move |slices| {
                 let inner = inner.clone();
-                async move { _ = inner.load(slices).await }
+                async move { _ = inner.warm(slices).await }
             }
         });
         Self { inner, warming }
     }
 
     /// Loads the small slices now, and the busy large ones in the background. Fails only if the Ledger does.
-    pub async fn load(&self, slices: Vec<Slice>) -> StoreResult<()> {
-        self.inner.load(slices).await
+    ///
+    /// Returns those of which the Ledger has nothing. They need no call of their own, since the like that is about to be
+    /// offered with the fence loads them.
+    pub async fn load(&self, mut opened: Vec<(Slice, Fence)>) -> StoreResult<HashMap<Slice, Fence>> {
+        // By lane, since a chunk costs the LiveTier one call for each lane in it.
+        opened.sort_by(|(a, _), (b, _)| (a.1, &a.0).cmp(&(b.1, &b.0)));
+        opened.dedup_by(|(a, _), (b, _)| a == b);
+        let mut empty = HashMap::default();
+        for opened in opened.chunks(SLICES_PER_QUERY) {
+            let mut pages = self.inner.read(opened).await?;
+            let without_rows = pages.extract_if(.., |page| page.rows.changes.is_empty());
+            empty.extend(without_rows.map(|page| (page.rows.slice(), page.fence)));
+            self.inner.live.load(&pages).await;
+        }
+        Ok(empty)
     }
 
-    /// The same, with nobody waiting. It is dropped under overload; the next reader asks again.
+    /// Opens and loads a slice, with nobody waiting. It is dropped under overload; the next reader asks again.
     pub fn warm(&self, slice: Slice) {
         _ = self.warming.push(slice, 1);
     }
 }
 
 impl Inner {
-    async fn load(self: &Arc<Self>, mut wanted: Vec<Slice>) -> StoreResult<()> {
-        // By lane, since a chunk costs the LiveTier one call for each lane in it.
-        wanted.sort_unstable_by(|a, b| (a.1, &a.0).cmp(&(b.1, &b.0)));
+    async fn warm(self: &Arc<Self>, mut wanted: Vec<Slice>) -> StoreResult<()> {
+        wanted.sort_unstable();
         wanted.dedup();
-        for wanted in wanted.chunks(SLICES_PER_QUERY) {
-            self.load_together(wanted).await.reported("loading likes")?;
+        let fences = self.live.open(&wanted).await.into_iter().zip(wanted);
+        let opened: Vec<_> = fences.filter_map(|(fence, slice)| Some((slice, fence.ok()??))).collect();
+        if !opened.is_empty() {
+            self.live.load(&self.read(&opened).await?).await;
         }
         Ok(())
     }
 
-    async fn load_together(self: &Arc<Self>, wanted: &[Slice]) -> StoreResult<()> {
-        let fences = wanted.iter().zip(self.live.open(wanted).await);
-        let (unloaded, fences): (Vec<_>, Vec<_>) =
-            fences.filter_map(|(slice, fence)| Some((slice, fence.ok()??))).unzip();
-        if unloaded.is_empty() {
-            return Ok(());
-        }
-        let mut sizes = self.ledger.small_slices(Purpose::Likes, &unloaded, SMALL_MEMBERS).await?;
+    /// Reads the small slices whole, and starts loading the busy large ones.
+    async fn read(self: &Arc<Self>, opened: &[(Slice, Fence)]) -> StoreResult<Vec<Page>> {
+        let slices: Vec<_> = opened.iter().map(|(slice, _)| slice).collect();
+        let mut sizes =
+            self.ledger.small_slices(Purpose::Likes, &slices, SMALL_MEMBERS).await.reported("loading likes")?;
         let mut pages = Vec::new();
-        for (key, fence) in unloaded.into_iter().zip(fences) {
+        for (key, fence) in opened {
             let size = sizes.remove(key).unwrap_or_default();
             if size.members <= SMALL_MEMBERS {
-                pages.push(Page {
-                    rows: SliceChanges { subject: key.0.clone(), lane: key.1, changes: size.rows },
-                    fence,
-                    next: None,
-                });
+                let rows = SliceChanges { subject: key.0.clone(), lane: key.1, changes: size.rows };
+                pages.push(Page { rows, fence: fence.clone(), next: None });
             } else if size.members <= PAGE_ROWS as u64 || self.touch(key) >= BUSY_TOUCHES {
                 self.load_in_background(key);
             }
         }
-        self.live.load(&pages).await;
-        Ok(())
+        Ok(pages)
     }
 
     fn touch(&self, key: &Slice) -> u32 {

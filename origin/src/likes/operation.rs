@@ -5,13 +5,14 @@ use seawall_shared::lanes::Lane;
 use seawall_shared::problem::Problem;
 use tokio::time::Instant;
 
+use crate::live::Fence;
 use crate::model::{Change, SliceChanges, group_by_slice};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
     Offer,
-    /// Redis has not loaded its slice.
-    Load,
+    /// Redis has not loaded its slice, and has opened it.
+    Load(Fence),
     Commit(InRedis),
     Done,
     Failed(Problem),

@@ -21,6 +21,9 @@ const LEAST_WIDTH: usize = 16;
 const OPERATIONS_PER_BATCH: usize = 8_192;
 /// Until there is a backlog, this pause lets likes gather into one transaction.
 const PAUSE: Duration = Duration::from_millis(100);
+/// Each lane in a batch costs some calls and a row of roll-ups, so the more there were, the longer likes gather.
+const PAUSE_PER_LANE: Duration = Duration::from_millis(4);
+const MOST_PAUSE: Duration = Duration::from_millis(400);
 /// A frozen or dead origin holds a lane back for this long.
 const LEASE: Duration = Duration::from_secs(4);
 
@@ -42,14 +45,15 @@ impl Relay {
     async fn relay(&self, share: Vec<Lane>) {
         let mut width = LEAST_WIDTH;
         loop {
-            if !self.relay_batch(&share, &mut width).await {
-                tokio::time::sleep(PAUSE).await;
+            let mut leased = 0;
+            if !self.relay_batch(&share, &mut width, &mut leased).await {
+                tokio::time::sleep((PAUSE_PER_LANE * leased as u32).clamp(PAUSE, MOST_PAUSE)).await;
             }
         }
     }
 
     /// Takes from up to `width` lanes, and sets that for the next batch. Returns whether more is waiting.
-    async fn relay_batch(&self, share: &[Lane], width: &mut usize) -> bool {
+    async fn relay_batch(&self, share: &[Lane], width: &mut usize, leased: &mut usize) -> bool {
         let is_ledger_up = self.ledger.breaker().is_up();
         let topic = self.topic.as_deref().filter(|topic| topic.takes_events(is_ledger_up));
         if topic.is_none() && !is_ledger_up {
@@ -61,6 +65,7 @@ impl Relay {
             if topic.is_some() { OPERATIONS_PER_BATCH } else { OPERATIONS_PER_BATCH.min(self.committer.pace.limit()) };
         let operations_each = operations.div_ceil(lanes.len().max(1));
         let (leases, groups) = self.outboxes.take(&lanes, operations_each, LEASE).await;
+        *leased = leases.len();
         if leases.is_empty() {
             return false;
         }

@@ -3,6 +3,7 @@
 //!
 //! There are two queues, so that a slow Ledger holds up only the operations that need it.
 
+use std::mem::replace;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,7 +20,7 @@ use crate::commit::{Cause, Committer};
 use crate::config::Ack;
 use crate::counts::{Counted, Counts};
 use crate::ledger::Database;
-use crate::live::{Accepted, Doubts, LiveLikes, Replication};
+use crate::live::{Accepted, Doubts, LiveLikes, Offered, Replication, Unloaded};
 use crate::metrics::LikeMetrics;
 use crate::model::{Encounter, SliceChanges, fold};
 use crate::support::batcher::{Batcher, Bounds, OVERDUE_AFTER};
@@ -169,17 +170,19 @@ impl Steps {
     /// All that can be done without the Ledger.
     async fn start(&self, operations: &mut [&mut Operation]) {
         self.metrics.batch_sizes.observe(operations.len() as f64);
-        self.offer(operations, false).await;
+        self.offer(operations, &Unloaded::default()).await;
     }
 
     async fn finish(&self, operations: &mut [&mut Operation]) {
-        let mut cold = at(operations, |step| *step == Step::Load);
+        let mut cold = at(operations, |step| matches!(step, Step::Load(_)));
         if !cold.is_empty() {
-            let slices = cold.iter().map(|operation| (operation.subject.clone(), operation.lane)).collect();
-            let blind = self.ledger.breaker().within(LOAD_WAIT, self.loader.load(slices)).await.is_err();
-            cold.iter_mut().for_each(|operation| operation.step = Step::Offer);
-            self.offer(&mut cold, blind).await;
-            for operation in cold.into_iter().filter(|operation| operation.step == Step::Load) {
+            let opened = cold.iter_mut().filter_map(|operation| match replace(&mut operation.step, Step::Offer) {
+                Step::Load(fence) => Some(((operation.subject.clone(), operation.lane), fence)),
+                _ => None,
+            });
+            let empty = self.ledger.breaker().within(LOAD_WAIT, self.loader.load(opened.collect())).await;
+            self.offer(&mut cold, &Unloaded { force: empty.is_err(), empty: empty.unwrap_or_default() }).await;
+            for operation in cold.into_iter().filter(|operation| matches!(operation.step, Step::Load(_))) {
                 operation.step = Step::Commit(InRedis::NotLoaded);
             }
         }
@@ -189,25 +192,26 @@ impl Steps {
         tokio::join!(self.commit(&mut left), self.set_aside(&mut stuck));
     }
 
-    async fn offer(&self, operations: &mut [&mut Operation], force: bool) {
+    async fn offer(&self, operations: &mut [&mut Operation], unloaded: &Unloaded) {
         for _ in 0..RESTAMP_ROUNDS {
             let mut offered = at(operations, |step| *step == Step::Offer);
             if offered.is_empty() {
                 return;
             }
             let (groups, places) = grouped(&offered);
-            let replies = self.live.accept(&groups, force, self.lane_limit).await;
+            let replies = self.live.accept(&groups, unloaded, self.lane_limit).await;
             self.counts.recent.note(groups.iter().zip(&replies).filter_map(|(group, reply)| {
-                let Accepted { likes, ticket, .. } =
-                    *reply.as_ref().ok()?.as_ref().filter(|accepted| accepted.loaded)?;
+                let Ok(Offered::Taken(Accepted { loaded: true, likes, ticket, .. })) = *reply else { return None };
                 Some((&group.subject, Counted { lane: group.lane, likes, ticket }))
             }));
             for (places, reply) in places.into_iter().zip(replies) {
                 let reply = reply.reported("writing likes to Redis");
                 for (index, place) in places.into_iter().enumerate() {
                     offered[place].step = match &reply {
-                        Ok(Some(accepted)) => self.after_accepting(offered[place], accepted, accepted.previous[index]),
-                        Ok(None) => Step::Load,
+                        Ok(Offered::Taken(accepted)) => {
+                            self.after_accepting(offered[place], accepted, accepted.previous[index])
+                        }
+                        Ok(Offered::Opened(fence)) => Step::Load(fence.clone()),
                         Err(_) => Step::Commit(InRedis::Unknown),
                     };
                 }
@@ -266,7 +270,7 @@ impl Steps {
                     && operation.change.encounter(previous, clock::now_us()) != Encounter::Merge
                 {
                     operation.fail(out_of_order());
-                } else if std::mem::replace(&mut operation.step, Step::Done) == Step::Commit(InRedis::NotLoaded) {
+                } else if replace(&mut operation.step, Step::Done) == Step::Commit(InRedis::NotLoaded) {
                     operation.liked_before = Some(previous.is_some_and(Register::liked));
                     operation.slice_likes = Some(merged.tally.count());
                 }

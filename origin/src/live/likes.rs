@@ -10,17 +10,18 @@ use seawall_shared::register::Register;
 use super::{Replication, Tier};
 use crate::model::{Slice, SliceChanges, Tally};
 use crate::support::StoreResult;
+use crate::support::hash::HashMap;
 
 #[async_trait]
 pub trait LiveLikes: Tier {
     /// Merges new changes and appends them to their outboxes, of which each holds up to `outbox_limit`. A group
-    /// whose slice is not loaded is left alone and gets `None`, unless `force`.
+    /// whose slice is not loaded is left alone and the slice is opened, unless `unloaded` says otherwise.
     async fn accept(
         &self,
         groups: &[SliceChanges],
-        force: bool,
+        unloaded: &Unloaded,
         outbox_limit: u64,
-    ) -> Vec<StoreResult<Option<Accepted>>>;
+    ) -> Vec<StoreResult<Offered>>;
 
     /// Merges changes that the Ledger already has, into the slices that are loaded or being loaded.
     async fn merge(&self, groups: &[SliceChanges]) -> Vec<StoreResult<Replication>>;
@@ -84,6 +85,37 @@ pub struct Loss {
     pub history: String,
 }
 
+/// Which groups are taken though their slices are not loaded.
+#[derive(Default)]
+pub struct Unloaded {
+    /// Slices of which the Ledger had nothing after they were opened. Where the fence still stands, that loads them.
+    pub empty: HashMap<Slice, Fence>,
+    /// Whether all others are taken too, and stay unloaded.
+    pub force: bool,
+}
+
+pub enum Offered {
+    Taken(Accepted),
+    Opened(Fence),
+}
+
+#[cfg(test)]
+impl Unloaded {
+    pub fn forced() -> Self {
+        Self { force: true, ..Self::default() }
+    }
+}
+
+#[cfg(test)]
+impl Offered {
+    pub fn taken(self) -> Option<Accepted> {
+        match self {
+            Self::Taken(accepted) => Some(accepted),
+            Self::Opened(_) => None,
+        }
+    }
+}
+
 /// A group that was taken.
 pub struct Accepted {
     /// Without this, `previous` and `likes` speak only of the members that happen to be present.
@@ -97,7 +129,7 @@ pub struct Accepted {
 }
 
 /// The right to add the next page to a slice. It must be taken before the page is read from the Ledger.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Fence {
     pub token: String,
     /// The key of the last user that was loaded, or empty.

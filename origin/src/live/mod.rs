@@ -19,7 +19,9 @@ use serde::Serialize;
 pub use self::doubts::{Doubted, Doubts, Lost};
 pub use self::hot::{CopyKind, CopyRead, Exchange, HotBoard, KeySample, NodeSample, Pin, Vacancy};
 pub use self::items::{Claim, Claiming, FilterStep, Invalidation, LeaseStep, LiveItems};
-pub use self::likes::{Accepted, Fence, Head, Inspection, LiveLikes, LiveUpkeep, Loss, Member, Page};
+pub use self::likes::{
+    Accepted, Fence, Head, Inspection, LiveLikes, LiveUpkeep, Loss, Member, Offered, Page, Unloaded,
+};
 pub use self::none::NoLiveTier;
 pub use self::outboxes::{Backlog, KafkaMark, Keeper, Lease, Outboxes};
 pub use self::totals::{Begun, LiveTotals, Unpublished};

@@ -55,8 +55,8 @@ impl Tier for NoLiveTier {
 
 #[async_trait]
 impl LiveLikes for NoLiveTier {
-    async fn accept(&self, groups: &[SliceChanges], _: bool, _: u64) -> Vec<StoreResult<Option<Accepted>>> {
-        each(groups, || None)
+    async fn accept(&self, groups: &[SliceChanges], _: &Unloaded, _: u64) -> Vec<StoreResult<Offered>> {
+        each(groups, || Offered::Opened(Fence::default()))
     }
     async fn merge(&self, groups: &[SliceChanges]) -> Vec<StoreResult<Replication>> {
         settled(groups)

@@ -3,6 +3,8 @@
 //! A slice that changes publishes its own part, and the Ledger is asked once for all the others. So neither a like nor
 //! a read has to visit every lane.
 
+use std::cmp::Reverse;
+
 use seawall_shared::lanes::Lane;
 use serde::{Deserialize, Serialize};
 
@@ -56,15 +58,19 @@ impl TotalParts {
     }
 
     /// Each part is its number, its ticket and the length of its body, in 2, 8 and 2 big-endian bytes; then the body.
+    /// They are in the order of their numbers, and of two for one lane only the later is written.
     pub fn encode(&self) -> Vec<u8> {
-        let slices = self.slices.iter().map(|(lane, ticket, count)| (*lane, *ticket, format::encode(count)));
+        let mut slices = self.slices.clone();
+        slices.sort_unstable_by_key(|&(lane, ticket, _)| (lane, Reverse(ticket)));
+        slices.dedup_by_key(|(lane, ..)| *lane);
+        let slices = slices.iter().map(|(lane, ticket, count)| (*lane, *ticket, format::encode(count)));
         let ledger = self.ledger.iter().map(|(ticket, count)| (LEDGER, *ticket, format::encode(count)));
         let mut bytes = Vec::new();
         for (number, ticket, body) in slices.chain(self.outdated_at.map(|at| (OUTDATED, at, Vec::new()))).chain(ledger)
         {
-            bytes.extend(
-                [&number.to_be_bytes()[..], &ticket.to_be_bytes(), &(body.len() as u16).to_be_bytes(), &body].concat(),
-            );
+            for field in [&number.to_be_bytes()[..], &ticket.to_be_bytes(), &(body.len() as u16).to_be_bytes(), &body] {
+                bytes.extend_from_slice(field);
+            }
         }
         bytes
     }
@@ -83,7 +89,6 @@ impl TotalParts {
                 lane => parts.slices.push((lane, ticket, format::decode(body).ok()?)),
             }
         }
-        parts.slices.sort_unstable_by_key(|(lane, ..)| *lane);
         Some(parts)
     }
 }

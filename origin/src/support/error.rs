@@ -22,8 +22,8 @@ pub enum StoreError {
     Refused(&'static str, String),
     #[error("{0} cannot write, because its disk is full")]
     Full(&'static str),
-    #[error("MySQL chose this transaction as a deadlock's victim")]
-    Deadlock,
+    #[error("MySQL ended this transaction, which conflicted with another")]
+    Conflict,
     #[error("{0} holds something that this release cannot read: {1}")]
     Unreadable(&'static str, String),
 }
@@ -36,7 +36,7 @@ impl StoreError {
 
     /// Whether the cause may be some of the rows that were written, so that the others would pass without them.
     pub fn may_be_of_rows(&self) -> bool {
-        matches!(self, Self::Refused(..) | Self::TimedOut(_) | Self::Deadlock | Self::Unreadable(..))
+        matches!(self, Self::Refused(..) | Self::TimedOut(_) | Self::Conflict | Self::Unreadable(..))
     }
 }
 
@@ -45,7 +45,7 @@ impl From<StoreError> for Problem {
     fn from(error: StoreError) -> Self {
         use StoreError::*;
         match error {
-            Down(_) | TimedOut(_) | Busy(_) | Full(_) | Deadlock => Self::unavailable(error.to_string()),
+            Down(_) | TimedOut(_) | Busy(_) | Full(_) | Conflict => Self::unavailable(error.to_string()),
             Connection(store, _) => Self::unavailable(format!("the connection to {store} failed")),
             Refused(store, _) | Unreadable(store, _) => Self::unavailable(format!("{store} could not do it")),
         }

@@ -36,6 +36,7 @@ pub async fn tallies_are_vectors(ledger: &dyn Tested) {
         let mut counts = ledger.counts(Purpose::Counts, &[&post("a"), &post("none"), &post("a")]).await.unwrap();
         let StoredCounts { slices, sum, rolled_up, .. } = counts.remove(&post("a")).unwrap();
         assert_eq!((slices, sum.likes, rolled_up, counts.len()), (vec![(lane_of(&fans[0]), told)], likes, None, 0));
+        assert_eq!(ledger.sums(&[&post("a"), &post("none")]).await.unwrap(), [(post("a"), sum)]);
         assert!(sum.revision > std::mem::replace(&mut revision, sum.revision));
     }
 }

@@ -83,7 +83,8 @@ pub async fn concurrent_merges_stay_exact(ledger: &dyn Tested) {
         // They name the same slices in opposite orders, and all contend for Ann's row.
         let ids = if turn % 2 == 0 { ["a", "b"] } else { ["b", "a"] };
         let writes = ids.map(|id| [write(id, fan, like(1)), by(id, "ann", Register::new(turn % 2 == 0, turn))]);
-        ledger.apply(writes.as_flattened()).await.iter().map(Merged::new_members).sum::<usize>()
+        let how = Merging { expects_rivals: turn % 3 == 0, ..Merging::in_background() };
+        ledger.merge(&groups(writes.as_flattened()), how).await.unwrap().iter().map(Merged::new_members).sum::<usize>()
     });
     assert_eq!(join_all(merges).await.into_iter().sum::<usize>(), 2 * 41);
     for id in ["a", "b"] {

@@ -152,7 +152,7 @@ async fn paged<T>(size: usize, page: impl AsyncFn(Option<&T>, usize) -> Vec<T>) 
 
 impl dyn Tested + '_ {
     async fn apply(&self, writes: &[Write]) -> Vec<Merged> {
-        self.merge(&groups(writes), Merging::in_background()).await.unwrap()
+        self.merge(&groups(writes), Merging { expects_rivals: false, ..Merging::in_background() }).await.unwrap()
     }
 
     async fn register(&self, id: &str, name: &str) -> Option<Register> {

@@ -52,7 +52,7 @@ pub async fn a_change_during_a_round_is_in_the_next(tier: Tier<'_>) {
 
 pub async fn a_round_is_given_out_in_portions(tier: Tier<'_>) {
     let groups = Vec::from_iter((0..250).map(|id| group(tier, &post(id), &[like(1)])));
-    all(tier.accept(&groups, true, u64::MAX).await);
+    all(tier.accept(&groups, &Unloaded::forced(), u64::MAX).await);
     let mut published = BTreeSet::new();
     for (size, has_more) in [(100, true), (100, true), (50, false)] {
         let portion = next_round(tier, 100).await;

@@ -16,7 +16,7 @@ use seawall_shared::ids::{Subject, User};
 use seawall_shared::lanes::Lane;
 use seawall_shared::register::{Register, Value};
 
-use super::{Accepted, Backlog, Fence, Head, Keeper, LiveTier, Member, Page, Unpublished};
+use super::{Accepted, Backlog, Fence, Head, Keeper, LiveTier, Member, Offered, Page, Unloaded, Unpublished};
 use crate::model::{Change, SliceChanges, Tally};
 use crate::support::StoreResult;
 
@@ -26,6 +26,7 @@ macro_rules! suite {
         $crate::live::conformance::suite! { $tier;
             slices: a_batch_is_answered_in_its_order, any_history_merges_to_the_highest_registers,
                 a_slice_that_is_not_loaded_takes_only_forced_changes, a_load_goes_page_by_page_behind_its_fence,
+                a_slice_that_was_found_empty_is_loaded_by_its_first_changes,
                 tickets_follow_a_slice_s_states, any_text_is_a_name;
             upkeep: only_the_very_tombstone_is_forgotten, unloading_keeps_members_and_fences_loads,
                 only_what_the_ledger_has_is_swept, a_large_slice_is_walked_whole, a_correction_needs_its_token,
@@ -149,7 +150,7 @@ async fn load(tier: Tier<'_>, rows: &SliceChanges) {
 }
 
 async fn accept(tier: Tier<'_>, group: &SliceChanges, force: bool) -> Option<Accepted> {
-    one(tier.accept(std::slice::from_ref(group), force, u64::MAX).await)
+    one(tier.accept(std::slice::from_ref(group), &Unloaded { force, ..Unloaded::default() }, u64::MAX).await).taken()
 }
 
 /// Empties [`LANE`]'s outbox, and returns what it held.

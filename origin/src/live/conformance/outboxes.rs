@@ -6,9 +6,9 @@ use crate::live::{KafkaMark, Lease};
 pub async fn a_full_outbox_refuses_and_changes_nothing(tier: Tier<'_>) {
     let [first, refused] = [1, 2].map(|id| group(tier, &post(id), &[like(1); 3]));
     let elsewhere = group_of(&post(2), 0, [(users(tier, 0, 1).remove(0), like(1))]);
-    one(tier.accept(&[first], true, 3).await);
-    let results = tier.accept(&[refused.clone(), elsewhere], true, 3).await;
-    let taken: Vec<_> = results.into_iter().map(|result| result.ok().map(|group| group.is_some())).collect();
+    one(tier.accept(&[first], &Unloaded::forced(), 3).await);
+    let results = tier.accept(&[refused.clone(), elsewhere], &Unloaded::forced(), 3).await;
+    let taken: Vec<_> = results.into_iter().map(|result| result.ok().map(|group| group.taken().is_some())).collect();
     assert_eq!(taken, either(tier, [None, Some(true)], [Some(false); 2]));
     assert_eq!(members(tier, &refused).await, [Member::default(); 3]);
     let sizes: Vec<_> = all(tier.backlogs(&[LANE, 1, 0]).await).iter().map(|backlog| backlog.operations).collect();
@@ -16,7 +16,7 @@ pub async fn a_full_outbox_refuses_and_changes_nothing(tier: Tier<'_>) {
     assert_eq!(tier.waiting(&[LANE, 1, 0]).await, held(tier, vec![LANE, 0]));
 
     relay(tier, Keeper::Ledger).await;
-    assert_eq!(one(tier.accept(&[refused], true, 3).await).is_some(), tier.is_shared());
+    assert_eq!(one(tier.accept(&[refused], &Unloaded::forced(), 3).await).taken().is_some(), tier.is_shared());
 }
 
 pub async fn entries_stay_until_their_lease_has_a_keeper(tier: Tier<'_>) {

@@ -21,7 +21,8 @@ pub async fn a_batch_is_answered_in_its_order(tier: Tier<'_>) {
         Page { rows: group.with(Vec::new()), fence, next: None }
     });
     let taken = all(tier.load(&pages.collect::<Vec<_>>()).await);
-    let accepted = all(tier.accept(&groups, false, u64::MAX).await);
+    let accepted = all(tier.accept(&groups, &Unloaded::default(), u64::MAX).await);
+    let accepted: Vec<_> = accepted.into_iter().map(Offered::taken).collect();
     let slices = groups.iter().flat_map(|group| tier.lanes().all().map(|lane| (&group.subject, lane)));
     let heads = all(tier.heads(&slices.collect::<Vec<_>>()).await);
     let pairs: Vec<_> = groups.iter().map(|group| (group.subject.clone(), group.changes[0].user.clone())).collect();
@@ -116,6 +117,29 @@ pub async fn a_load_goes_page_by_page_behind_its_fence(tier: Tier<'_>) {
     assert_eq!(backlog(tier).await.operations, 0);
 }
 
+pub async fn a_slice_that_was_found_empty_is_loaded_by_its_first_changes(tier: Tier<'_>) {
+    let [changes, fenced] = [1, 2].map(|id| group(tier, &post(id), &[like(1), like(1)]));
+    let offer = async |group: &SliceChanges, fence: Option<Fence>| {
+        let unloaded =
+            Unloaded { empty: fence.map(|fence| (group.slice(), fence)).into_iter().collect(), force: false };
+        match one(tier.accept(std::slice::from_ref(group), &unloaded, u64::MAX).await) {
+            Offered::Taken(accepted) => Ok((accepted.loaded, accepted.likes)),
+            Offered::Opened(fence) => Err(fence),
+        }
+    };
+    let fence = offer(&changes, None).await.unwrap_err();
+    assert_eq!(one(tier.open(&[changes.slice()]).await), held(tier, Some(fence.clone())));
+    // The Ledger commits a like after it was found empty.
+    one(tier.merge(&[group_of(&post(1), LANE, [(users(tier, LANE, 3).remove(2), like(1))])]).await);
+    assert_eq!(offer(&changes, Some(fence)).await.ok(), held(tier, Some((true, 3))));
+    assert_eq!(head(tier, &post(1)).await, loaded(tier, [like(1); 3]));
+
+    let fence = offer(&fenced, None).await.unwrap_err();
+    tier.unload(&[LANE], &[post(2)]).await.unwrap();
+    assert_eq!(offer(&fenced, Some(fence.clone())).await.unwrap_err() != fence, tier.is_shared());
+    assert_eq!(relay(tier, Keeper::Ledger).await, held(tier, vec![changes]));
+}
+
 pub async fn tickets_follow_a_slice_s_states(tier: Tier<'_>) {
     let (subject, mut of_heads, mut of_batches) = (post(1), Vec::new(), Vec::new());
     let look = async || one(tier.heads(&[(&subject, LANE)]).await).1;
@@ -144,7 +168,7 @@ pub async fn any_text_is_a_name(tier: Tier<'_>) {
         group_of(subject, tier.lanes().of_user(user), [(user.clone(), like(version))])
     });
     let groups: Vec<_> = groups.collect();
-    all(tier.accept(&groups, true, u64::MAX).await);
+    all(tier.accept(&groups, &Unloaded::forced(), u64::MAX).await);
     let wanted: Vec<_> = groups.iter().map(|group| member(tier, group.changes[0].register, false)).collect();
     assert_eq!(all(tier.members(&pairs).await), wanted);
 

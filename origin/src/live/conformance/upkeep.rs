@@ -124,7 +124,7 @@ pub async fn a_lane_in_use_is_noted(tier: Tier<'_>) {
     tick(tier).await;
     let since_ms = backlog(tier).await.now_ms;
     let used: Vec<_> = (0..600).map(|id| group(tier, &post(id), &[like(1)])).collect();
-    all(tier.accept(&used, true, u64::MAX).await);
+    all(tier.accept(&used, &Unloaded::forced(), u64::MAX).await);
     let (mut walked, mut next) = (BTreeSet::new(), Some(0));
     while let Some(cursor) = next {
         let step;

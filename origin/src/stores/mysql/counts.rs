@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use async_trait::async_trait;
 use seawall_shared::ids::{Id, Namespace, Subject, User};
 
-use super::client::{Sql, sql};
+use super::client::{Row, Sql, sql};
 use super::likes::keys::{after_subject, is_slice, read_tally, read_value};
 use super::likes::merge::Locked;
 use super::{Mysql, datetime, micros_of, queues};
@@ -38,6 +38,14 @@ impl CountTables for Mysql {
         });
         read.await?;
         Ok(counts)
+    }
+
+    async fn sums(&self, subjects: &[&Subject]) -> StoreResult<Vec<(Subject, Sum)>> {
+        let keys: Vec<_> = BTreeSet::from_iter(subjects).into_iter().map(|subject| sql!(*subject)).collect();
+        let mut sql = Sql::default();
+        sql.select_by_key("ns,id,SUM(likes),SUM(revision)", ("lane_counts", "ns,id"), &keys, " GROUP BY ns,id");
+        let read = |mut row: Row| Ok((row.subject()?, Sum { likes: row.take()?, revision: row.take()? }));
+        self.pool.query(Purpose::Background, &sql, read).await
     }
 
     async fn store_sums(&self, sums: &[(&Subject, Sum)], force: bool) -> StoreResult<()> {

@@ -83,6 +83,8 @@ mod tests {
         redis
     }
 
+    use crate::live::Unloaded;
+
     crate::live::conformance::suite!(connect(&unique_token(), FORMAT).await);
 
     #[tokio::test]
@@ -93,7 +95,7 @@ mod tests {
         let (lane, pair) = (Lanes::default().of_user(&change.user), [(subject.clone(), change.user.clone())]);
         let groups = [SliceChanges { subject, lane, changes: vec![change] }];
         for tier in &tiers {
-            tier.accept(&groups, true, 9).await.remove(0).unwrap();
+            tier.accept(&groups, &Unloaded::forced(), 9).await.remove(0).unwrap();
         }
         let (cleared, gone) = (&tiers[0], std::cell::Cell::new(0));
         cleared.clear(&|keys| gone.set(gone.get() + keys)).await.unwrap();
@@ -119,7 +121,7 @@ mod tests {
         let entry = [format::encode(&groups[0]), vec![0xff]].concat();
         let add = Call::new(0, "XADD").arg(tier.keys.of_lane(LaneKey::Outbox, 0)).arg("*");
         tier.run_one::<()>(add.arg(("size", 2, "changes", &entry[..]))).await.unwrap();
-        tier.accept(&groups, true, 9).await.remove(0).unwrap();
+        tier.accept(&groups, &Unloaded::forced(), 9).await.remove(0).unwrap();
 
         let (leases, readable) = tier.take(&[0], 9, Duration::from_secs(60)).await;
         assert_eq!((&leases[0].unreadable, &readable[..]), (&vec![entry], &groups[..]));

@@ -8,7 +8,7 @@ use seawall_shared::lanes::Lane;
 use seawall_shared::register::Register;
 
 use super::{LaneState, NAME, SimulatedRedis};
-use crate::live::{Accepted, Fence, Head, LiveLikes, Member, Page, Replication, Tier};
+use crate::live::{Accepted, Fence, Head, LiveLikes, Member, Offered, Page, Replication, Tier, Unloaded};
 use crate::model::{Slice, SliceChanges, Tally};
 use crate::support::{StoreError, StoreResult, grouped, unique_token};
 
@@ -65,22 +65,42 @@ impl LaneState {
         met.collect()
     }
 
-    fn accept(&mut self, groups: &[SliceChanges], force: bool, limit: u64) -> StoreResult<Vec<Option<Accepted>>> {
-        let taken = Vec::from_iter(groups.iter().filter(|group| force || self.is_loaded(&group.subject)).cloned());
+    fn open(&mut self, subject: &Subject) -> Fence {
+        let slice = self.slice(subject);
+        Fence { token: slice.token.get_or_insert_with(unique_token).clone(), cursor: slice.cursor.clone() }
+    }
+
+    /// Each group comes with the fence under which its slice was found empty, if it was.
+    fn accept(
+        &mut self,
+        offers: &[(SliceChanges, Option<Fence>)],
+        force: bool,
+        limit: u64,
+    ) -> StoreResult<Vec<Offered>> {
+        let is_whole = |(group, fence): &(SliceChanges, Option<Fence>)| {
+            let is_empty = |token: &String| fence.as_ref().is_some_and(|fence| fence.token == *token);
+            self.slices.held.get(&group.subject).is_some_and(|it| it.is_loaded || it.token.iter().any(is_empty))
+        };
+        let offers = Vec::from_iter(offers.iter().map(|offer| (&offer.0, is_whole(offer))));
+        let taken = offers.iter().filter(|(_, loaded)| *loaded || force);
+        let taken = Vec::from_iter(taken.map(|(group, _)| (*group).clone()));
         if !taken.is_empty() && self.outbox.operations() >= limit {
             return Err(StoreError::Refused(NAME, "the outbox is full".into()));
         }
         let now_ms = self.now_ms();
         let ticket = self.outbox.append(now_ms, taken);
-        let accept = |group: &SliceChanges| {
-            let loaded = Some(self.is_loaded(&group.subject)).filter(|loaded| *loaded || force)?;
+        let accept = |(group, loaded): (&SliceChanges, bool)| {
+            if !loaded && !force {
+                return Offered::Opened(self.open(&group.subject));
+            }
             let previous = self.merge(group);
             self.totals.mark_changed(&group.subject, now_ms);
             let slice = self.slice(&group.subject);
-            slice.forced_ms = if loaded { slice.forced_ms } else { Some(now_ms) };
-            Some(Accepted { loaded, likes: slice.tally.count(), ticket, previous, replication: Replication::NoReplica })
+            (slice.is_loaded, slice.forced_ms) = (loaded, if loaded { slice.forced_ms } else { Some(now_ms) });
+            let (likes, replication) = (slice.tally.count(), Replication::NoReplica);
+            Offered::Taken(Accepted { loaded, likes, ticket, previous, replication })
         };
-        Ok(groups.iter().map(accept).collect())
+        Ok(offers.into_iter().map(accept).collect())
     }
 
     fn load(&mut self, Page { rows, fence, next }: Page) -> bool {
@@ -109,16 +129,18 @@ impl LaneState {
 
 #[async_trait]
 impl LiveLikes for SimulatedRedis {
-    async fn accept(&self, groups: &[SliceChanges], force: bool, limit: u64) -> Vec<StoreResult<Option<Accepted>>> {
-        let batches = Vec::from_iter(grouped(by_lane(groups)));
+    async fn accept(&self, groups: &[SliceChanges], unloaded: &Unloaded, limit: u64) -> Vec<StoreResult<Offered>> {
+        let offer = |group: &SliceChanges| (group.lane, (group.clone(), unloaded.empty.get(&group.slice()).cloned()));
+        let (batches, force) = (Vec::from_iter(grouped(groups.iter().map(offer))), unloaded.force);
         let lanes = Vec::from_iter(batches.iter().map(|(lane, _)| *lane));
         let script =
-            move |state: &mut LaneState, groups: Vec<_>| state.accept(&groups, force, limit).map(Vec::into_iter);
+            move |state: &mut LaneState, offers: Vec<_>| state.accept(&offers, force, limit).map(Vec::into_iter);
         let mut replies = BTreeMap::from_iter(lanes.into_iter().zip(self.send(batches, true, script).await));
         let result = |group: &SliceChanges| match replies.get_mut(&group.lane).unwrap() {
-            Ok((Ok(each), replication)) => {
-                Ok(each.next().flatten().map(|it| Accepted { replication: *replication, ..it }))
-            }
+            Ok((Ok(each), replication)) => Ok(match each.next().unwrap() {
+                Offered::Taken(accepted) => Offered::Taken(Accepted { replication: *replication, ..accepted }),
+                opened => opened,
+            }),
             Ok((Err(error), _)) | Err(error) => Err(error.clone()),
         };
         groups.iter().map(result).collect()
@@ -135,11 +157,8 @@ impl LiveLikes for SimulatedRedis {
     }
 
     async fn open(&self, slices: &[Slice]) -> Vec<StoreResult<Option<Fence>>> {
-        let script = |state: &mut LaneState, subject: Subject| {
-            let slice = state.slice(&subject);
-            let token = slice.token.get_or_insert_with(unique_token).clone();
-            (!slice.is_loaded).then(|| Fence { token, cursor: slice.cursor.clone() })
-        };
+        let script =
+            |state: &mut LaneState, subject: Subject| (!state.is_loaded(&subject)).then(|| state.open(&subject));
         self.run(Vec::from_iter(slices.iter().map(|(subject, lane)| (*lane, subject.clone()))), script).await
     }
 

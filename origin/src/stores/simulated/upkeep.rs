@@ -14,20 +14,19 @@ use crate::model::{Slice, SliceChanges, Tally};
 use crate::support::{Defence, StoreResult, clock, grouped};
 
 const SWEPT_TOTAL_LIFE_MS: u64 = 600_000;
-const NOTE_EVERY_MS: u64 = 250;
+const NOTE_EVERY_MS: u64 = 500;
 
 impl LaneState {
     fn note_alive(&mut self, mended: Option<String>) -> Option<Loss> {
         let age_ms = self.note.as_ref().map(|(_, at_ms)| self.now_ms() - at_ms);
-        if age_ms.is_some_and(|age_ms| age_ms < NOTE_EVERY_MS) {
-            return None;
-        }
         let is_noted =
             self.note.as_ref().is_some_and(|(history, _)| *history == self.history || Defence::Failovers.is_out());
         if !is_noted && mended.as_ref() != Some(&self.history) {
             return Some(Loss { reach: age_ms.map(Duration::from_millis), history: self.history.clone() });
         }
-        self.note = Some((self.history.clone(), self.now_ms()));
+        if !is_noted || age_ms >= Some(NOTE_EVERY_MS) {
+            self.note = Some((self.history.clone(), self.now_ms()));
+        }
         None
     }
 

@@ -9,7 +9,7 @@ use seawall_shared::ids::{Id, Namespace, Subject, User};
 use seawall_shared::lanes::Lane;
 use seawall_shared::register::Value;
 
-use super::client::{Now, Sql, sql};
+use super::client::{Now, Row, Sql, sql};
 use super::{Sqlite, queues};
 use crate::ledger::{Census, Chosen, CountTables, Fact, Purpose, Repairs, RolledUp, StoredCounts, Sum};
 use crate::model::{Slice, Tally};
@@ -33,6 +33,14 @@ impl CountTables for Sqlite {
             Ok(counts)
         };
         self.read(purpose, read).await
+    }
+
+    async fn sums(&self, subjects: &[&Subject]) -> StoreResult<Vec<(Subject, Sum)>> {
+        let select = |subject| {
+            sql!("SELECT ns,id,SUM(likes),SUM(revision) FROM lane_counts WHERE ns=? AND id=? GROUP BY ns,id", subject)
+        };
+        let read = |row: &mut Row| Ok((row.subject()?, Sum { likes: row.take()?, revision: row.take()? }));
+        self.query(Purpose::Background, subjects.iter().copied().map(select).collect(), read).await
     }
 
     async fn store_sums(&self, sums: &[(&Subject, Sum)], force: bool) -> StoreResult<()> {

@@ -221,11 +221,12 @@ pub async fn run_all(connection: &mut Conn, statements: &Sql) -> StoreResult<Vec
 }
 
 pub fn failure(error: mysql_async::Error) -> StoreError {
-    const DEADLOCK: u16 = 1213;
+    // A deadlock, and a key that exists.
+    const CONFLICTS: [u16; 2] = [1213, 1062];
     // Too many connections, shutting down, and disconnected for being idle.
     const GOING_AWAY: [u16; 3] = [1040, 1053, 4031];
     match error {
-        mysql_async::Error::Server(error) if error.code == DEADLOCK => StoreError::Deadlock,
+        mysql_async::Error::Server(error) if CONFLICTS.contains(&error.code) => StoreError::Conflict,
         mysql_async::Error::Server(error) if !GOING_AWAY.contains(&error.code) => {
             StoreError::Refused(NAME, error.message)
         }

@@ -53,8 +53,8 @@ fn is_member<'a>(groups: impl IntoIterator<Item = &'a SliceChanges>) -> Vec<Sql>
 }
 
 /// Appends statements that select these columns of the rows of `likes` for these changes' users.
-pub fn select_members(sql: &mut Sql, columns: &Sql, groups: &[SliceChanges]) {
-    let (long, short): (Vec<_>, Vec<_>) = groups.iter().partition(|group| group.changes.len() >= LONG_LIST);
+pub fn select_members<'a>(sql: &mut Sql, columns: &Sql, groups: impl IntoIterator<Item = &'a SliceChanges>) {
+    let (long, short): (Vec<_>, Vec<_>) = groups.into_iter().partition(|group| group.changes.len() >= LONG_LIST);
     sql.for_any(&sql!("SELECT ", columns, " FROM likes FORCE INDEX (PRIMARY) WHERE "), &is_member(long));
     sql.select_by_key(columns, LIKES, &short.into_iter().flat_map(member_keys).collect::<Vec<_>>(), "");
 }

@@ -1,32 +1,42 @@
-//! The transaction that writes likes. It takes two round trips: lock and read, then write and commit.
+//! The transaction that writes likes: lock and read, then write and commit.
+//!
+//! A row that is missing cannot be locked, so a new slice's tally is first inserted empty. Where no rival is expected, it
+//! is inserted once, with its values. If a rival came after all, that fails, and the merge is repeated the first way.
 
 use seawall_shared::register::Value;
 
 use super::keys::{CHANGE, read_change, read_tally, select_members};
 use crate::ledger::{Merged, Merging, Purpose, StoredSlice};
 use crate::model::{Slice, SliceChanges};
-use crate::stores::mysql::client::{Pool, Sql, Transaction, sql};
+use crate::stores::mysql::client::{Pool, Row, Sql, Transaction, sql};
 use crate::stores::mysql::queues;
 use crate::support::hash::HashMap;
 use crate::support::{StoreError, StoreResult};
 
-const DEADLOCK_RETRIES: usize = 3;
+const ATTEMPTS: usize = 4;
+const TALLIES: (&str, &str) = ("lane_counts", "ns,id,lane");
+const TALLY: &str = "ns,id,lane,TRUE,likes,reactions";
 
 pub async fn merge(pool: &Pool, groups: &[SliceChanges], how: &Merging) -> StoreResult<Vec<Merged>> {
     if groups.is_empty() {
         return Ok(Vec::new());
     }
-    for _ in 0..DEADLOCK_RETRIES {
-        match merge_once(pool, groups, how).await {
-            Err(StoreError::Deadlock) => {}
+    for attempt in 0..ATTEMPTS {
+        let locked = match how.expects_rivals || attempt > 0 {
+            true => Locked::slices(pool, how.purpose, groups).await,
+            false => Locked::existing_slices(pool, how.purpose, groups).await,
+        };
+        match async { merge_into(locked?, groups, how).await }.await {
+            Err(StoreError::Conflict) => {}
             result => return result,
         }
     }
-    Err(StoreError::Deadlock)
+    Err(StoreError::Conflict)
 }
 
-async fn merge_once(pool: &Pool, groups: &[SliceChanges], how: &Merging) -> StoreResult<Vec<Merged>> {
-    let Locked { mut transaction, slices } = Locked::slices(pool, how.purpose, groups).await?;
+async fn merge_into(locked: Locked<'_>, groups: &[SliceChanges], how: &Merging) -> StoreResult<Vec<Merged>> {
+    let Locked { mut transaction, slices } = locked;
+    let is_new: Vec<_> = groups.iter().map(|group| !slices.contains_key(&group.slice())).collect();
     let mut forgotten = 0;
     // This is raised before tombstones go, so it covers all that have gone from the slices that are locked.
     if how.is_replay
@@ -37,16 +47,32 @@ async fn merge_once(pool: &Pool, groups: &[SliceChanges], how: &Merging) -> Stor
     }
     let merged = how.decide(groups, slices, forgotten);
     let mut sql = queues::insert_repairs(&how.repairs(&merged));
-    write_rows(&mut sql, &merged);
+    for are_new in [true, false] {
+        let changed = merged.iter().zip(&is_new).filter(|(merged, is_new)| **is_new == are_new && merged.has_winners());
+        write_rows(&mut sql, changed.map(|(merged, _)| merged), are_new);
+    }
     sql.push(&queues::insert_roll_ups(&how.roll_ups(&merged))).push(&queues::append_to_logs(&how.log_entries(&merged)));
     transaction.commit(sql).await?;
     Ok(merged)
 }
 
-fn write_rows(sql: &mut Sql, merged: &[Merged]) {
-    let changed = merged.iter().filter(|merged| merged.has_winners());
+/// The rows of new slices replace nothing, and fail if they meet any.
+fn write_rows<'a>(sql: &mut Sql, changed: impl Iterator<Item = &'a Merged>, are_new: bool) {
+    let or_update = |update| if are_new { "" } else { update };
     let changed: Vec<_> =
         changed.map(|merged| (sql!(&merged.applied.subject, ",", merged.applied.lane, ","), merged)).collect();
+    sql.insert(
+        "INSERT INTO lane_counts (ns,id,lane,likes,reactions,members,revision)",
+        &changed,
+        |sql, (slice, merged)| {
+            sql.push(slice).push(merged.tally.likes).push(",").push(merged.tally.encoded_reactions().as_deref());
+            sql.push(",").push(merged.new_members()).push(",1")
+        },
+        or_update(
+            " AS new ON DUPLICATE KEY UPDATE likes=new.likes, reactions=new.reactions, \
+             members=lane_counts.members+new.members, revision=lane_counts.revision+1",
+        ),
+    );
     let mut winners = Vec::new();
     for (slice, merged) in &changed {
         let first = winners.len();
@@ -66,24 +92,16 @@ fn write_rows(sql: &mut Sql, merged: &[Merged]) {
             }
         },
         // Liking again what is liked keeps the time of the first like.
-        " AS new ON DUPLICATE KEY UPDATE liked_at=IF(likes.liked AND new.liked, likes.liked_at, new.liked_at), \
+        or_update(
+            " AS new ON DUPLICATE KEY UPDATE liked_at=IF(likes.liked AND new.liked, likes.liked_at, new.liked_at), \
          version=new.version, liked=new.liked, reaction=new.reaction, amount=new.amount",
+        ),
     );
     sql.insert(
         "INSERT IGNORE INTO tombstones (ns,id,lane,visitor,user,version)",
         winners.iter().filter(|(_, change)| !change.register.liked()),
         |sql, (slice, change)| sql.push(*slice).push(&change.user).push(",").push(change.register.version()),
         "",
-    );
-    sql.insert(
-        "INSERT INTO lane_counts (ns,id,lane,likes,reactions,members)",
-        &changed,
-        |sql, (slice, merged)| {
-            sql.push(slice).push(merged.tally.likes).push(",").push(merged.tally.encoded_reactions().as_deref());
-            sql.push(",").push(merged.new_members())
-        },
-        " AS new ON DUPLICATE KEY UPDATE likes=new.likes, reactions=new.reactions, \
-         members=lane_counts.members+new.members, revision=lane_counts.revision+1",
     );
 }
 
@@ -95,19 +113,29 @@ pub struct Locked<'a> {
 
 impl<'a> Locked<'a> {
     pub async fn slices(pool: &'a Pool, purpose: Purpose, groups: &[SliceChanges]) -> StoreResult<Self> {
-        // Everyone locks in the same order, so nobody deadlocks.
-        let mut keys: Vec<_> = groups.iter().map(|group| (&group.subject, group.lane)).collect();
-        keys.sort_unstable();
-        let keys: Vec<_> = keys.into_iter().map(|(subject, lane)| sql!(subject, ",", lane)).collect();
-        let (mut sql, lock) = (Sql::default(), " ON DUPLICATE KEY UPDATE revision=revision");
+        let (keys, mut sql, lock) = (keys_of(groups), Sql::default(), " ON DUPLICATE KEY UPDATE revision=revision");
         sql.insert("INSERT INTO lane_counts (ns,id,lane)", &keys, |sql, key| sql.push(key), lock);
-        sql.select_by_key("ns,id,lane,TRUE,likes,reactions", ("lane_counts", "ns,id,lane"), &keys, "");
+        sql.select_by_key(TALLY, TALLIES, &keys, "");
         select_members(&mut sql, &sql!("ns,id,lane,FALSE,", CHANGE), groups);
         let (transaction, rows) = pool.begin(purpose, &sql).await?;
+        Self { transaction, slices: HashMap::default() }.with(rows)
+    }
 
-        let mut slices = HashMap::<Slice, StoredSlice>::default();
+    /// Leaves out those that have no tally, and so no likes.
+    async fn existing_slices(pool: &'a Pool, purpose: Purpose, groups: &[SliceChanges]) -> StoreResult<Self> {
+        let (mut tallies, mut members) = (Sql::default(), Sql::default());
+        tallies.select_by_key(TALLY, TALLIES, &keys_of(groups), " FOR UPDATE");
+        let (transaction, rows) = pool.begin(purpose, &tallies).await?;
+        let mut locked = Self { transaction, slices: HashMap::default() }.with(rows)?;
+        let existing = groups.iter().filter(|group| locked.slices.contains_key(&group.slice()));
+        select_members(&mut members, &sql!("ns,id,lane,FALSE,", CHANGE), existing);
+        let rows = locked.transaction.query(&members).await?;
+        locked.with(rows)
+    }
+
+    fn with(mut self, rows: Vec<Row>) -> StoreResult<Self> {
         for mut row in rows {
-            let slice = slices.entry((row.subject()?, row.take()?)).or_default();
+            let slice = self.slices.entry((row.subject()?, row.take()?)).or_default();
             let is_tally = row.take()?;
             match is_tally {
                 true => slice.tally = read_tally(&mut row)?,
@@ -116,6 +144,13 @@ impl<'a> Locked<'a> {
                 }
             }
         }
-        Ok(Self { transaction, slices })
+        Ok(self)
     }
+}
+
+/// In the order in which everyone locks them, so that nobody deadlocks.
+fn keys_of(groups: &[SliceChanges]) -> Vec<Sql> {
+    let mut keys: Vec<_> = groups.iter().map(|group| (&group.subject, group.lane)).collect();
+    keys.sort_unstable();
+    keys.into_iter().map(|(subject, lane)| sql!(subject, ",", lane)).collect()
 }

@@ -37,7 +37,16 @@ impl Scatter {
 
     /// For calls that return an array with one element for each of their entries.
     pub async fn gather<R: FromRedisValue>(self, redis: &Redis) -> Vec<StoreResult<R>> {
-        in_order(self.places, redis.run(self.calls).await, |reply: Vec<R>| reply)
+        self.gather_with(redis, |reply: Vec<R>| reply).await
+    }
+
+    /// For calls whose replies `split` takes apart into one element for each of their entries.
+    pub async fn gather_with<Reply: FromRedisValue, Each: IntoIterator>(
+        self,
+        redis: &Redis,
+        split: impl Fn(Reply) -> Each,
+    ) -> Vec<StoreResult<Each::Item>> {
+        in_order(self.places, redis.run(self.calls).await, split)
     }
 
     pub async fn gather_replicated<R: FromRedisValue>(self, redis: &Redis) -> Vec<StoreResult<(R, Replication)>> {

@@ -4,7 +4,7 @@ use redis::{FromRedisValue, ParsingError, RedisWrite, ToRedisArgs, Value};
 use seawall_shared::lanes::{Lane, shard_of};
 use seawall_shared::register::{self, Register};
 
-use crate::model::{SliceChanges, Tally, format};
+use crate::model::{SliceChanges, format};
 use crate::stores::redis::client::Call;
 
 /// Lua's `unpack` fails near 8,000 values.
@@ -36,19 +36,6 @@ impl FromRedisValue for Stored {
             number => u64::from_redis_value(number).map(|stamp| Self(Register::from_stamp(stamp))),
         }
     }
-}
-
-/// The tally among the fields of a head.
-pub fn tally_of(fields: &[(String, String)]) -> Tally {
-    let mut tally = Tally::default();
-    for (name, number) in fields.iter().filter_map(|(name, value)| Some((name, value.parse::<i64>().ok()?))) {
-        match name.strip_prefix('r').and_then(|reaction| reaction.parse::<u8>().ok()) {
-            Some(reaction) => tally.add_to_reaction(reaction.into(), number),
-            None if name == "likes" => tally.likes = number,
-            None => {}
-        }
-    }
-    tally
 }
 
 /// A group as `read_groups` in `registers.lua` reads it: in runs that each cost two commands, whatever their size.

@@ -1,11 +1,14 @@
 -- Merges what MySQL already has. A subject without a head is left alone: its load will begin later, and find it.
 -- Its count has changed all the same. KEYS: outbox state, resident set, changed set, groups. ARGV: groups.
 
-local now, names = now_ms(), {}
-for _, group in ipairs(read_groups(4, 1, 0)) do
-  names[#names + 1] = ARGV[group.name]
-  if call('EXISTS', KEYS[group.key]) == 1 then merge_group(group, KEYS[2], now) end
+local now, names, groups, heads = now_ms(), {}, read_groups(4, 1, 0)
+for index, group in ipairs(groups) do
+  local head = heads[KEYS[group.key]]
+  names[index] = ARGV[group.name]
+  if not head.missing then merge_group(group, head, {}) end
 end
-mark_changed(KEYS[3], KEYS[1], names, now)
+finish(heads, KEYS[2], now)
+call('SADD', KEYS[3], unpack(names))
+call('HSETNX', KEYS[1], 'changed_since', now)
 -- Always write, so that WAIT also proves that a replica has seen a head go.
 return call('HINCRBY', KEYS[1], 'merges', 1)

@@ -1,5 +1,6 @@
 //! Slices in Redis: a head, and a hash of members for each shard. A like goes through `accept.lua`.
 
+pub(super) mod head;
 pub(super) mod layout;
 
 use std::time::Duration;
@@ -11,16 +12,17 @@ use seawall_shared::keys::{LaneKey, SubjectKey};
 use seawall_shared::lanes::{Lane, shard_of};
 use seawall_shared::register::Register;
 
-use self::layout::{Layout, Stored, tally_of};
+use self::head::StoredHead;
+use self::layout::{Layout, Stored};
 use super::client::{Call, Redis, Scatter, Script, parse, script};
-use crate::live::{Accepted, Fence, Head, LiveLikes, Member, Page, Replication};
-use crate::model::{Slice, SliceChanges, Tally, format};
+use crate::live::{Accepted, Fence, Head, LiveLikes, Member, Offered, Page, Replication, Unloaded};
+use crate::model::{Slice, SliceChanges, format};
 use crate::support::{StoreResult, jittered_ms, unique_token};
 
-script!(ACCEPT, "", "../totals/changed.lua", "registers.lua", "accept.lua");
-script!(MERGE, "", "../time.lua", "../totals/changed.lua", "registers.lua", "merge.lua");
-script!(OPEN, "", "open.lua");
-script!(LOAD, "", "../time.lua", "registers.lua", "load.lua");
+script!(ACCEPT, "", "head.lua", "registers.lua", "accept.lua");
+script!(MERGE, "", "../time.lua", "head.lua", "registers.lua", "merge.lua");
+script!(OPEN, "", "head.lua", "open.lua");
+script!(LOAD, "", "../time.lua", "head.lua", "registers.lua", "load.lua");
 script!(HEADS, "allow-oom", "../outboxes/oldest.lua", "heads.lua");
 script!(MEMBERS, "no-writes", "members.lua");
 
@@ -31,17 +33,20 @@ impl LiveLikes for Redis {
     async fn accept(
         &self,
         groups: &[SliceChanges],
-        force: bool,
+        unloaded: &Unloaded,
         outbox_limit: u64,
-    ) -> Vec<StoreResult<Option<Accepted>>> {
-        let layouts: Vec<_> = groups.iter().map(Layout::of).collect();
+    ) -> Vec<StoreResult<Offered>> {
+        let (layouts, token): (Vec<_>, _) = (groups.iter().map(Layout::of).collect(), unique_token());
         let scatter = Scatter::new(&layouts, Layout::lane, |lane, layouts| {
             let fixed = [LaneKey::Outbox, LaneKey::OutboxState, LaneKey::Resident, LaneKey::Changed];
-            let call = self.call_with_groups(&ACCEPT, lane, &fixed, layouts).arg(force).arg(outbox_limit);
-            layouts.iter().fold(call, |call, layout| layout.write(call, &[&format::encode(layout.group)]))
+            let settings = (&token, jittered_ms(EMPTY_HEAD_LIFE), unloaded.force, outbox_limit);
+            layouts.iter().fold(self.call_with_groups(&ACCEPT, lane, &fixed, layouts).arg(settings), |call, layout| {
+                let empty_under = unloaded.empty.get(&layout.group.slice()).map_or("", |fence| &fence.token);
+                layout.write(call, &[&format::encode(layout.group), empty_under.as_bytes()])
+            })
         });
         let replies = scatter.gather_replicated(self).await;
-        layouts.iter().zip(replies).map(|(layout, reply)| read_accepted(layout, reply?)).collect()
+        layouts.iter().zip(replies).map(|(layout, reply)| read_offered(layout, reply?)).collect()
     }
 
     async fn merge(&self, groups: &[SliceChanges]) -> Vec<StoreResult<Replication>> {
@@ -74,15 +79,16 @@ impl LiveLikes for Redis {
             keys.extend(slices.iter().map(|(subject, _)| self.head_key(subject, lane)));
             HEADS.call(lane, &keys)
         };
-        let replies = Scatter::new(slices, |(_, lane)| *lane, call).gather(self).await.into_iter();
-        replies.map(|reply| reply.and_then(|(head, ticket)| Ok((read_head(head)?, ticket)))).collect()
+        let read = |(ticket, since_ms, heads): (u64, Option<u64>, Vec<Option<StoredHead>>)| {
+            heads.into_iter().map(move |head| (read_head(head, since_ms), ticket))
+        };
+        Scatter::new(slices, |(_, lane)| *lane, call).gather_with(self, read).await
     }
 
     async fn members(&self, pairs: &[(Subject, User)]) -> Vec<StoreResult<Member>> {
         let call = |lane, pairs: &[&(Subject, User)]| {
-            let names = pairs
-                .iter()
-                .flat_map(|(subject, user)| [self.head_key(subject, lane), self.keys.members(subject, shard_of(user))]);
+            let heads = pairs.iter().map(|(subject, _)| self.head_key(subject, lane));
+            let names = heads.chain(pairs.iter().map(|(subject, user)| self.keys.members(subject, shard_of(user))));
             let is_one_user = pairs.iter().all(|(_, user)| *user == pairs[0].1);
             let users = pairs[..if is_one_user { 1 } else { pairs.len() }].iter().map(|(_, user)| user.key());
             users.fold(MEMBERS.call(lane, &names.collect::<Vec<_>>()), Call::arg)
@@ -129,32 +135,26 @@ impl Redis {
     }
 }
 
-fn read_accepted(
-    layout: &Layout<'_>,
-    (reply, replication): (Vec<Value>, Replication),
-) -> StoreResult<Option<Accepted>> {
-    let (mut reply, mut previous) = (reply.into_iter(), vec![None; layout.order.len()]);
-    let (Some(loaded), Some(ticket), Some(likes)) = (reply.next(), reply.next(), reply.next()) else { return Ok(None) };
-    while let (Some(position), Some(register)) = (reply.next(), reply.next()) {
-        let Some((_, index)) = layout.order.get(parse::<usize>(position)?) else { return Ok(None) };
-        previous[*index] = Some(parse::<Stored>(register)?.0);
+fn read_offered(layout: &Layout<'_>, (reply, replication): (Vec<Value>, Replication)) -> StoreResult<Offered> {
+    let (is_fence, mut reply) = (reply.len() == 2, reply.into_iter());
+    let mut next = || reply.next().unwrap_or_default();
+    if is_fence {
+        return Ok(Offered::Opened(Fence { token: parse(next())?, cursor: parse(next())? }));
     }
-    Ok(Some(Accepted {
-        loaded: parse(loaded)?,
-        likes: parse::<i64>(likes)?.max(0) as u64,
-        ticket: parse(ticket)?,
-        previous,
-        replication,
-    }))
+    let (loaded, ticket, likes) = (parse(next())?, parse(next())?, parse::<i64>(next())?.max(0) as u64);
+    let mut previous = vec![None; layout.order.len()];
+    while let Some((_, index)) = parse::<Option<usize>>(next())?.and_then(|position| layout.order.get(position)) {
+        previous[*index] = Some(parse::<Stored>(next())?.0);
+    }
+    Ok(Offered::Taken(Accepted { loaded, likes, ticket, previous, replication }))
 }
 
-fn read_head(reply: Value) -> StoreResult<Head> {
-    Ok(match reply {
-        Value::Int(likes @ 0..) => Head::Loaded(Tally::decode(likes, None)?),
-        Value::Int(-1) => Head::InLedger,
-        Value::Int(code) => Head::Unknown { since_ms: (-2 - code) as u64 },
-        fields => Head::Loaded(tally_of(&parse::<Vec<_>>(fields)?)),
-    })
+fn read_head(head: Option<StoredHead>, unstored_since_ms: Option<u64>) -> Head {
+    match (head, unstored_since_ms) {
+        (Some(head), _) if head.is_loaded => Head::Loaded(head.tally),
+        (Some(head), Some(since_ms)) if since_ms <= head.forced_ms => Head::Unknown { since_ms },
+        _ => Head::InLedger,
+    }
 }
 
 fn read_member(reply: Value) -> StoreResult<Member> {

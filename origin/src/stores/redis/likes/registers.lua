@@ -1,56 +1,52 @@
 -- Helpers for the scripts that change members.
 --
--- A head is a hash:
---   token   made with the head; a load that began before a wipe or a sweep holds another
---   cursor  how far a load has come
---   loaded  all of MySQL's rows have been merged in
---   likes   how many of the members that are present like the subject
---   r0, r1… each reaction's summed amounts, with `likes` taken off the first; absent while every like is plain
---   rev     counts the changes to the members; a head without it has none, and expires
---   forced  when a write was last accepted without loading, because MySQL was away, or the head was unloaded
---
 -- A member's register is its stamp: version * 2, plus 1 for an unlike. A like that is not plain has its stamp in 16
 -- digits, then reaction * 256 + amount - 1, then 0. So the last digit is odd exactly for an unlike. It is stored as the
 -- string that came in, since Lua would print it rounded.
 
-local call, byte, tonumber, unpack, KEYS, ARGV = redis.call, string.byte, tonumber, unpack, KEYS, ARGV
-
 -- A group is one subject's changes. KEYS: its head, then a members key for each run.
 -- ARGV: its name, `extras` values, the numbers of runs and of changes, then each run's size, users and registers.
--- No user is in one run twice.
+-- No user is in one run twice. Returns the groups, and their heads by key.
 local function read_groups(key, arg, extras)
-  local groups = {}
-  while arg <= #ARGV do
-    local runs, size = tonumber(ARGV[arg + extras + 1]), tonumber(ARGV[arg + extras + 2])
-    groups[#groups + 1] = { key = key, name = arg, runs = runs, size = size, first = arg + extras + 3 }
+  local groups, head_keys, last = {}, {}, #ARGV
+  while arg <= last do
+    local index, runs, size = #groups + 1, tonumber(ARGV[arg + extras + 1]), tonumber(ARGV[arg + extras + 2])
+    groups[index], head_keys[index] = { key = key, name = arg, runs = runs, size = size, first = arg + extras + 3 }, KEYS[key]
     key, arg = key + 1 + runs, arg + extras + 3 + runs + 2 * size
   end
-  return groups
+  return groups, read_heads(head_keys)
+end
+
+-- Stores the heads, and puts the subjects that merge_group has met in the resident set.
+local merged_names = {}
+local function finish(heads, resident, used_ms)
+  write_heads(heads)
+  local scored = {}
+  for index, name in ipairs(merged_names) do scored[2 * index - 1], scored[2 * index] = used_ms, name end
+  if #scored > 0 then call('ZADD', resident, 'GT', unpack(scored)) end
 end
 
 local function value_of(register)
-  return tonumber(string.sub(register, 17, -2)) or 0
+  return tonumber(sub(register, 17, -2)) or 0
 end
 
 local function beats(new, old)
   if #new <= 16 and #old <= 16 then return tonumber(new) > tonumber(old) end
-  local new_stamp, old_stamp = tonumber(string.sub(new, 1, 16)), tonumber(string.sub(old, 1, 16))
+  local new_stamp, old_stamp = tonumber(sub(new, 1, 16)), tonumber(sub(old, 1, 16))
   return new_stamp > old_stamp or new_stamp == old_stamp and value_of(new) > value_of(old)
 end
 
 -- Adds a like that is not plain to the head's reactions, or with a sign of -1 takes it off.
 local function count_reaction(head, register, sign)
   local value = value_of(register)
-  call('HINCRBY', head, 'r0', -sign)
-  call('HINCRBY', head, 'r' .. math.floor(value / 256), sign * (value % 256 + 1))
+  add_to_reaction(head, 0, -sign)
+  add_to_reaction(head, math.floor(value / 256), sign * (value % 256 + 1))
 end
 
 -- Merges by the one rule: the higher register wins. It never raises a version itself, so a delayed call cannot undo a
--- newer one. Returns the slice's likes, followed by the position and old register of each member that was there.
-local function merge_group(group, resident, used_ms)
-  local head = KEYS[group.key]
-  local state = call('HMGET', head, 'likes', 'rev')
-  local likes, reply, arg, position = tonumber(state[1] or 0), { 0 }, group.first, 0
+-- newer one. Appends to `reply` the position and old register of each member that was there.
+local function merge_group(group, head, reply)
+  local likes, arg, position = head.likes, group.first, 0
   for key = group.key + 1, group.key + group.runs do
     local size = tonumber(ARGV[arg])
     -- In a small batch most runs are one new member, which then costs one command.
@@ -78,9 +74,7 @@ local function merge_group(group, resident, used_ms)
     end
     arg, position = arg + 1 + 2 * size, position + size
   end
-  call('HSET', head, 'likes', likes, 'rev', (state[2] or 0) + 1)
-  if not state[2] then call('PERSIST', head) end
-  call('ZADD', resident, 'GT', used_ms, ARGV[group.name])
-  reply[1] = likes
-  return reply
+  head.likes, head.rev, head.changed = likes, head.rev + 1, true
+  merged_names[#merged_names + 1] = ARGV[group.name]
 end
+

@@ -4,15 +4,15 @@
 local now = now_ms()
 if tonumber(redis.call('HGET', KEYS[2], 'leased_until') or 0) > now then return nil end
 
-local last, size, bodies, step = nil, 0, {}, 1
-while size < tonumber(ARGV[3]) do
+local wanted, last, size, bodies, step = tonumber(ARGV[3]), nil, 0, {}, 1
+while size < wanted do
   local entries = redis.call('XRANGE', KEYS[1], last and '(' .. last or '-', '+', 'COUNT', step)
-  if #entries == 0 then break end
   for _, entry in ipairs(entries) do
-    last, size, bodies[#bodies + 1] = entry[1], size + entry[2][2], entry[2][4]
+    if size < wanted then last, size, bodies[#bodies + 1] = entry[1], size + entry[2][2], entry[2][4] end
   end
+  if #entries < step then break end
   -- Entries of the size seen so far would just fill the batch.
-  step = math.min(math.ceil((ARGV[3] - size) * #bodies / size), 2 * #bodies)
+  step = math.min(math.ceil((wanted - size) * #bodies / size), 16 * #bodies)
 end
 if not last then return nil end
 

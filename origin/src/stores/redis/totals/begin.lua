@@ -2,8 +2,6 @@
 
 local replies = {}
 for index, total in ipairs(redis.call('MGET', unpack(KEYS))) do
-  local tickets = {}
-  each_part(total or '', function(number, ticket) tickets[number] = ticket end)
-  replies[index] = { next_ticket(tickets), total or '' }
+  replies[index] = { next_ticket(total or ''), total or '' }
 end
 return replies

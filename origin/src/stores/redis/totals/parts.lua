@@ -1,22 +1,25 @@
--- A total is a list of parts, as `model/parts.rs` describes. Only their heads are read here.
+-- A total is a list of parts in the order of their numbers, as `model/parts.rs` describes. Only their heads are read here.
 
 local HEAD, OUTDATED, LEDGER = '>I2I8I2', 0xfffe, 0xffff
+local read_head, sub, KEYS, ARGV = struct.unpack, string.sub, KEYS, ARGV
 
--- Calls `visit` with each part's number, ticket and bytes.
-local function each_part(total, visit)
-  local at = 1
-  while at + 11 <= #total do
-    local number, ticket, length, body = struct.unpack(HEAD, total, at)
-    visit(number, ticket, string.sub(total, at, body + length - 1))
-    at = body + length
-  end
+-- The number and the ticket of the part at a position, and where the next begins. Nothing at the end.
+local function part_at(total, at)
+  if at + 11 > #total then return nil end
+  local number, ticket, length, body = read_head(HEAD, total, at)
+  return number, ticket, body + length
 end
 
 local time = redis.call('TIME')
 local now_us = time[1] * 1000000 + time[2]
 
 -- A ticket of the home lane that is above those in a total, even if its clock has been set back.
-local function next_ticket(tickets)
-  return math.max(now_us, (tickets[OUTDATED] or 0) + 1, (tickets[LEDGER] or 0) + 1)
+local function next_ticket(total)
+  local highest, number, ticket, at = now_us, part_at(total, 1)
+  while number do
+    if number >= OUTDATED then highest = math.max(highest, ticket + 1) end
+    number, ticket, at = part_at(total, at)
+  end
+  return highest
 end
 

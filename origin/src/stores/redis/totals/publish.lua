@@ -6,32 +6,40 @@
 -- What outdates the Ledger's part lives for twice as long, so a part that took longer to come may have missed that.
 local MOST_DELAY_US = 5000000
 
-local stored, kept = redis.call('MGET', unpack(KEYS, 2)), {}
-for index = 1, #stored do
-  local key, name, life = KEYS[index + 1], ARGV[3 * index - 2], tonumber(ARGV[3 * index])
-  local parts, places, tickets = {}, {}, {}
-  local function merge(number, ticket, part)
+local pieces = {}
+local function merged(total, news)
+  -- The stored parts from `kept` up to `at` have yet to be copied.
+  local count, kept, at, from = 0, 1, 1, 1
+  local old, old_ticket, after = part_at(total, at)
+  local number, ticket, to = part_at(news, from)
+  while number do
+    local part = sub(news, from, to - 1)
     if number == OUTDATED and ticket == 0 then
-      ticket = next_ticket(tickets)
+      ticket = next_ticket(total)
       part = struct.pack(HEAD, OUTDATED, ticket, 0)
     end
-    if ticket >= (tickets[number] or 0) then
-      places[number] = places[number] or #parts + 1
-      parts[places[number]], tickets[number] = part, ticket
+    while old and old < number do at, old, old_ticket, after = after, part_at(total, after) end
+    if (old ~= number or ticket >= old_ticket) and (number ~= LEDGER or now_us - ticket < MOST_DELAY_US) then
+      pieces[count + 1], pieces[count + 2], count = sub(total, kept, at - 1), part, count + 2
+      kept = old == number and after or at
     end
+    from, number, ticket, to = to, part_at(news, to)
   end
-  each_part(stored[index] or '', merge)
-  each_part(ARGV[3 * index - 1], function(number, ticket, part)
-    if number ~= LEDGER or now_us - ticket < MOST_DELAY_US then merge(number, ticket, part) end
-  end)
-
-  local left = life > 0 and stored[index] and redis.call('PTTL', key) or 0
-  if life == 0 or left == -1 then
-    redis.call('SET', key, table.concat(parts))
-  else
-    redis.call('SET', key, table.concat(parts), 'PX', math.max(life, left))
-  end
-  if life == 0 then kept[#kept + 1], kept[#kept + 2] = math.floor(now_us / 1000), name end
+  pieces[count + 1] = sub(total, kept)
+  return table.concat(pieces, '', 1, count + 1)
 end
-if #kept > 0 then redis.call('ZADD', KEYS[1], 'GT', unpack(kept)) end
+
+local used_ms, lasting, residents = string.format('%d', now_us / 1000), {}, {}
+for index, stored in ipairs(redis.call('MGET', unpack(KEYS, 2))) do
+  local key, life, total = KEYS[index + 1], tonumber(ARGV[3 * index]), merged(stored or '', ARGV[3 * index - 1])
+  local left = life > 0 and stored and redis.call('PTTL', key) or 0
+  if life == 0 or left == -1 then
+    lasting[#lasting + 1], lasting[#lasting + 2] = key, total
+  else
+    redis.call('SET', key, total, 'PX', math.max(life, left))
+  end
+  if life == 0 then residents[#residents + 1], residents[#residents + 2] = used_ms, ARGV[3 * index - 2] end
+end
+if #lasting > 0 then redis.call('MSET', unpack(lasting)) end
+if #residents > 0 then redis.call('ZADD', KEYS[1], 'GT', unpack(residents)) end
 return 0

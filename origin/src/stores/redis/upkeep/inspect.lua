@@ -1,10 +1,9 @@
 -- Reads a head, and a small slice whole, in one step, so that no traffic can come between.
 -- KEYS: the head, every members key. ARGV: the most members.
--- Returns {the head's fields, users and registers or nil if there are more}, or nil if it is not loaded.
+-- Returns {the head, users and registers or nil if there are more}, or nil if it is not loaded.
 
-if redis.call('HEXISTS', KEYS[1], 'loaded') == 0 then return nil end
-
-local head, members = redis.call('HGETALL', KEYS[1]), {}
+local head, members = redis.call('GET', KEYS[1]), {}
+if not head or string.byte(head) == 0 then return nil end
 for key = 2, #KEYS do
   local size = redis.call('HLEN', KEYS[key])
   if #members / 2 + size > tonumber(ARGV[1]) then return { head, false } end

@@ -1,6 +1,7 @@
 //! The background work on slices.
 
 mod evictable;
+mod history;
 
 use std::time::Duration;
 
@@ -11,18 +12,18 @@ use seawall_shared::lanes::Lane;
 use seawall_shared::register::Register;
 
 use super::client::{Call, Redis, script};
-use super::likes::layout::{Stored, tally_of};
+use super::likes::head::StoredHead;
+use super::likes::layout::Stored;
 use crate::live::{Inspection, LiveUpkeep, Loss, Replication};
 use crate::model::{Slice, SliceChanges, Tally, format};
 use crate::support::{StoreResult, clock, jittered_ms};
 
-script!(FORGET, "allow-oom", "../likes/registers.lua", "forget.lua");
-script!(UNLOAD, "allow-oom", "../time.lua", "unload.lua");
+script!(FORGET, "allow-oom", "../likes/head.lua", "../likes/registers.lua", "forget.lua");
+script!(UNLOAD, "allow-oom", "../time.lua", "../likes/head.lua", "unload.lua");
 script!(IDLE, "no-writes", "../time.lua", "../outboxes/oldest.lua", "idle.lua");
 script!(SWEEP, "allow-oom", "sweep.lua");
-script!(ALIVE, "allow-oom", "../time.lua", "alive.lua");
 script!(INSPECT, "no-writes", "inspect.lua");
-script!(CORRECT, "allow-oom", "correct.lua");
+script!(CORRECT, "allow-oom", "../likes/head.lua", "correct.lua");
 
 const TOTAL_LIFE: Duration = Duration::from_secs(600);
 const RESIDENTS_PER_SCAN: usize = 256;
@@ -40,6 +41,9 @@ impl LiveUpkeep for Redis {
 
     async fn unload(&self, lanes: &[Lane], subjects: &[Subject]) -> StoreResult<()> {
         let heads = |lane| subjects.iter().map(|subject| self.head_key(subject, lane)).collect::<Vec<_>>();
+        if subjects.is_empty() {
+            return Ok(());
+        }
         self.run::<()>(lanes.iter().map(|lane| UNLOAD.call(*lane, &heads(*lane))).collect()).await.into_iter().collect()
     }
 
@@ -68,16 +72,12 @@ impl LiveUpkeep for Redis {
     }
 
     async fn note_alive(&self, lanes: &[Lane]) -> Vec<StoreResult<Option<Loss>>> {
-        let replies =
-            self.run::<Option<_>>(lanes.iter().map(|lane| self.call_on_outbox(&ALIVE, *lane)).collect()).await;
-        let loss =
-            |(history, age_ms): (String, Option<u64>)| Loss { reach: age_ms.map(Duration::from_millis), history };
-        replies.into_iter().map(|reply| Ok(reply?.map(loss))).collect()
+        self.renew_notes(&Vec::from_iter(lanes.iter().map(|lane| (*lane, None)))).await
     }
 
     async fn note_mended(&self, losses: &[(Lane, Loss)]) -> StoreResult<()> {
-        let calls = losses.iter().map(|(lane, loss)| self.call_on_outbox(&ALIVE, *lane).arg(&loss.history));
-        self.run::<()>(calls.collect()).await.into_iter().collect()
+        let mended = Vec::from_iter(losses.iter().map(|(lane, loss)| (*lane, Some(&*loss.history))));
+        self.renew_notes(&mended).await.into_iter().try_for_each(|noted| noted.map(drop))
     }
 
     async fn residents(&self, lane: Lane, since_ms: u64, cursor: u64) -> StoreResult<(Vec<Subject>, Option<u64>)> {
@@ -93,10 +93,11 @@ impl LiveUpkeep for Redis {
     async fn inspect(&self, slices: &[&Slice], most: u64) -> Vec<StoreResult<Option<Inspection>>> {
         let calls =
             slices.iter().map(|(subject, lane)| INSPECT.call(*lane, &self.slice_keys(subject, *lane)).arg(most));
-        let read = |(head, members): (Vec<(String, String)>, Option<Members>)| {
-            let field = |wanted| head.iter().find(|(name, _)| name == wanted).map_or("", |(_, value)| value);
-            let (token, revision) = (field("token").to_owned(), field("rev").parse().unwrap_or(0));
-            Inspection { token, revision, tally: tally_of(&head), members: members.map(read_members) }
+        let read = |(StoredHead { token, revision, tally, .. }, members): (_, Option<Members>)| Inspection {
+            token,
+            revision,
+            tally,
+            members: members.map(read_members),
         };
         self.run::<Option<_>>(calls.collect()).await.into_iter().map(|reply| Ok(reply?.map(read))).collect()
     }
@@ -112,10 +113,8 @@ impl LiveUpkeep for Redis {
     }
 
     async fn correct(&self, (subject, lane): &Slice, token: &str, excess: &Tally) -> StoreResult<()> {
-        let call = CORRECT.call(*lane, &[self.head_key(subject, *lane)]).arg(token).arg("likes").arg(-excess.likes);
-        let reactions = excess.reactions().iter().enumerate();
-        self.run_one(reactions.fold(call, |call, (reaction, amount)| call.arg(format!("r{reaction}")).arg(-amount)))
-            .await
+        let call = CORRECT.call(*lane, &[self.head_key(subject, *lane)]).arg(token).arg(-excess.likes);
+        self.run_one(excess.reactions().iter().map(|amount| -amount).fold(call, Call::arg)).await
     }
 }
 
