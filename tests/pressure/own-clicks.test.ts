@@ -10,10 +10,9 @@ import {
   startEdge,
   whileFrozen,
 } from "../../tools/stack/index.ts";
-import { assertConverged, headOf, likedPost, siteForTest, whileLocked } from "../faults/rig.ts";
+import { assertConverged, headOf, keysOf, likedPost, siteForTest, whileLocked } from "../faults/rig.ts";
 
 const servers = await serversForFile("cluster");
-const { redis } = servers;
 
 /** The two ways to a site's first origin. */
 const DOORS = Object.entries({
