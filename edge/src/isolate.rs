@@ -48,7 +48,7 @@ impl Isolate {
         Self {
             cors: settings.cors,
             demo: settings.demo,
-            auth: Authenticator::new(settings.tokens, settings.jwks_url, Rc::clone(&waiting_reads)),
+            auth: Authenticator::new(settings.tokens, &waiting_reads),
             cache: Rc::new(Cache::new(deployment, Rc::clone(&origins), &acknowledged, Rc::clone(&waiting_reads), seed)),
             likes: Batcher::new(Likes { origins: Rc::clone(&origins), acknowledged }),
             own_likes: Batcher::new(OwnLikes(Rc::clone(&origins))),

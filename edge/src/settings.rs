@@ -6,14 +6,16 @@ use std::net::{IpAddr, SocketAddr};
 use seawall_shared::cors::Cors;
 use seawall_shared::limits::SECRET_MIN_BYTES;
 use seawall_shared::problem::Problem;
-use seawall_shared::token::{Rules, Secret};
+use seawall_shared::token::{Issuer, Rules, Secret};
+use seawall_shared::url::is_web_url;
 
-const NAMES: [&str; 10] = [
+const NAMES: [&str; 11] = [
     "ORIGIN_URLS",
     "CORS_ORIGINS",
     "JWKS_URL",
     "JWT_ISSUER",
     "JWT_AUDIENCE",
+    "JWT_ISSUERS",
     "JWT_USER_CLAIM",
     "DEMO",
     "SERVICE_TOKEN",
@@ -57,22 +59,16 @@ pub struct Settings {
     pub service_authorization: String,
     pub cors: Cors,
     pub tokens: Rules,
-    pub jwks_url: Option<String>,
     pub demo: bool,
 }
 
 impl Settings {
     pub fn parse(variables: &Variables) -> Result<Self, Problem> {
-        let jwks_url = variables.text("JWKS_URL")?;
-        if jwks_url.as_deref().is_some_and(|url| !is_web_url(url)) {
-            return Err(wrong("JWKS_URL", "it must be an http or https URL"));
-        }
         Ok(Self {
             origin_urls: origin_urls(variables)?,
             service_authorization: service_authorization(variables)?,
             cors: Cors::new(variables.list("CORS_ORIGINS")?).map_err(|cause| wrong("CORS_ORIGINS", &cause))?,
-            tokens: token_rules(variables, jwks_url.is_some())?,
-            jwks_url,
+            tokens: token_rules(variables)?,
             demo: match variables.text("DEMO")?.as_deref() {
                 None | Some("false") => false,
                 Some("true") => true,
@@ -84,21 +80,18 @@ impl Settings {
     /// What fails on Cloudflare's network. It is not refused, because it works on a workerd of one's own.
     pub fn warnings(&self) -> impl Iterator<Item = String> {
         let urls = self.origin_urls.iter().map(|url| ("ORIGIN_URLS", url));
-        urls.chain(self.jwks_url.iter().map(|url| ("JWKS_URL", url))).filter_map(|(name, url)| {
-            let address = ip_address(url).filter(|address| !address.is_loopback())?;
-            Some(format!("{name} has the IP address {address}, which Cloudflare does not call: give it a DNS name"))
-        })
+        urls.chain(self.tokens.issuers.iter().map(|issuer| ("A JWKS URL", &issuer.jwks_url))).filter_map(
+            |(name, url)| {
+                let address = ip_address(url).filter(|address| !address.is_loopback())?;
+                Some(format!("{name} has the IP address {address}, which Cloudflare does not call: give it a DNS name"))
+            },
+        )
     }
 }
 
 fn ip_address(url: &str) -> Option<IpAddr> {
     let host = url.split('/').nth(2)?;
     host.parse().map(|socket: SocketAddr| socket.ip()).or_else(|_| host.trim_matches(['[', ']']).parse()).ok()
-}
-
-fn is_web_url(text: &str) -> bool {
-    let rest = text.strip_prefix("https://").or_else(|| text.strip_prefix("http://"));
-    rest.is_some_and(|rest| !rest.is_empty() && !rest.starts_with('/') && !rest.contains(char::is_whitespace))
 }
 
 fn origin_urls(variables: &Variables) -> Result<Vec<String>, Problem> {
@@ -118,11 +111,22 @@ fn service_authorization(variables: &Variables) -> Result<String, Problem> {
     }
 }
 
-fn token_rules(variables: &Variables, has_key_set: bool) -> Result<Rules, Problem> {
-    let needed_by_key_set = |name| match variables.text(name)? {
-        None if has_key_set => Err(wrong(name, "it must be set together with JWKS_URL")),
-        value => Ok(value),
+fn issuers(variables: &Variables) -> Result<Vec<Issuer>, Problem> {
+    let needed = |name| variables.text(name)?.ok_or_else(|| wrong(name, "it must be set together with JWKS_URL"));
+    let mut issuers = match variables.text("JWKS_URL")? {
+        Some(url) if !is_web_url(&url) => return Err(wrong("JWKS_URL", "it must be an http or https URL")),
+        Some(url) => vec![Issuer::plain(url, needed("JWT_ISSUER")?, needed("JWT_AUDIENCE")?)],
+        None => Vec::new(),
     };
+    if let Some(json) = variables.text("JWT_ISSUERS")? {
+        let listed = serde_json::from_str::<Vec<Issuer>>(&json);
+        issuers.extend(listed.map_err(|error| wrong("JWT_ISSUERS", &format!("it must be a JSON list: {error}")))?);
+    }
+    Issuer::check_all(&issuers).map_err(|cause| wrong("JWT_ISSUERS", &cause))?;
+    Ok(issuers)
+}
+
+fn token_rules(variables: &Variables) -> Result<Rules, Problem> {
     let user_secrets = variables.list("JWT_SECRETS")?;
     // With one secret in both lists, anyone could get a token that passes for a signed-in user's.
     if variables.list("VISITOR_SECRETS")?.iter().any(|secret| user_secrets.contains(secret)) {
@@ -132,9 +136,9 @@ fn token_rules(variables: &Variables, has_key_set: bool) -> Result<Rules, Proble
         user_secrets: variables.secrets("JWT_SECRETS")?,
         visitor_secrets: variables.secrets("VISITOR_SECRETS")?,
         user_claim: variables.text("JWT_USER_CLAIM")?.unwrap_or_else(|| "sub".to_owned()),
-        has_key_set,
-        issuer: needed_by_key_set("JWT_ISSUER")?,
-        audience: needed_by_key_set("JWT_AUDIENCE")?,
+        issuer: variables.text("JWT_ISSUER")?,
+        audience: variables.text("JWT_AUDIENCE")?,
+        issuers: issuers(variables)?,
     })
 }
 
@@ -185,6 +189,8 @@ mod tests {
             ("CORS_ORIGINS", Some("example.com"), "CORS_ORIGINS"),
             ("JWKS_URL", Some("keys.json"), "JWKS_URL"),
             ("JWKS_URL", Some("https://a.example/keys"), "JWT_ISSUER"),
+            ("JWT_ISSUERS", Some("https://a.example"), "JWT_ISSUERS"),
+            ("JWT_ISSUERS", Some(r#"[{"issuer": "a", "jwks_url": "https://a.example/keys"}]"#), "JWT_ISSUERS"),
             ("DEMO", Some("yes"), "DEMO"),
             ("DEMO", None, "DEMO"),
         ] {

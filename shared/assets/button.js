@@ -183,7 +183,7 @@ if (!customElements.get("seawall-like")) {
       while (this.wanted !== sent) {
         sent = this.wanted;
         try {
-          const path = `likes/${this.ns}/${encodeURIComponent(this.id)}`;
+          const path = `likes/${this.ns}?id=${encodeURIComponent(this.id)}`;
           const { count } = await callAs(this, sent ? "PUT" : "DELETE", path);
           this.count = count ?? (this.count === undefined ? undefined : this.count + +sent - +(this.liked ?? sent));
           this.liked = sent;

@@ -18,6 +18,12 @@ pub fn check_length(path_and_query: &str) -> Result<(), Problem> {
     Ok(())
 }
 
+/// Whether a setting looks like an HTTP or HTTPS address.
+pub fn is_web_url(text: &str) -> bool {
+    let rest = text.strip_prefix("https://").or_else(|| text.strip_prefix("http://"));
+    rest.is_some_and(|rest| !rest.is_empty() && !rest.starts_with('/') && !rest.contains(char::is_whitespace))
+}
+
 /// Encodes text as one path segment or query value.
 pub fn encode(text: &str) -> Cow<'_, str> {
     utf8_percent_encode(text, RESERVED).into()
@@ -32,6 +38,15 @@ pub fn decode(segment: &str) -> Result<Cow<'_, str>, Problem> {
 /// The subject that the two encoded segments of `…/{ns}/{id}` name.
 pub fn subject(ns: &str, id: &str) -> Result<Subject, Problem> {
     Ok(Subject { ns: Namespace::parse(ns)?, id: Id::parse(&decode(id)?)? })
+}
+
+/// The subject that `…/{ns}?id=a` names. Some proxies refuse an encoded slash in a path, and none in a query.
+pub fn queried_subject(ns: &str, query: &str) -> Result<Subject, Problem> {
+    let (ns, mut ids) = (Namespace::parse(ns)?, values(query, "id"));
+    match (ids.next(), ids.next()) {
+        (Some(id), None) => Ok(Subject { ns, id: Id::parse(&id?)? }),
+        _ => Err(Problem::bad_request("this route needs exactly one id, as in ?id=a")),
+    }
 }
 
 /// The decoded values of one parameter of a query, in which `+` is a space.
@@ -76,6 +91,14 @@ mod tests {
     fn a_plus_is_a_space_only_in_a_query() {
         assert_eq!(subject("posts", "a+b").unwrap().id.as_str(), "a+b");
         assert_eq!(ids("id=a+b&other=1&id=a%2Bb&id=a%20b").unwrap(), ["a b", "a+b"].map(|id| Id::parse(id).unwrap()));
+    }
+
+    #[test]
+    fn a_query_names_one_subject() {
+        assert_eq!(queried_subject("posts", "v=1&id=%2Fa+b"), Subject::parse("posts", "/a b"));
+        for query in ["", "ID=a", "id=a&id=a"] {
+            assert!(queried_subject("posts", query).unwrap_err().detail.contains("exactly one id"), "{query}");
+        }
     }
 
     #[test]

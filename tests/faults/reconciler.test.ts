@@ -54,7 +54,11 @@ const DRIFTS: [name: string, wrong: number, plant: (site: Site, id: string) => P
   ["a wrong count row", 1, (site) => site.sql("UPDATE lane_counts SET likes = likes + 7 WHERE lane = 3")],
   ["a missing count row", 1, (site) => site.sql("DELETE FROM lane_counts WHERE lane = 3")],
   ["a wrong sum", 1, (site) => site.sql("UPDATE subjects SET likes = 1")],
-  ["a wrong head", 1, async (site, id) => redis.command("BITFIELD", (await keysOf(site, "h", id))[0], "INCRBY", "i64", 8, 5)],
+  [
+    "a wrong head",
+    1,
+    async (site, id) => redis.command("BITFIELD", (await keysOf(site, "h", id))[0], "INCRBY", "i64", 8, 5),
+  ],
   [
     "a member that Redis lacks, and so a wrong head",
     2,

@@ -26,6 +26,8 @@ const CALLS: [status: number, method: string, target: string, body?: unknown][] 
   [200, "GET", "/v1/me/liked/posts?id=a&id=c"],
   [200, "PUT", "/v1/likes/posts/c"],
   [200, "DELETE", "/v1/likes/posts/c"],
+  [200, "PUT", "/v1/likes/posts?id=c"],
+  [200, "DELETE", "/v1/likes/posts?id=c"],
   [200, "GET", "/v1/counts/posts/a"],
   [404, "GET", "/v1/counts/undeclared/a"],
   [200, "GET", "/v1/counts/posts?id=a&id=c"],

@@ -1,7 +1,7 @@
 import type { Benchmark } from "./method.ts";
 import type { Workload } from "./rig.ts";
 import { committedLikes, sustainedLikes } from "./workloads/committed-likes.ts";
-import { cost } from "./workloads/cost.ts";
+import { cost, vitessCost } from "./workloads/cost.ts";
 import { embedded } from "./workloads/embedded.ts";
 import { feed, feedReads } from "./workloads/feed.ts";
 import { hotRead, hotReads } from "./workloads/hot-read.ts";
@@ -35,6 +35,7 @@ export const BENCHMARKS = new Map<string, Benchmark>([
   ["import", importAndExport],
   ["cost", cost],
   ["scale", scale],
+  ["vitess", vitessCost],
 ]);
 
 /** Seawall's side of the benchmarks that can compare two builds. */

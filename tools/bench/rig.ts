@@ -5,11 +5,13 @@ import {
   type Process,
   scratchPlace,
   type Servers,
+  type ServersOptions,
   type Site,
   type SiteOptions,
   startServers,
   startSite,
 } from "../stack/index.ts";
+import { processesOf } from "../stack/servers.ts";
 import type { Plan, Sample, Side } from "./method.ts";
 
 /** New servers and a site in the default configuration, for one benchmark. */
@@ -30,10 +32,13 @@ export interface Workload<T extends Sample = Sample> {
   prepare(rig: Rig, plan: Plan): Promise<Side<T>>;
 }
 
-export async function withRig<T>(options: SiteOptions, work: (rig: Rig) => Promise<T>): Promise<T> {
+export async function withRig<T>(
+  options: SiteOptions & Pick<ServersOptions, "mysqlEngine">,
+  work: (rig: Rig) => Promise<T>,
+): Promise<T> {
   const place = scratchPlace();
-  const servers = await startServers({ place });
-  const owned: Process[] = [servers.mysql, ...servers.redis.nodes];
+  const servers = await startServers({ place, mysqlEngine: options.mysqlEngine });
+  const owned: Process[] = [...processesOf(servers.mysql), ...servers.redis.nodes];
   try {
     const site = await startSite(servers, { ...options, place });
     owned.push(...site.origins);

@@ -12,6 +12,8 @@ export type Command = readonly [program: string, ...args: string[]];
 export interface ChildOptions {
   cwd?: string;
   env?: Environment;
+  /** Another user and group to run as. */
+  uid?: number;
 }
 
 /**
@@ -32,12 +34,14 @@ export function afterExit(script: string, argument: string): () => void {
 export async function spawnGroup(
   [program, ...args]: Command,
   stdio: StdioOptions,
-  { cwd = ROOT, env }: ChildOptions,
+  { cwd = ROOT, env, uid }: ChildOptions,
 ): Promise<ChildProcess> {
   const child = spawn(program, args, {
     cwd,
     env: { ...process.env, ...TOOL_ENVIRONMENT, ...env },
     stdio,
+    uid,
+    gid: uid,
     detached: true,
   });
   if (child.pid === undefined) {

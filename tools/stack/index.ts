@@ -18,7 +18,15 @@ export { seededRandom } from "./random.ts";
 export { type RedisNode, startRedisNode } from "./redis-node.ts";
 export { type Redis, type RedisMode, startRedis } from "./redis.ts";
 export { fresh, newSecrets, type Secrets, signJwt, userToken } from "./secrets.ts";
-export { type Database, type Servers, serversForFile, startServers } from "./servers.ts";
+export {
+  type Database,
+  type Servers,
+  serversForFile,
+  type ServersOptions,
+  startDatabase,
+  startServers,
+} from "./servers.ts";
 export { type Site, type SiteOptions, startSite } from "./site.ts";
 export { type Stack, startStack } from "./stack.ts";
+export type { VitessServer } from "./vitess.ts";
 export { eventually, eventuallyEqual, together } from "./wait.ts";

@@ -9,12 +9,15 @@ export const CLAIMS = {
   exp: Math.floor(Date.now() / 1000) + 3600,
 };
 
+const KEY_PAIRS = {
+  RS256: () => generateKeyPairSync("rsa", { modulusLength: 2048 }),
+  ES256: () => generateKeyPairSync("ec", { namedCurve: "P-256" }),
+  EdDSA: () => generateKeyPairSync("ed25519"),
+};
+
 /** A key pair: its public half for a key set, and tokens with `CLAIMS` that it has signed. */
-export function newKey(alg: "RS256" | "ES256", kid: string) {
-  const { publicKey, privateKey } =
-    alg === "RS256"
-      ? generateKeyPairSync("rsa", { modulusLength: 2048 })
-      : generateKeyPairSync("ec", { namedCurve: "P-256" });
+export function newKey(alg: keyof typeof KEY_PAIRS, kid: string) {
+  const { publicKey, privateKey } = KEY_PAIRS[alg]();
   return {
     jwk: { ...publicKey.export({ format: "jwk" }), kid },
     token(claims: object = {}, header: object = {}) {
@@ -23,7 +26,10 @@ export function newKey(alg: "RS256" | "ES256", kid: string) {
         { ...CLAIMS, ...claims },
       ];
       const text = parts.map((part) => Buffer.from(JSON.stringify(part)).toString("base64url")).join(".");
-      const signature = sign("sha256", Buffer.from(text), { key: privateKey, dsaEncoding: "ieee-p1363" });
+      const signature = sign(alg === "EdDSA" ? null : "sha256", Buffer.from(text), {
+        key: privateKey,
+        dsaEncoding: "ieee-p1363",
+      });
       return `${text}.${signature.toString("base64url")}`;
     },
   };

@@ -1,24 +1,21 @@
 import { existsSync, renameSync, rmSync } from "node:fs";
-import { userInfo } from "node:os";
 import { join } from "node:path";
 import { type Connection, createConnection, type TypeCast } from "mysql2/promise";
 import { run } from "./child.ts";
+import { MYSQL_ENGINES, type MysqlEngine } from "./engines.ts";
 import { type Place, scratchPlace } from "./place.ts";
 import { HOST } from "./ports.ts";
-import { Process } from "./process.ts";
+import { Process, type ProcessSpec } from "./process.ts";
 
-const MYSQLD = ["mysqld", "--no-defaults", `--user=${userInfo().username}`] as const;
 const CONNECT_MS = 10_000;
 const QUERY_MS = 120_000;
 
 // Durability stays at MySQL's defaults: the redo log and the binary log are synced at each commit.
 const SETTINGS = [
   `--bind-address=${HOST}`,
-  "--mysqlx=OFF",
   // Relative to the data folder, since a socket's path may have only 107 bytes.
   "--socket=mysql.sock",
   "--innodb-buffer-pool-size=2G",
-  "--innodb-redo-log-capacity=512M",
   "--binlog-expire-logs-seconds=3600",
   "--max-connections=1000",
   "--performance-schema=ON",
@@ -31,21 +28,25 @@ const binaryAsText: TypeCast = (_field, next) => {
   return Buffer.isBuffer(value) ? value.toString() : value;
 };
 
-/** MySQL, with a user `root` that has no password. */
+/** A server that speaks MySQL's protocol, with a user `root` that has no password. */
 export class MysqlServer extends Process {
   readonly port: number;
   /** Without a database. */
   readonly url: string;
 
-  constructor(folder: string, port: number, settings: readonly string[]) {
-    super({
-      name: "mysql",
-      folder,
-      command: [...MYSQLD, `--datadir=${join(folder, "mysql")}`, `--port=${port}`, ...SETTINGS, ...settings],
-      ready: () => this.sql("SELECT 1"),
-    });
+  constructor(spec: Omit<ProcessSpec, "ready">, port: number) {
+    super({ ...spec, ready: () => this.probe() });
     this.port = port;
     this.url = `mysql://root@${HOST}:${port}`;
+  }
+
+  protected async probe(): Promise<unknown> {
+    return this.sql("SELECT 1");
+  }
+
+  /** Makes a database for a site, unless it exists. */
+  async createDatabase(name: string): Promise<void> {
+    await this.sql("CREATE DATABASE IF NOT EXISTS ??", [name]);
   }
 
   /** A connection for the caller to close, as for holding a lock. Binary columns come back as text. */
@@ -77,15 +78,18 @@ export class MysqlServer extends Process {
 export async function startMysql(
   place: Place = scratchPlace(),
   settings: readonly string[] = [],
+  engine: MysqlEngine = "mysql",
 ): Promise<MysqlServer> {
+  const { initialize, serve, env } = await MYSQL_ENGINES[engine]();
   const port = await place.port("mysql", 3306);
   const data = join(place.folder, "mysql");
   if (!existsSync(data)) {
     // Built aside, so that an interrupted first start leaves nothing half made.
     const draft = `${data}.new`;
     rmSync(draft, { recursive: true, force: true });
-    await run([...MYSQLD, "--initialize-insecure", `--datadir=${draft}`]);
+    await run([...initialize, `--datadir=${draft}`], { env });
     renameSync(draft, data);
   }
-  return new MysqlServer(place.folder, port, settings).start();
+  const command = [...serve, `--datadir=${data}`, `--port=${port}`, ...SETTINGS, ...settings] as const;
+  return new MysqlServer({ name: "mysql", folder: place.folder, command, env }, port).start();
 }

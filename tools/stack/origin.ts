@@ -4,7 +4,7 @@ import { stringify } from "smol-toml";
 import { buildOrigin } from "./build.ts";
 import { attempt, type Command, type Outcome } from "./child.ts";
 import { OriginClient } from "./client.ts";
-import { type Config, mergeConfigs } from "./config.ts";
+import { type Config, mergeConfigs, readConfig } from "./config.ts";
 import type { Environment } from "./paths.ts";
 import type { Place } from "./place.ts";
 import { HOST } from "./ports.ts";
@@ -51,6 +51,15 @@ export class Origin extends Process {
       ready: async () => consumer.log().includes("consuming"),
     });
     return consumer;
+  }
+
+  get configFile(): string {
+    return this.seawall[2];
+  }
+
+  /** Lays `config` over the config file. The origin reads that at its next start, or on SIGHUP. */
+  configure(config: Config): void {
+    writeFileSync(this.configFile, stringify(mergeConfigs(readConfig(this.configFile), config)));
   }
 
   /** Runs another subcommand, such as `migrate`, with this origin's config and environment. */

@@ -1,6 +1,8 @@
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { Redis as Connection } from "ioredis";
+import type { Command } from "./child.ts";
+import { REDIS_ENGINES, type RedisEngine } from "./engines.ts";
 import type { Place } from "./place.ts";
 import { HOST } from "./ports.ts";
 import { Process } from "./process.ts";
@@ -17,14 +19,16 @@ export class RedisNode extends Process {
   readonly busPort?: number;
   readonly url: string;
 
-  constructor(name: string, folder: string, port: number, busPort: number | undefined, settings: readonly string[]) {
+  constructor(name: string, folder: string, port: number, busPort: number | undefined, server: Command) {
     const data = join(folder, "redis", name);
     mkdirSync(data, { recursive: true });
     const cluster = busPort ? ["--cluster-enabled", "yes", "--cluster-port", `${busPort}`] : [];
     super({
       name,
       folder,
-      command: ["redis-server", CONFIG, "--dir", data, "--port", `${port}`, ...cluster, ...settings],
+      command: [...server, "--dir", data, "--port", `${port}`, ...cluster],
+      // Redis does not start in a locale that is not installed.
+      env: { LC_ALL: "C" },
       // Unlike PING, this also fails while the node is loading its data.
       ready: () => this.command("DBSIZE"),
     });
@@ -64,9 +68,14 @@ export async function startRedisNode(
   index: number,
   clustered: boolean,
   settings: readonly string[] = [],
+  engine: RedisEngine = "redis",
 ): Promise<RedisNode> {
   const name = `redis-${index}`;
   const port = await place.port(name, 7000 + index);
   const busPort = clustered ? await place.port(`${name}-bus`, 17_000 + index) : undefined;
-  return new RedisNode(name, place.folder, port, busPort, settings).start();
+  return new RedisNode(name, place.folder, port, busPort, [
+    ...(await REDIS_ENGINES[engine]()),
+    CONFIG,
+    ...settings,
+  ]).start();
 }

@@ -1,5 +1,6 @@
 import { existsSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import type { RedisEngine } from "./engines.ts";
 import { type Place, scratchPlace } from "./place.ts";
 import { HOST } from "./ports.ts";
 import { stopAll } from "./process.ts";
@@ -110,14 +111,15 @@ export async function startRedis(
   mode: RedisMode = "cluster",
   place: Place = scratchPlace(),
   settings: readonly string[] = [],
+  engine?: RedisEngine,
 ): Promise<Redis> {
-  if (mode === "single") return new Redis(mode, [await startRedisNode(place, 0, false, settings)]);
+  if (mode === "single") return new Redis(mode, [await startRedisNode(place, 0, false, settings, engine)]);
   const data = join(place.folder, "redis");
   const formedMark = join(data, "formed");
   const formed = existsSync(formedMark);
   // An interrupted first start leaves nodes that know half a cluster, and hold no data.
   if (!formed) rmSync(data, { recursive: true, force: true });
-  const nodes = await together(2 * PRIMARY_COUNT, (index) => startRedisNode(place, index, true, settings));
+  const nodes = await together(2 * PRIMARY_COUNT, (index) => startRedisNode(place, index, true, settings, engine));
   if (!formed) await formCluster(nodes);
   const redis = new Redis(mode, nodes);
   await redis.healthy();

@@ -1,13 +1,11 @@
 -- A site's own table, which the `goods` namespace reads through a SQL source.
-CREATE DATABASE IF NOT EXISTS shop;
-
-CREATE TABLE IF NOT EXISTS shop.goods (
+CREATE TABLE IF NOT EXISTS goods (
     id    VARCHAR(64) PRIMARY KEY,
     name  TEXT,
     price DECIMAL(10, 2)
 );
 
-INSERT IGNORE INTO shop.goods VALUES
+INSERT IGNORE INTO goods VALUES
     ('kettle', 'Copper kettle', 49.00),
     ('lantern', 'Storm lantern', 24.50),
     ('oilskin', 'Oilskin jacket', 129.90);

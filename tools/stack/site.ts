@@ -110,7 +110,7 @@ export class Site {
 /** Creates a site's database, migrates it, and starts its origins. With `{}` for servers, the site is embedded. */
 export async function startSite(servers: Partial<Servers>, options: SiteOptions = {}): Promise<Site> {
   const site = new Site(servers, options);
-  if (site.database === "mysql") await servers.mysql?.sql("CREATE DATABASE IF NOT EXISTS ??", [site.name]);
+  if (site.database === "mysql") await servers.mysql?.createDatabase(site.name);
   for (let index = 0; index < (options.origins ?? 1); index++) await site.addOrigin();
   const [first] = site.origins;
   if (first) await run([...first.seawall, "migrate"], { env: first.spec.env });

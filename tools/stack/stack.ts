@@ -2,7 +2,7 @@ import { buildOrigin, buildWorker } from "./build.ts";
 import { type Edge, type EdgeOptions, startEdge } from "./edge.ts";
 import { scratchPlace } from "./place.ts";
 import type { Process } from "./process.ts";
-import { type Servers, type ServersOptions, type ShapeOptions, startServersOfShape } from "./servers.ts";
+import { processesOf, type Servers, type ServersOptions, type ShapeOptions, startServersOfShape } from "./servers.ts";
 import { type Site, type SiteOptions, startSite } from "./site.ts";
 
 export interface StackOptions extends ShapeOptions, Omit<SiteOptions, "redis"> {
@@ -37,7 +37,9 @@ export async function startStack(options: StackOptions = {}): Promise<Stack> {
   progress?.("Starting the edge");
   const edge = await startEdge(site, { ...options.edge, place });
 
-  const stores = [...(servers.redis?.nodes ?? []), servers.mysql, servers.kafka].filter((store) => store !== undefined);
+  const stores = [...(servers.redis?.nodes ?? []), ...processesOf(servers.mysql), servers.kafka].filter(
+    (store) => store !== undefined,
+  );
   const processes = (): Process[] => [edge, ...site.origins, ...stores];
   return {
     ...servers,

@@ -1,20 +1,13 @@
 import { existsSync, mkdirSync, readFileSync, realpathSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import {
-  type Database,
-  Failure,
-  freePort,
-  newSecrets,
-  type Place,
-  type RedisMode,
-  type Secrets,
-} from "../stack/index.ts";
+import { Failure, freePort, newSecrets, type Place, type RedisMode, type Secrets } from "../stack/index.ts";
 import { tryLock } from "../stack/lock.ts";
 import { tryReservePort } from "../stack/ports.ts";
 
 /** The flags that are fixed at a folder's first run. */
 interface Shape {
-  database: Database;
+  database: string;
+  valkey: boolean;
   redis: RedisMode | "none";
 }
 
@@ -50,12 +43,16 @@ export async function openDevFolder(path: string, edgePort: number, shape: Shape
   const folder = await lockFolder(path);
   const stateFile = join(folder, "state.json");
   const state: State = existsSync(stateFile)
-    ? { database: "mysql", ...JSON.parse(readFileSync(stateFile, "utf8")) }
+    ? { database: "mysql", valkey: false, ...JSON.parse(readFileSync(stateFile, "utf8")) }
     : { ...shape, secrets: newSecrets(), ports: {} };
   // Another kind of store would lack the likes that this one holds, or still has queued.
   for (const flag of ["database", "redis"] as const) {
     if (state[flag] === shape[flag]) continue;
     throw new Failure(`${folder} holds data of --${flag} ${state[flag]}; pass that, or choose another --dir`);
+  }
+  if (state.valkey !== shape.valkey) {
+    const [server, flag] = state.valkey ? ["Valkey", "pass"] : ["Redis", "drop"];
+    throw new Failure(`${folder} holds data of ${server}; ${flag} --valkey, or choose another --dir`);
   }
 
   // Known ports are reserved now, so that a clash is reported before the build.

@@ -1,4 +1,4 @@
-//! The keys published at `JWKS_URL`, and the check of a signature against them.
+//! The keys that an issuer publishes, and the check of a signature against them.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -7,7 +7,7 @@ use js_sys::{Array, Uint8Array};
 use seawall_shared::ids::User;
 use seawall_shared::jwks::{DOCUMENT_BYTES, Schedule, TIMEOUT_MS};
 use seawall_shared::problem::Problem;
-use seawall_shared::token::{self, Algorithm, KeySet, PublicKey, Unverified};
+use seawall_shared::token::{self, Algorithm, Issuer, KeySet, PublicKey, Unverified};
 use wasm_bindgen::JsValue;
 
 use crate::platform::{Call, Context, Signal, js, now_ms, object};
@@ -22,6 +22,7 @@ struct Key {
 }
 
 pub struct Jwks {
+    issuer: String,
     url: String,
     waiting: Rc<Semaphore>,
     /// The last set that could be fetched. It outlives an outage of its server.
@@ -31,9 +32,9 @@ pub struct Jwks {
 }
 
 impl Jwks {
-    pub fn new(url: String, waiting: Rc<Semaphore>) -> Rc<Self> {
+    pub fn new(issuer: &Issuer, waiting: Rc<Semaphore>) -> Rc<Self> {
         let (keys, schedule, attempt) = Default::default();
-        Rc::new(Self { url, waiting, keys, schedule, attempt })
+        Rc::new(Self { issuer: issuer.issuer.clone(), url: issuer.jwks_url.clone(), waiting, keys, schedule, attempt })
     }
 
     /// The end of the latest fetch, which starts now if one is due.
@@ -48,7 +49,7 @@ impl Jwks {
                         jwks.keys.replace(Some(keys));
                         jwks.schedule.borrow_mut().succeeded(now_ms);
                     }
-                    None => worker::console_warn!("JWKS_URL did not give a key set"),
+                    None => worker::console_warn!("the JWKS URL of {} did not give a key set", jwks.issuer),
                 }
                 done.set(());
             });
@@ -65,7 +66,8 @@ impl Jwks {
             self.refresh(context, false, now_ms).wait(now_ms + TIMEOUT_MS).await;
         }
         let keys = self.keys.borrow().clone();
-        let keys = keys.ok_or_else(|| Problem::unavailable("the keys at JWKS_URL could not be fetched"))?;
+        let keys = keys
+            .ok_or_else(|| Problem::unavailable("the keys that JWKS_URL or JWT_ISSUERS names could not be fetched"))?;
         let [signature, text] = [&token.signature, token.signed_text.as_bytes()].map(Uint8Array::from);
         for key in keys.iter().filter(|key| key.public.fits(&token)) {
             if js::verify(&key.algorithm, &key.imported, &signature, &text).await.is_ok_and(|valid| valid.is_truthy()) {
@@ -101,6 +103,9 @@ async fn import(public: PublicKey) -> Option<Key> {
             text(&[("name", "ECDSA"), ("namedCurve", "P-256"), ("hash", "SHA-256")]),
             text(&[("kty", "EC"), ("crv", "P-256"), ("x", &public.x), ("y", &public.y)]),
         ),
+        Algorithm::EdDsa => {
+            (text(&[("name", "Ed25519")]), text(&[("kty", "OKP"), ("crv", "Ed25519"), ("x", &public.x)]))
+        }
     };
     let imported = js::import_key("jwk", &key, &algorithm, false, &Array::of1(&"verify".into())).await.ok()?;
     Some(Key { public, algorithm, imported })

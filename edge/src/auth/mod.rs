@@ -15,13 +15,15 @@ use crate::semaphore::Semaphore;
 
 pub struct Authenticator {
     pub rules: Rules,
-    jwks: Option<Rc<Jwks>>,
+    /// One for each of the rules' issuers.
+    key_sets: Vec<Rc<Jwks>>,
 }
 
 impl Authenticator {
-    /// A request takes a place in `waiting` while it waits for the keys at `jwks_url`.
-    pub fn new(rules: Rules, jwks_url: Option<String>, waiting: Rc<Semaphore>) -> Self {
-        Self { rules, jwks: jwks_url.map(|url| Jwks::new(url, waiting)) }
+    /// A request takes a place in `waiting` while it waits for an issuer's keys.
+    pub fn new(rules: Rules, waiting: &Rc<Semaphore>) -> Self {
+        let key_sets = rules.issuers.iter().map(|issuer| Jwks::new(issuer, Rc::clone(waiting))).collect();
+        Self { rules, key_sets }
     }
 
     /// The user or visitor whose token the request carries.
@@ -30,7 +32,7 @@ impl Authenticator {
         match self.rules.check(token::bearer(authorization.as_deref())?, now_ms() / 1_000)? {
             Checked::Done(user) => Ok(user),
             Checked::NeedsKey(token) => {
-                self.jwks.as_ref().ok_or_else(token::bad_signature)?.verify(context, token).await
+                self.key_sets.get(token.issuer).ok_or_else(token::bad_signature)?.verify(context, token).await
             }
         }
     }

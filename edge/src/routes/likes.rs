@@ -13,11 +13,11 @@ use crate::origins::WaitingClick;
 use crate::platform::now_ms;
 use crate::rate_limit::LIKE_LIMIT;
 
-pub async fn set_like(invocation: &Invocation, ns: &str, id: &str) -> Result<Reply, Problem> {
+pub async fn set_like(invocation: &Invocation, ns: &str, id: Option<&str>) -> Result<Reply, Problem> {
     let Invocation { isolate, request, environment, context } = invocation;
     let made_ms = now_ms();
     let user = isolate.auth.user(context, request).await?;
-    let subject = url::subject(ns, id)?;
+    let subject = id.map_or_else(|| url::queried_subject(ns, request.path_and_query().1), |id| url::subject(ns, id))?;
     let _permit = isolate.waiting_writes.try_acquire(1, now_ms())?;
     let decision = LIKE_LIMIT.ask(environment, user.key())?;
     let click = Click { subject, user, liked: request.method == "PUT" };

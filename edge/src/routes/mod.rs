@@ -15,13 +15,31 @@ use crate::isolate::Invocation;
 
 /// Namespaces and ids are as the URL has them: encoded, and not yet checked.
 enum Route<'a> {
-    Like { ns: &'a str, id: &'a str },
-    Count { ns: &'a str, id: &'a str },
-    Counts { ns: &'a str },
-    OwnLiked { ns: &'a str },
-    OwnLikes { ns: &'a str },
-    Top { ns: &'a str },
-    Item { ns: &'a str, id: &'a str },
+    /// Without an id in the path, the query has it.
+    Like {
+        ns: &'a str,
+        id: Option<&'a str>,
+    },
+    Count {
+        ns: &'a str,
+        id: &'a str,
+    },
+    Counts {
+        ns: &'a str,
+    },
+    OwnLiked {
+        ns: &'a str,
+    },
+    OwnLikes {
+        ns: &'a str,
+    },
+    Top {
+        ns: &'a str,
+    },
+    Item {
+        ns: &'a str,
+        id: &'a str,
+    },
     Visitors,
     Button,
     Home,
@@ -33,7 +51,8 @@ impl<'a> Route<'a> {
         let segments: Vec<_> = path.splitn(6, '/').skip(1).collect();
         Some(match segments[..] {
             ["v1", .., ""] => return None,
-            ["v1", "likes", ns, id] => Self::Like { ns, id },
+            ["v1", "likes", ns, id] => Self::Like { ns, id: Some(id) },
+            ["v1", "likes", ns] => Self::Like { ns, id: None },
             ["v1", "counts", ns, id] => Self::Count { ns, id },
             ["v1", "counts", ns] => Self::Counts { ns },
             ["v1", "me", "liked", ns] => Self::OwnLiked { ns },

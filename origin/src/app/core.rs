@@ -16,6 +16,7 @@ use crate::ledger::{Ledger, Settings};
 use crate::likes::{Consumer, Drain};
 use crate::live::{Doubts, LiveTier};
 use crate::metrics::Metrics;
+use crate::model::Policies;
 use crate::stores::sqlite::Role;
 use crate::support::StoreResult;
 use crate::support::pace::Pace;
@@ -23,12 +24,14 @@ use crate::support::tasks::Tasks;
 use crate::upkeep::reconciler::Reconciler;
 use crate::upkeep::{RepairWatch, kafka_marks};
 
-const OPEN_PATIENCE: Duration = Duration::from_secs(5);
+/// A server that is away fails sooner, by its own time limits.
+const OPEN_PATIENCE: Duration = Duration::from_secs(60);
 
 pub struct Core {
     pub ledger: Arc<dyn Ledger>,
     pub live: Arc<dyn LiveTier>,
     pub topic: Option<Arc<dyn EventTopic>>,
+    pub policies: Policies,
     pub doubts: Arc<Doubts>,
     pub hot: Arc<HotKeys>,
     pub counts: Arc<Counts>,
@@ -61,7 +64,13 @@ impl Core {
         let doubts = Arc::<Doubts>::default();
         let hot = HotKeys::new(live.clone(), config.hot.clone());
         let (policies, memory_bytes) = (config.policies(), u64::from(config.cache.counts_mb) << 20);
-        let parts = Parts { live: live.clone(), doubts: doubts.clone(), hot: hot.clone(), policies, memory_bytes };
+        let parts = Parts {
+            live: live.clone(),
+            doubts: doubts.clone(),
+            hot: hot.clone(),
+            policies: policies.clone(),
+            memory_bytes,
+        };
         let (counts, roll_up) = (Counts::new(ledger.clone(), parts), RollUp::new(ledger.clone()));
         let committer = Arc::new(Committer {
             ledger: ledger.clone(),
@@ -90,6 +99,7 @@ impl Core {
             ledger,
             live,
             topic,
+            policies,
             doubts,
             hot,
             counts,

@@ -22,14 +22,15 @@ use crate::upkeep::{Losses, Replayer, Sweeper, Tombstones, kafka_marks};
 
 const FIRST_MEND: Duration = Duration::from_secs(2);
 
+/// A request is answered by one `App` from start to end. A reload makes a new one, which shares all the working parts.
 pub struct App {
     pub config: Config,
-    pub core: Arc<Core>,
     pub auth: Authorizer,
-    pub writer: Writer,
-    pub own_likes: OwnLikes,
-    pub top: Top,
-    pub items: Items,
+    pub core: Arc<Core>,
+    pub writer: Arc<Writer>,
+    pub own_likes: Arc<OwnLikes>,
+    pub top: Arc<Top>,
+    pub items: Arc<Items>,
 }
 
 impl App {
@@ -52,16 +53,16 @@ impl App {
             live: live.clone(),
             doubts: doubts.clone(),
             hot: core.hot.clone(),
-            policies: config.policies(),
+            policies: core.policies.clone(),
             memory_bytes: u64::from(config.cache.items_mb) << 20,
         };
-        let source_lags = config.namespaces.iter().map(|(ns, namespace)| (ns.clone(), namespace.source_lag)).collect();
+        let own_likes = OwnLikes { live: live.clone(), ledger: ledger.clone(), doubts: doubts.clone(), loader };
         let app = Arc::new(Self {
-            auth: Authorizer::new(&config)?,
-            writer: Writer::new(steps),
-            own_likes: OwnLikes { live: live.clone(), ledger: ledger.clone(), doubts: doubts.clone(), loader },
-            top: Top::new(ledger.clone(), config.policies()),
-            items: Items::new(ledger.clone(), stores::sources(&config).await?, source_lags, cache),
+            auth: Authorizer::new(&config, None)?,
+            writer: Arc::new(Writer::new(steps)),
+            own_likes: Arc::new(own_likes),
+            top: Arc::new(Top::new(ledger.clone(), core.policies.clone())),
+            items: Arc::new(Items::new(ledger.clone(), stores::sources(&config, |_, _| None).await?, cache)),
             core,
             config,
         });
@@ -70,6 +71,26 @@ impl App {
         _ = tokio::time::timeout(FIRST_MEND, losses.check()).await;
         app.core.counts.publisher.round().await;
         Ok(app)
+    }
+
+    /// Nothing changes unless all of `config` can be used.
+    pub async fn reloaded(&self, config: Config) -> anyhow::Result<Arc<Self>> {
+        let auth = Authorizer::new(&config, Some(&self.auth))?;
+        let running = self.items.sources.load_full();
+        let sources = stores::sources(&config, |ns, source| {
+            running.get(ns).filter(|_| self.config.namespaces[ns].source.as_ref() == Some(source)).cloned()
+        });
+        self.items.sources.store(Arc::new(sources.await?));
+        self.core.policies.replace(&config.policies());
+        Ok(Arc::new(Self {
+            config,
+            auth,
+            core: self.core.clone(),
+            writer: self.writer.clone(),
+            own_likes: self.own_likes.clone(),
+            top: self.top.clone(),
+            items: self.items.clone(),
+        }))
     }
 
     fn losses(&self) -> Losses {
@@ -82,7 +103,7 @@ impl App {
             roll_up: committer.roll_up.clone(),
             items: self.items.cache.clone(),
             looking: Default::default(),
-            namespaces: self.config.namespaces.keys().cloned().collect(),
+            policies: self.core.policies.clone(),
         }
     }
 
@@ -99,8 +120,8 @@ impl App {
         tasks.spawn(core.hot.clone().run());
         let counts = core.counts.clone();
         tasks.spawn(core.hot.clone().keep_warm(move |subjects| counts.refresh_ahead(subjects)));
-        let doubts = || core.doubts.clone();
-        tasks.spawn(SetAside { queues: ledger(), committer: core.committer.clone(), doubts: doubts() }.run());
+        tasks
+            .spawn(SetAside { queues: ledger(), committer: core.committer.clone(), doubts: core.doubts.clone() }.run());
         if !core.live.is_shared() {
             return tasks;
         }
@@ -119,8 +140,7 @@ impl App {
             tasks.spawn(kafka_marks::warn_of_leftovers(live()));
         }
         let (items, retired) = (self.items.cache.clone(), core.metrics.repairs_retired.clone());
-        let replayer =
-            Replayer { queues: ledger(), live: live(), doubts: doubts(), publisher: publisher(), items, retired };
+        let replayer = Replayer { queues: ledger(), live: live(), publisher: publisher(), items, retired };
         tasks.spawn(replayer.run(core.repair_watch.due.subscribe()));
         tasks.spawn(self.losses().run());
         tasks.spawn(Sweeper { live: live(), config: likes.clone(), swept: core.metrics.swept.clone() }.run());

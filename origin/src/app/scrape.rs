@@ -53,7 +53,7 @@ pub fn render(app: &App, status: &Status) -> String {
             tiers.map(move |(tier, count)| ([label("kind", kind), label("tier", tier)].concat(), count.get()))
         });
     registry.register("reads", "Reads, by the tier that answered", counters(reads));
-    let of_sources: u64 = app.items.sources.values().map(|source| source.round_trips()).sum();
+    let of_sources: u64 = app.items.sources.load().values().map(|source| source.round_trips()).sum();
     let queries = Purpose::ALL.map(|purpose| {
         let more = if matches!(purpose, Purpose::Items) { of_sources } else { 0 };
         (label("purpose", &format!("{purpose:?}")), app.core.ledger.round_trips(purpose) + more)

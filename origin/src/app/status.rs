@@ -116,7 +116,13 @@ impl Status {
             redis: live.primaries(),
             mysql: ledger.breaker().into(),
             kafka,
-            sources: app.items.sources.iter().map(|(ns, source)| (ns.clone(), source.breaker().into())).collect(),
+            sources: app
+                .items
+                .sources
+                .load()
+                .iter()
+                .map(|(ns, source)| (ns.clone(), source.breaker().into()))
+                .collect(),
             last_reconcile: last_reconcile.ok().flatten(),
         }
     }

@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use anyhow::Context;
+use seawall_shared::ids::Namespace;
 use seawall_shared::keys::FORMAT;
 
-use crate::config::{Config, KafkaConfig};
+use crate::config::{Config, KafkaConfig, SourceConfig};
 use crate::events::EventTopic;
 use crate::items::Sources;
 use crate::ledger::Ledger;
 use crate::live::{LiveTier, NoLiveTier};
+use crate::source::ItemSource;
 use crate::stores::mysql::Mysql;
 use crate::stores::mysql::source::Query;
 use crate::stores::redis::Redis;
@@ -40,14 +42,21 @@ pub async fn topic(_: &KafkaConfig) -> anyhow::Result<Arc<dyn EventTopic>> {
     anyhow::bail!("this seawall was built without Kafka: build it with `--features kafka`, or remove the section")
 }
 
-/// Fails if a source is reachable and its query is broken.
-pub async fn sources(config: &Config) -> anyhow::Result<Sources> {
+/// Fails if a source is reachable and its query is broken. Those that `running` has go on as they are.
+pub async fn sources(
+    config: &Config,
+    running: impl Fn(&Namespace, &SourceConfig) -> Option<Arc<dyn ItemSource>>,
+) -> anyhow::Result<Sources> {
     let mut sources = Sources::new();
-    for (ns, namespace) in &config.namespaces {
-        if let Some(source) = &namespace.source {
-            let query = Query::start(source, config.mysql.as_ref()).await;
-            sources.insert(ns.clone(), Box::new(query.with_context(|| format!("namespaces.{ns}.source"))?));
-        }
+    for (ns, source) in config.namespaces.iter().filter_map(|(ns, namespace)| Some((ns, namespace.source.as_ref()?))) {
+        let source = match running(ns, source) {
+            Some(running) => running,
+            None => {
+                let query = Query::start(source, config.mysql.as_ref()).await;
+                Arc::new(query.with_context(|| format!("namespaces.{ns}.source"))?)
+            }
+        };
+        sources.insert(ns.clone(), source);
     }
     Ok(sources)
 }

@@ -1,4 +1,4 @@
-//! RS256 and ES256 signatures, checked against the keys that an issuer publishes.
+//! RS256, ES256 and EdDSA signatures, checked against the keys that an issuer publishes.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -7,17 +7,20 @@ use anyhow::{Context, ensure};
 use arc_swap::ArcSwapOption;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use ring::signature::{ECDSA_P256_SHA256_FIXED, RSA_PKCS1_2048_8192_SHA256, RsaPublicKeyComponents, UnparsedPublicKey};
+use ring::signature::{
+    ECDSA_P256_SHA256_FIXED, ED25519, RSA_PKCS1_2048_8192_SHA256, RsaPublicKeyComponents, UnparsedPublicKey,
+};
 use seawall_shared::ids::User;
 use seawall_shared::jwks::{DOCUMENT_BYTES, Schedule, TIMEOUT_MS};
 use seawall_shared::problem::Problem;
-use seawall_shared::token::{Algorithm, KeySet, PublicKey, Unverified, bad_signature};
+use seawall_shared::token::{Algorithm, Issuer, KeySet, PublicKey, Unverified, bad_signature};
 use tokio::sync::Mutex;
 
 #[derive(Clone)]
 pub struct Jwks(Arc<Inner>);
 
 struct Inner {
+    issuer: String,
     url: String,
     client: reqwest::Client,
     /// The last keys that were fetched stay in use while the issuer is away.
@@ -29,11 +32,16 @@ struct Inner {
 }
 
 impl Jwks {
-    pub fn new(url: String) -> anyhow::Result<Self> {
+    pub fn new(issuer: &Issuer) -> anyhow::Result<Self> {
         crate::support::prepare_tls();
         let client = reqwest::Client::builder().timeout(Duration::from_millis(TIMEOUT_MS)).build();
-        let (client, keys, schedule) = (client.context("auth.jwks_url")?, ArcSwapOption::empty(), Mutex::default());
-        Ok(Self(Arc::new(Inner { url, client, keys, schedule, born: Instant::now() })))
+        let (client, keys, schedule) = (client.context("auth")?, ArcSwapOption::empty(), Mutex::default());
+        let (url, issuer) = (issuer.jwks_url.clone(), issuer.issuer.clone());
+        Ok(Self(Arc::new(Inner { issuer, url, client, keys, schedule, born: Instant::now() })))
+    }
+
+    pub fn url(&self) -> &str {
+        &self.0.url
     }
 
     pub async fn verify(&self, token: Unverified<'_>) -> Result<User, Problem> {
@@ -63,7 +71,11 @@ impl Jwks {
                     self.0.keys.store(Some(Arc::new(keys)));
                     schedule.succeeded(now_ms);
                 }
-                Err(error) => tracing::warn!(error = format!("{error:#}"), "failed at fetching auth.jwks_url"),
+                Err(error) => tracing::warn!(
+                    issuer = self.0.issuer,
+                    error = format!("{error:#}"),
+                    "failed at fetching a jwks_url"
+                ),
             }
         }
     }
@@ -91,6 +103,7 @@ fn signed(key: &PublicKey, token: &Unverified<'_>) -> Option<()> {
             let uncompressed_point = [vec![4], number(&key.x)?, number(&key.y)?].concat();
             UnparsedPublicKey::new(&ECDSA_P256_SHA256_FIXED, uncompressed_point).verify(text, &token.signature)
         }
+        Algorithm::EdDsa => UnparsedPublicKey::new(&ED25519, number(&key.x)?).verify(text, &token.signature),
     }
     .ok()
 }

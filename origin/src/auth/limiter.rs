@@ -19,7 +19,7 @@ struct Window {
 }
 
 pub struct Limiter {
-    rate: Rate,
+    pub rate: Rate,
     what: &'static str,
     /// Callers are kept as keyed hashes: nobody can aim at another's count, and a long name takes no more room.
     hasher: RandomState,

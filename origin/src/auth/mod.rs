@@ -5,6 +5,7 @@ mod limiter;
 mod tokens;
 
 use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
 
 use axum::http::{HeaderMap, header};
 use ipnet::IpNet;
@@ -13,13 +14,13 @@ use seawall_shared::address::network_of;
 use seawall_shared::cors::Cors;
 use seawall_shared::ids::{Namespace, Subject, User};
 use seawall_shared::problem::Problem;
-use seawall_shared::token::{Checked, Rules, Secret, bearer};
+use seawall_shared::token::{Checked, Issuer, Rules, Secret, bad_signature, bearer};
 
 use self::jwks::Jwks;
 use self::limiter::Limiter;
 pub use self::tokens::Grant;
 use self::tokens::Tokens;
-use crate::config::{Access, AdminScope, Config, NamespaceConfig, ServiceScope};
+use crate::config::{Access, AdminScope, Config, NamespaceConfig, Rate, ServiceScope};
 use crate::support::clock;
 use crate::support::hash::HashMap;
 
@@ -29,10 +30,11 @@ pub struct Authorizer {
     pub admin: Tokens<AdminScope>,
     namespaces: HashMap<Namespace, NamespaceConfig>,
     rules: Rules,
-    jwks: Option<Jwks>,
+    /// One for each of the rules' issuers.
+    key_sets: Vec<Jwks>,
     trusted_proxies: Vec<IpNet>,
-    likes: Limiter,
-    visitors: Limiter,
+    likes: Arc<Limiter>,
+    visitors: Arc<Limiter>,
 }
 
 /// What a namespace opens to the public, or keeps for the service.
@@ -45,8 +47,16 @@ pub enum Feature {
 }
 
 impl Authorizer {
-    pub fn new(config: &Config) -> anyhow::Result<Self> {
-        let auth = &config.auth;
+    /// The fetched keys and the counted calls of an `earlier` one carry over, unless their settings have changed.
+    pub fn new(config: &Config, earlier: Option<&Self>) -> anyhow::Result<Self> {
+        let (auth, limits, issuers) = (&config.auth, &config.limits, config.auth.issuers());
+        let key_set = |issuer: &Issuer| {
+            let known = earlier.and_then(|old| old.key_sets.iter().find(|set| set.url() == issuer.jwks_url));
+            known.cloned().map_or_else(|| Jwks::new(issuer), Ok)
+        };
+        let limiter = |known: Option<&Arc<Limiter>>, rate: Rate, what| {
+            known.filter(|known| known.rate == rate).cloned().unwrap_or_else(|| Arc::new(Limiter::new(rate, what)))
+        };
         let secrets = |secrets: &[crate::config::Secret]| -> anyhow::Result<_> {
             secrets.iter().map(|secret| Secret::new(secret.expose()).map_err(anyhow::Error::msg)).collect()
         };
@@ -55,26 +65,31 @@ impl Authorizer {
             service: Tokens::new("service", &auth.service_tokens),
             admin: Tokens::new("admin", &auth.admin_tokens),
             namespaces: config.namespaces.clone().into_iter().collect(),
+            key_sets: issuers.iter().map(key_set).collect::<anyhow::Result<_>>()?,
             rules: Rules {
                 user_secrets: secrets(&auth.jwt_secrets)?,
                 visitor_secrets: secrets(&auth.visitor_secrets)?,
                 user_claim: auth.user_claim().to_owned(),
-                has_key_set: auth.jwks_url.is_some(),
                 issuer: auth.issuer.clone(),
                 audience: auth.audience.clone(),
+                issuers,
             },
-            jwks: auth.jwks_url.clone().map(Jwks::new).transpose()?,
             trusted_proxies: config.server.trusted_proxies.clone(),
-            likes: Limiter::new(config.limits.likes_per_user, "likes for one user"),
-            visitors: Limiter::new(config.limits.visitors_per_address, "new visitors from one address"),
+            likes: limiter(earlier.map(|old| &old.likes), limits.likes_per_user, "likes for one user"),
+            visitors: limiter(
+                earlier.map(|old| &old.visitors),
+                limits.visitors_per_address,
+                "new visitors from one address",
+            ),
         })
     }
 
     pub async fn user(&self, headers: &HeaderMap) -> Result<User, Problem> {
-        match (self.rules.check(bearer(authorization(headers))?, clock::now_seconds())?, &self.jwks) {
-            (Checked::Done(user), _) => Ok(user),
-            (Checked::NeedsKey(token), Some(jwks)) => Box::pin(jwks.verify(token)).await,
-            (Checked::NeedsKey(_), None) => Err(seawall_shared::token::bad_signature()),
+        match self.rules.check(bearer(authorization(headers))?, clock::now_seconds())? {
+            Checked::Done(user) => Ok(user),
+            Checked::NeedsKey(token) => {
+                Box::pin(self.key_sets.get(token.issuer).ok_or_else(bad_signature)?.verify(token)).await
+            }
         }
     }
 

@@ -1,6 +1,7 @@
 //! The `seawall` command.
 
 mod consume;
+mod copy;
 mod demo;
 mod doctor;
 mod export;
@@ -8,6 +9,7 @@ mod import;
 mod init;
 mod migrate;
 mod reconcile;
+mod reload;
 mod running;
 mod serve;
 mod token;
@@ -20,7 +22,8 @@ use anyhow::Context;
 use clap::{Parser, Subcommand};
 use tracing::Level;
 
-use crate::config::{Config, LogConfig, LogFormat, LogLevel};
+use self::reload::Reloader;
+use crate::config::{Config, ConfigFile, LogConfig, LogFormat, LogLevel};
 use crate::stores::sqlite;
 
 /// For a consumer to leave its group, which a frozen broker would drag out.
@@ -43,7 +46,7 @@ enum Command {
     Init(init::Options),
     /// Serve a demo feed and the dashboard from SQLite, with no config and no server
     Demo(demo::Options),
-    /// Run the origin, until SIGTERM or Ctrl-C
+    /// Run the origin, until SIGTERM or Ctrl-C. SIGHUP reloads the config
     Serve,
     /// Run only a member of the Kafka consumer group, until SIGTERM or Ctrl-C
     Consume,
@@ -59,6 +62,8 @@ enum Command {
     Import(import::Options),
     /// Print all likes, or the imported totals, in a form that import reads
     Export(export::Options),
+    /// Copy everything into another, empty deployment, and compare the two
+    Copy(copy::Options),
     /// Copy the SQLite file as it is at one moment, while the origin runs
     Backup {
         /// Where the copy goes. It must not exist yet
@@ -84,7 +89,11 @@ pub fn run_command_line() -> ExitCode {
 
 async fn run(line: CommandLine) -> anyhow::Result<()> {
     // A server logs as it is configured to. A command that a person runs prints only warnings, as text.
-    let server_config = || Config::load(&line.config).inspect(|config| start_logging(&config.log));
+    let server_config = || {
+        let (file, config) = ConfigFile::open(&line.config)?;
+        start_logging(&config.log);
+        anyhow::Ok((config, Reloader::new(file)?))
+    };
     let tool_config = || {
         Config::load(&line.config)
             .inspect(|_| start_logging(&LogConfig { level: LogLevel::Warn, format: LogFormat::Text }))
@@ -92,14 +101,19 @@ async fn run(line: CommandLine) -> anyhow::Result<()> {
     match line.command {
         Command::Init(options) => init::run(&line.config, options),
         Command::Demo(options) => demo::run(options).await,
-        Command::Serve => serve::run(server_config()?).await,
-        Command::Consume => consume::run(server_config()?).await,
+        Command::Serve => {
+            let (config, reloader) = server_config()?;
+            serve::run(config, Some(reloader)).await
+        }
+        // A consumer uses nothing that can be reloaded, so SIGHUP does nothing to it.
+        Command::Consume => consume::run(server_config()?.0).await,
         Command::Migrate(options) => migrate::run(&tool_config()?, options).await,
         Command::Doctor => doctor::run(&tool_config()?).await,
         Command::Token(options) => token::run(&tool_config()?, options),
         Command::Reconcile(options) => reconcile::run(&tool_config()?, options).await,
         Command::Import(options) => import::run(&tool_config()?, options).await,
         Command::Export(options) => export::run(&tool_config()?, options).await,
+        Command::Copy(options) => copy::run(&tool_config()?, options).await,
         Command::Backup { file } => {
             let config =
                 tool_config()?.sqlite.context("`seawall backup` is for SQLite: back MySQL up with its own tools")?;

@@ -1,7 +1,9 @@
 //! `seawall serve`
 
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use super::reload::Reloader;
 use super::running::Running;
 use crate::app::App;
 use crate::config::Config;
@@ -9,7 +11,7 @@ use crate::http::Server;
 use crate::stores::sqlite::Role;
 use crate::upgrade::warn_of_leftovers;
 
-pub async fn run(config: Config) -> anyhow::Result<()> {
+pub async fn run(config: Config, reloader: Option<Reloader>) -> anyhow::Result<()> {
     let running = Running::start(&config, Role::Server).await?;
     let app = App::new(config, running.core.clone()).await?;
     let mut background = app.background_work();
@@ -18,7 +20,12 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
     }
 
     let stop = CancellationToken::new();
-    let server = Server::bind(&app.config.server)?.run(app.clone(), stop.clone());
+    let server = Server::bind(&app.config.server)?;
+    let (reloads, apps) = watch::channel(app);
+    if let Some(reloader) = reloader {
+        background.spawn(reloader.run(reloads));
+    }
+    let server = server.run(apps, stop.clone());
     let watch = async {
         let reason = running.until_stopped(&mut background).await;
         stop.cancel();

@@ -1,6 +1,7 @@
 //! `[auth]`
 
 use seawall_shared::ids::Namespace;
+use seawall_shared::token::Issuer;
 use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer};
 
@@ -20,12 +21,19 @@ pub struct AuthConfig {
     pub jwks_url: Option<String>,
     pub issuer: Option<String>,
     pub audience: Option<String>,
+    issuers: Vec<Issuer>,
     user_claim: Option<String>,
 }
 
 impl AuthConfig {
     pub fn user_claim(&self) -> &str {
         self.user_claim.as_deref().unwrap_or("sub")
+    }
+
+    /// The one that `jwks_url` names, and then those of `[[auth.issuers]]`.
+    pub fn issuers(&self) -> Vec<Issuer> {
+        let plain = || Some(Issuer::plain(self.jwks_url.clone()?, self.issuer.clone()?, self.audience.clone()?));
+        plain().into_iter().chain(self.issuers.iter().cloned()).collect()
     }
 }
 

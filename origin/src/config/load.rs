@@ -1,4 +1,4 @@
-//! Reading the file, laying the environment over it, and checking what types alone cannot.
+//! Parsing a config, laying the environment over it, and checking what types alone cannot.
 
 use std::path::Path;
 use std::time::Duration;
@@ -7,36 +7,25 @@ use anyhow::{Context, anyhow, bail, ensure};
 use seawall_shared::cors::Cors;
 use seawall_shared::keys::{FORMAT, Keyspace};
 use seawall_shared::limits::SECRET_MIN_BYTES;
+use seawall_shared::token::Issuer;
+use seawall_shared::url::is_web_url;
 use toml::{Table, Value};
 
-use super::{Config, HOUR, KafkaConfig, Secret};
+use super::{Config, ConfigFile, HOUR, KafkaConfig, Secret};
 
 const OVERRIDE_PREFIX: &str = "SEAWALL__";
 
 impl Config {
     pub fn load(path: &Path) -> anyhow::Result<Self> {
-        let text =
-            std::fs::read_to_string(path).with_context(|| format!("cannot read the config {}", path.display()))?;
-        let variables =
-            std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        let mut config = Self::parse(&text, variables).with_context(|| format!("in the config {}", path.display()))?;
-        if let Some(sqlite) = &mut config.sqlite {
-            sqlite.path = path.with_file_name("").join(&sqlite.path);
-        }
-        Ok(config)
+        Ok(ConfigFile::open(path)?.1)
     }
 
+    #[cfg(test)]
     pub fn parse(text: &str, variables: impl IntoIterator<Item = (String, String)>) -> anyhow::Result<Self> {
-        // The parser's own rendering quotes the line, which may hold a secret.
-        let mut table: Table = text.parse().map_err(|error: toml::de::Error| {
-            let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
-            anyhow!("line {}: {}", before.matches('\n').count() + 1, error.message())
-        })?;
-        for (name, value) in variables {
-            if let Some(path) = name.strip_prefix(OVERRIDE_PREFIX) {
-                set(&mut table, &path.to_lowercase(), value).with_context(|| name.clone())?;
-            }
-        }
+        Self::from_table(table_of(text, variables)?)
+    }
+
+    pub(super) fn from_table(table: Table) -> anyhow::Result<Self> {
         let config: Self = serde_path_to_error::deserialize(table).map_err(|error| match error.path().to_string() {
             top if top == "." => anyhow!("{}", error.inner().message()),
             path => anyhow!("{path}: {}", error.inner().message()),
@@ -56,6 +45,11 @@ impl Config {
             Ok(())
         };
         self.redis.iter().try_for_each(|redis| within("redis.timeout", redis.timeout, 10 * ms, 10_000 * ms))?;
+        let mysql_timeout = |key: &str, given: Option<Duration>| {
+            given.map_or(Ok(()), |timeout| within(key, timeout, 100 * ms, 10_000 * ms))
+        };
+        mysql_timeout("mysql.timeout", self.mysql.as_ref().and_then(|mysql| mysql.timeout))?;
+        within("server.idle_timeout", self.server.idle_timeout, 1_000 * ms, 24 * HOUR)?;
         within("likes.idle_time", self.likes.idle_time, 1_000 * ms, year)?;
         within("likes.tombstone_ttl", self.likes.tombstone_ttl, 1_000 * ms, 10 * year)?;
         within("likes.reconcile_every", self.likes.reconcile_every, 1_000 * ms, year)?;
@@ -68,6 +62,7 @@ impl Config {
             within(&key("redis_ttl"), namespace.redis_ttl, ms, year)?;
             within(&key("missing_ttl"), namespace.missing_ttl, ms, year)?;
             within(&key("source_lag"), namespace.source_lag, Duration::ZERO, HOUR)?;
+            mysql_timeout(&key("source.timeout"), namespace.source.as_ref().and_then(|source| source.timeout))?;
             within(&key("max_stale"), namespace.max_stale, Duration::ZERO, year)?;
         }
         Ok(())
@@ -118,12 +113,13 @@ impl Config {
             }
         }
         if let Some(url) = &auth.jwks_url {
-            ensure!(url.starts_with("https://") || url.starts_with("http://"), "auth.jwks_url: must be an HTTP(S) URL");
+            ensure!(is_web_url(url), "auth.jwks_url: must be an HTTP(S) URL");
             ensure!(
                 auth.issuer.is_some() && auth.audience.is_some(),
-                "auth.jwks_url: needs auth.issuer and auth.audience"
+                "auth.jwks_url: needs auth.issuer and auth.audience. For tokens without an \"aud\", use [[auth.issuers]]"
             );
         }
+        Issuer::check_all(&auth.issuers()).map_err(|cause| anyhow!("auth.issuers: {cause}"))?;
         let limits = auth.service_tokens.iter().map(|entry| &entry.namespaces);
         let mut named = limits.chain(auth.admin_tokens.iter().map(|entry| &entry.namespaces)).flatten().flatten();
         if let Some(unknown) = named.find(|ns| !self.namespaces.contains_key(*ns)) {
@@ -131,6 +127,20 @@ impl Config {
         }
         Ok(())
     }
+}
+
+pub(super) fn table_of(text: &str, variables: impl IntoIterator<Item = (String, String)>) -> anyhow::Result<Table> {
+    // The parser's own rendering quotes the line, which may hold a secret.
+    let mut table: Table = text.parse().map_err(|error: toml::de::Error| {
+        let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
+        anyhow!("line {}: {}", before.matches('\n').count() + 1, error.message())
+    })?;
+    for (name, value) in variables {
+        if let Some(path) = name.strip_prefix(OVERRIDE_PREFIX) {
+            set(&mut table, &path.to_lowercase(), value).with_context(|| name.clone())?;
+        }
+    }
+    Ok(table)
 }
 
 /// Sets `a__b__c`. The text is read as a TOML value if it is one, and as a string otherwise.
@@ -188,6 +198,9 @@ mod tests {
             ("kafka = { brokers = 'a:9092', ca_file = 'absent.pem' }", "kafka.ca_file: absent.pem does not exist"),
             ("kafka.sasl = { mechanism = 'PLAIN', username = 'a' }", "kafka.sasl: missing field `password`"),
             ("auth.jwks_url = 'https://id.example/keys'", "auth.jwks_url: needs auth.issuer"),
+            ("auth.issuers = [{ issuer = 'a', jwks_url = 'https://a' }]", "auth.issuers: the issuer \"a\" needs an"),
+            ("auth.issuers = [{ issuer = 'a', aud = 'b' }]", "auth.issuers[0].aud: unknown field `aud`"),
+            ("server.idle_timeout = '0s'", "server.idle_timeout: must be from"),
             ("auth.admin_tokens = [{ token = 'x', scope = [] }]", "auth.admin_tokens: unknown field `scope`"),
         ] {
             assert!(refusal(more).starts_with(start), "{}", refusal(more));

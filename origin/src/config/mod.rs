@@ -1,6 +1,7 @@
 //! The configuration file. `docs/configuration.md` explains each key.
 
 mod auth;
+mod file;
 mod kafka;
 mod load;
 mod namespace;
@@ -17,6 +18,7 @@ use seawall_shared::lanes::Lanes;
 use serde::Deserialize;
 
 pub use self::auth::{AdminScope, AuthConfig, ServiceScope, TokenConfig};
+pub use self::file::{ConfigFile, Reloaded};
 pub use self::kafka::KafkaConfig;
 pub use self::namespace::{Access, NamespaceConfig, SourceConfig};
 pub use self::secret::Secret;
@@ -82,6 +84,8 @@ section!(ServerConfig {
     cors_origins: Vec<String> = Vec::new(),
     trusted_proxies: Vec<ipnet::IpNet> = Vec::new(),
     max_connections: NonZeroU32 = nonzero(4_096),
+    #[serde(with = "humantime_serde")]
+    idle_timeout: Duration = 2 * MINUTE,
     demo: bool = false,
 });
 
@@ -108,6 +112,8 @@ pub enum LogFormat {
 pub struct MysqlConfig {
     pub url: Secret,
     pub ca_file: Option<PathBuf>,
+    #[serde(default, with = "humantime_serde")]
+    pub timeout: Option<Duration>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -122,6 +128,9 @@ section!(RedisConfig {
     urls: Vec<Secret> = Vec::new(),
     prefix: String = "seawall".into(),
     ca_file: Option<PathBuf> = None,
+    server_name: Option<String> = None,
+    cert_file: Option<PathBuf> = None,
+    key_file: Option<PathBuf> = None,
     #[serde(with = "humantime_serde")]
     timeout: Duration = Duration::from_millis(750),
 });
@@ -159,7 +168,7 @@ section!(LimitsConfig {
     visitors_per_address: Rate = Rate { count: nonzero(30), per: MINUTE },
 });
 
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Rate {
     pub count: NonZeroU32,

@@ -60,17 +60,19 @@ impl Default for NamespaceConfig {
 
 impl NamespaceConfig {
     pub fn policy(&self) -> Policy {
-        let Self { memory_ttl, redis_ttl, missing_ttl, max_stale, .. } = *self;
-        Policy { memory_ttl, redis_ttl, missing_ttl, max_stale, is_filtered: self.source.is_none() }
+        let Self { memory_ttl, redis_ttl, missing_ttl, max_stale, source_lag, .. } = *self;
+        Policy { memory_ttl, redis_ttl, missing_ttl, max_stale, source_lag, is_filtered: self.source.is_none() }
     }
 }
 
 /// The site's own table, in place of Seawall's.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SourceConfig {
     pub url: Option<Secret>,
     pub ca_file: Option<PathBuf>,
+    #[serde(default, with = "humantime_serde")]
+    pub timeout: Option<Duration>,
     pub query: String,
 }
 

@@ -48,7 +48,7 @@ pub struct Counts {
 impl Counts {
     pub fn new(ledger: Arc<dyn CountTables>, parts: Parts) -> Arc<Self> {
         let Parts { live, doubts, hot, policies, memory_bytes } = parts;
-        let publisher = Publisher::new(live.clone());
+        let publisher = Publisher::new(live.clone(), doubts.clone());
         let fetcher = Fetcher::new(Tiers {
             ledger: ledger.clone(),
             live: live.clone(),

@@ -3,6 +3,7 @@
 //! The LiveTier notes a change in the same step as it takes it, and every origin publishes what any has noted. So a
 //! count waits neither for the origin that took the like nor for the Ledger.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,7 +13,7 @@ use seawall_shared::ids::Subject;
 use seawall_shared::lanes::Lane;
 use tokio::time::Instant;
 
-use crate::live::{Head, LiveTier};
+use crate::live::{Doubted, Doubts, Head, LiveTier};
 use crate::model::{SliceCount, TotalParts};
 use crate::support::hash::HashSet;
 use crate::support::{Reported, StoreError, StoreResult, grouped};
@@ -21,6 +22,7 @@ const PAUSE: Duration = Duration::from_millis(100);
 /// A round costs some calls for each lane that has changed, however little. So with many, changes gather for longer.
 const GATHERING_PER_LANE: Duration = Duration::from_millis(2);
 const MOST_GATHERING: Duration = Duration::from_millis(400);
+const MOST_ROUNDS_BEHIND: usize = 32;
 const SLICES_PER_ROUND: usize = 8_192;
 /// For a total that only says that the Ledger has changed. It must outlast any read of the Ledger that began before.
 const NOTICE_LIFE: Duration = Duration::from_secs(10);
@@ -29,13 +31,16 @@ pub struct Publisher {
     live: Arc<dyn LiveTier>,
     /// For each lane, the time before which all its changes are in the totals.
     published_until: Mutex<Vec<Instant>>,
+    doubts: Arc<Doubts>,
+    /// What was known of the repairs as each round began, until all that had changed by then is published.
+    rounds: Mutex<VecDeque<(Instant, Arc<Doubted>)>>,
 }
 
 impl Publisher {
-    pub fn new(live: Arc<dyn LiveTier>) -> Arc<Self> {
+    pub fn new(live: Arc<dyn LiveTier>, doubts: Arc<Doubts>) -> Arc<Self> {
         let (now, bound) = (Instant::now(), Duration::from_millis(COUNT.bound_ms));
         let unknown = vec![now.checked_sub(bound).unwrap_or(now); live.lanes().count().into()];
-        Arc::new(Self { live, published_until: Mutex::new(unknown) })
+        Arc::new(Self { live, published_until: Mutex::new(unknown), doubts, rounds: Mutex::default() })
     }
 
     /// A total that is read from now on has every change that the LiveTier took before this time.
@@ -54,6 +59,20 @@ impl Publisher {
 
     /// Returns how long to wait before the next.
     pub async fn round(&self) -> Duration {
+        {
+            let mut rounds = self.rounds.lock();
+            rounds.truncate(MOST_ROUNDS_BEHIND);
+            rounds.push_back((Instant::now(), self.doubts.overdue()));
+        }
+        let pause = self.publish_changes().await;
+        let (until, mut rounds) = (self.published_until(), self.rounds.lock());
+        while let Some((_, overdue)) = rounds.pop_front_if(|(began_at, _)| *began_at <= until) {
+            self.doubts.set_published(overdue);
+        }
+        pause
+    }
+
+    async fn publish_changes(&self) -> Duration {
         let (lanes, asked_at): (Vec<_>, _) = (self.live.lanes().all().collect(), Instant::now());
         let mut work = Vec::new();
         for (&lane, unpublished) in lanes.iter().zip(self.live.unpublished(&lanes, SLICES_PER_ROUND).await) {

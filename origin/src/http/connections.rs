@@ -22,8 +22,6 @@ use tokio::sync::Notify;
 use crate::support::hash::HashMap;
 
 const FIRST_REQUEST_SECONDS: u64 = 10;
-/// Longer than load balancers keep theirs, so that it is they who close.
-const KEEP_ALIVE_SECONDS: u64 = 120;
 /// One that has been served is not closed for room until it has been idle this long.
 const GRACE_SECONDS: u64 = 2;
 /// A body makes progress with every so many bytes, so a trickle makes none.
@@ -90,7 +88,8 @@ impl Connections {
         Some(Connection { id, state, all: self.clone() })
     }
 
-    pub async fn close_idle(&self) -> std::convert::Infallible {
+    /// `idle_timeout` is for a connection that has been served.
+    pub async fn close_idle(&self, idle_timeout: Duration) -> std::convert::Infallible {
         loop {
             tokio::time::sleep(Duration::from_secs(1)).await;
             let now = self.now.fetch_add(1, Relaxed) + 1;
@@ -99,7 +98,7 @@ impl Connections {
             for state in self.open.lock().values().filter(|state| !state.awaits_body.load(Relaxed)) {
                 let limit = match state.was_served.load(Relaxed) {
                     true if needs_memory && state.unsent_bytes.load(Relaxed) > 0 => GRACE_SECONDS,
-                    true => KEEP_ALIVE_SECONDS,
+                    true => idle_timeout.as_secs(),
                     false => FIRST_REQUEST_SECONDS,
                 };
                 if now.saturating_sub(state.idle_since.load(Relaxed)) > limit {

@@ -25,6 +25,7 @@ use crate::app::App;
 pub fn public_routes() -> Router<Arc<App>> {
     Router::new()
         .route("/v1/likes/{ns}/{id}", put(public::set_like).delete(public::set_like))
+        .route("/v1/likes/{ns}", put(public::set_like_by_query).delete(public::set_like_by_query))
         .route("/v1/counts/{ns}/{id}", get(public::get_count))
         .route("/v1/counts/{ns}", get(public::get_counts))
         .route("/v1/me/liked/{ns}", get(public::get_liked))
@@ -63,7 +64,6 @@ pub fn probe_routes() -> Router<Arc<App>> {
 }
 
 /// One port's routes. The common steps are a plain function, since a stack of layers costs an allocation each.
-#[derive(Clone)]
 pub struct Port {
     app: Arc<App>,
     router: Router,

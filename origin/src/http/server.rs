@@ -7,12 +7,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use arc_swap::ArcSwap;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use seawall_shared::freshness::NEVER_CACHED;
 use seawall_shared::problem::{self, Problem};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -26,6 +28,8 @@ const HEAD_BYTES: usize = 40 * 1024;
 const ADMIN_CONNECTIONS: usize = 256;
 const LISTEN_BACKLOG: u32 = 4_096;
 const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(10);
+
+type LatestPort = Arc<ArcSwap<Port>>;
 
 pub struct Server {
     public: TcpListener,
@@ -45,13 +49,28 @@ impl Server {
         Ok(Self { public: listen("listen", config.listen)?, admin: listen("admin_listen", config.admin_listen)? })
     }
 
-    /// Serves until `stop`, and then until every request that was accepted has its answer.
-    pub async fn run(self, app: Arc<App>, stop: CancellationToken) {
-        let (tasks, most) = (TaskTracker::new(), app.config.server.max_connections.get() as usize);
-        tracing::info!(public = %app.config.server.listen, admin = %app.config.server.admin_listen, "listening");
+    /// Serves until `stop`, and then until every request that was accepted has its answer. Each request goes to the
+    /// latest of `apps`, also on a connection that is older.
+    pub async fn run(self, mut apps: watch::Receiver<Arc<App>>, stop: CancellationToken) {
+        let app = apps.borrow_and_update().clone();
+        let ServerConfig { listen, admin_listen, max_connections, idle_timeout, .. } = app.config.server;
+        let [public, admin] =
+            [Port::public, Port::admin].map(|port| Arc::new(ArcSwap::from_pointee(port(app.clone()))));
+        drop(app);
+        let follow = stop.run_until_cancelled(async {
+            while apps.changed().await.is_ok() {
+                let app = apps.borrow_and_update().clone();
+                public.store(Arc::new(Port::public(app.clone())));
+                admin.store(Arc::new(Port::admin(app)));
+                tracing::info!("reloaded the config");
+            }
+        });
+        let tasks = TaskTracker::new();
+        tracing::info!(public = %listen, admin = %admin_listen, "listening");
         tokio::join!(
-            accept(self.public, Port::public(app.clone()), most, &tasks, &stop),
-            accept(self.admin, Port::admin(app), ADMIN_CONNECTIONS, &tasks, &stop),
+            accept(self.public, &public, max_connections.get() as usize, idle_timeout, &tasks, &stop),
+            accept(self.admin, &admin, ADMIN_CONNECTIONS, idle_timeout, &tasks, &stop),
+            follow,
         );
         tasks.close();
         _ = tokio::time::timeout(SHUTDOWN_PATIENCE, tasks.wait()).await;
@@ -66,7 +85,14 @@ fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
     socket.listen(LISTEN_BACKLOG)
 }
 
-async fn accept(listener: TcpListener, port: Port, most: usize, tasks: &TaskTracker, stop: &CancellationToken) {
+async fn accept(
+    listener: TcpListener,
+    port: &LatestPort,
+    most: usize,
+    idle_timeout: Duration,
+    tasks: &TaskTracker,
+    stop: &CancellationToken,
+) {
     let connections = Connections::new(most);
     let accept = async {
         loop {
@@ -86,12 +112,12 @@ async fn accept(listener: TcpListener, port: Port, most: usize, tasks: &TaskTrac
     };
     tokio::select! {
         () = stop.cancelled() => {}
-        _ = connections.close_idle() => {}
+        _ = connections.close_idle(idle_timeout) => {}
         () = accept => {}
     }
 }
 
-async fn serve(mut stream: TcpStream, peer: IpAddr, port: Port, connection: Connection, stop: CancellationToken) {
+async fn serve(mut stream: TcpStream, peer: IpAddr, port: LatestPort, connection: Connection, stop: CancellationToken) {
     answer_requests(&mut stream, peer, &port, &connection, stop).await;
     if connection.was_crowded_out() {
         turn_away(stream);
@@ -101,12 +127,12 @@ async fn serve(mut stream: TcpStream, peer: IpAddr, port: Port, connection: Conn
 async fn answer_requests(
     stream: &mut TcpStream,
     peer: IpAddr,
-    port: &Port,
+    port: &LatestPort,
     connection: &Connection,
     stop: CancellationToken,
 ) {
     let service = service_fn(|request| async move {
-        Ok::<_, Infallible>(connection.while_busy(port.answer(request, peer, connection)).await)
+        Ok::<_, Infallible>(connection.while_busy(port.load_full().answer(request, peer, connection)).await)
     });
     let mut http =
         std::pin::pin!(http1::Builder::new().max_buf_size(HEAD_BYTES).serve_connection(TokioIo::new(stream), service));

@@ -8,14 +8,15 @@ use seawall_shared::ids::Namespace;
 
 use crate::ledger::{ItemTable, Ledger, exclusively};
 use crate::live::{FilterStep, LiveItems};
+use crate::model::Policies;
 use crate::support::{Reported, StoreResult, unique_token};
 
 const CHECK_EVERY: Duration = Duration::from_secs(2);
 const IDS_PER_PAGE: usize = 1_000;
 
-pub async fn keep(ledger: Arc<dyn Ledger>, live: Arc<dyn LiveItems>, namespaces: Vec<Namespace>) {
+pub async fn keep(ledger: Arc<dyn Ledger>, live: Arc<dyn LiveItems>, policies: Policies) {
     loop {
-        for ns in &namespaces {
+        for ns in policies.namespaces().iter().filter(|ns| policies.of(ns).is_filtered) {
             if live.is_filter_due(ns).await.unwrap_or(false) {
                 let built = exclusively(&*ledger, &format!("filter:{ns}"), build(&*ledger, &*live, ns)).await;
                 _ = built.reported("building a Bloom filter");

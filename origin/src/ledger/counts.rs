@@ -4,6 +4,7 @@ use async_trait::async_trait;
 use seawall_shared::ids::{Id, Namespace, Subject, User};
 use seawall_shared::lanes::Lane;
 use seawall_shared::register::Value;
+use serde::Serialize;
 
 use super::{Database, Purpose, Repairs};
 use crate::model::{Slice, Tally};
@@ -46,8 +47,7 @@ pub trait CountTables: Database {
 }
 
 /// A versioned register that is not a like.
-#[derive(Clone)]
-#[cfg_attr(not(test), expect(dead_code, reason = "the format holds aliases and bans, and no route sets one"))]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub enum Fact {
     /// An imported total that has no users.
     Base(Subject, u64),

@@ -78,6 +78,12 @@ impl Merging {
         }
     }
 
+    /// The same for some of the groups.
+    pub fn part(&self, places: &[usize]) -> Self {
+        let restamp_until = places.iter().filter_map(|place| self.restamp_until.get(*place).cloned()).collect();
+        Self { restamp_until, ..*self }
+    }
+
     /// `forgotten` is the highest version of any tombstone that has been removed, which only a replay needs.
     pub fn decide(
         &self,

@@ -10,6 +10,7 @@ mod jobs;
 mod likes;
 mod merge;
 mod queues;
+mod records;
 mod settings;
 
 use std::sync::Arc;
@@ -26,13 +27,14 @@ pub use self::merge::{Merged, Merging, StoredSlice};
 pub use self::queues::{
     Entry, Queue, QueueTables, Queued, Repairs, emptied, next_number, read_rows, stuck_rows, worked_off,
 };
+pub use self::records::{Kind, Record, RecordKey, RecordTables};
 pub use self::settings::{SCHEMA_VERSION, Settings};
 use crate::support::StoreResult;
 use crate::support::breaker::Breaker;
 
-pub trait Ledger: LikeTable + CountTables + QueueTables + ItemTable + JobTable {}
+pub trait Ledger: LikeTable + CountTables + QueueTables + ItemTable + JobTable + RecordTables {}
 
-impl<T: LikeTable + CountTables + QueueTables + ItemTable + JobTable> Ledger for T {}
+impl<T: LikeTable + CountTables + QueueTables + ItemTable + JobTable + RecordTables> Ledger for T {}
 
 /// What every table of a Ledger can be asked.
 #[async_trait]

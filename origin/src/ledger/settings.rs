@@ -19,6 +19,10 @@ impl Settings {
     /// This and the next are recorded by the first start.
     pub const LANES: &str = "lane_count";
     pub const USES_REDIS: &str = "redis";
+    /// The highest version of any tombstone that has been removed.
+    pub const FORGOTTEN: &str = "forgotten";
+    /// 1 from the start of a `seawall copy` into this database until both sides have been found equal.
+    pub const COPYING: &str = "copying";
 
     pub fn get(&self, name: &str) -> Option<u64> {
         self.0.get(name).copied()
@@ -48,7 +52,16 @@ impl Settings {
     }
 
     pub fn misfit(&self, lanes: Lanes, uses_redis: bool) -> Option<Finding> {
+        self.other_shape(lanes, uses_redis).or_else(|| self.unfinished_copy())
+    }
+
+    pub fn other_shape(&self, lanes: Lanes, uses_redis: bool) -> Option<Finding> {
         self.other_lanes(lanes).or_else(|| self.other_use_of_redis(uses_redis))
+    }
+
+    pub fn unfinished_copy(&self) -> Option<Finding> {
+        let mend = "run the same `seawall copy` again, which goes on where it stopped";
+        (self.get(Self::COPYING) == Some(1)).then(|| Finding::problem("a copy into this database is unfinished", mend))
     }
 
     pub fn findings(&self, lanes: Lanes, uses_redis: bool) -> Vec<Finding> {
@@ -62,13 +75,14 @@ impl Settings {
                 format!("the schema is at version {found}, from a later release than this one, which has {needed}");
             Finding::warning(fact, "finish the upgrade: install that release on every origin")
         });
-        [later, self.other_lanes(lanes), self.other_use_of_redis(uses_redis)].into_iter().flatten().collect()
+        let misfits = [self.other_lanes(lanes), self.other_use_of_redis(uses_redis), self.unfinished_copy()];
+        later.into_iter().chain(misfits.into_iter().flatten()).collect()
     }
 
     pub fn other_lanes(&self, lanes: Lanes) -> Option<Finding> {
         let recorded = self.get(Self::LANES).filter(|recorded| *recorded != u64::from(lanes.count()))?;
         let fact = format!("likes.lanes is {}, but this database was started with {recorded}", lanes.count());
-        Some(Finding::problem(fact, format!("set likes.lanes = {recorded}")))
+        Some(Finding::problem(fact, format!("set likes.lanes = {recorded}. Only `seawall copy` changes it")))
     }
 
     /// An origin without Redis records no repairs, so beside it Redis would go stale for good.

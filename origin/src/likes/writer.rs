@@ -190,6 +190,7 @@ impl Steps {
         let (mut stuck, mut left): (Vec<_>, Vec<_>) =
             left.partition(|operation| self.committer.failing.contains(&operation.subject));
         tokio::join!(self.commit(&mut left), self.set_aside(&mut stuck));
+        self.commit(&mut at(&mut left, |step| matches!(step, Step::Commit(_)))).await;
     }
 
     async fn offer(&self, operations: &mut [&mut Operation], unloaded: &Unloaded) {
@@ -202,7 +203,8 @@ impl Steps {
             let replies = self.live.accept(&groups, unloaded, self.lane_limit).await;
             self.counts.recent.note(groups.iter().zip(&replies).filter_map(|(group, reply)| {
                 let Ok(Offered::Taken(Accepted { loaded: true, likes, ticket, .. })) = *reply else { return None };
-                Some((&group.subject, Counted { lane: group.lane, likes, ticket }))
+                let is_believed = !self.doubts.cover(&group.subject, group.lane);
+                is_believed.then_some((&group.subject, Counted { lane: group.lane, likes, ticket }))
             }));
             for (places, reply) in places.into_iter().zip(replies) {
                 let reply = reply.reported("writing likes to Redis");
@@ -266,9 +268,14 @@ impl Steps {
         for (places, merged) in places.into_iter().zip(merged) {
             for ((place, previous), change) in places.into_iter().zip(merged.previous).zip(&merged.applied.changes) {
                 let operation = &mut *operations[place];
-                if previous > Some(change.register)
-                    && operation.change.encounter(previous, clock::now_us()) != Encounter::Merge
-                {
+                let is_beaten = previous > Some(change.register)
+                    && operation.change.encounter(previous, clock::now_us()) != Encounter::Merge;
+                if is_beaten && operation.step == Step::Commit(InRedis::Yes) {
+                    // The Ledger has a click from a clock that is ahead, which Redis did not have yet. It restamps only
+                    // what Redis has not taken, so this is committed again as that.
+                    (operation.liked_before, operation.slice_likes) = (None, None);
+                    operation.step = Step::Commit(InRedis::Unknown);
+                } else if is_beaten {
                     operation.fail(out_of_order());
                 } else if replace(&mut operation.step, Step::Done) == Step::Commit(InRedis::NotLoaded) {
                     operation.liked_before = Some(previous.is_some_and(Register::liked));

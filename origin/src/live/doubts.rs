@@ -15,6 +15,9 @@ use crate::support::hash::HashSet;
 #[derive(Default)]
 pub struct Doubts {
     overdue: ArcSwap<Doubted>,
+    /// An earlier state of that. A repair is retired once its slice has it, and the total has it only after a round of
+    /// publishing. So totals go by the last state from before such a round.
+    published: ArcSwap<Doubted>,
     lost: ArcSwap<Lost>,
     stuck: ArcSwap<HashSet<Subject>>,
 }
@@ -47,8 +50,9 @@ impl Doubts {
 
     /// Whether any part of a subject's total may be old.
     pub fn cover_total(&self, subject: &Subject) -> bool {
-        let (overdue, lost) = (self.overdue.load(), self.lost.load());
-        !overdue.lanes.is_empty() || !lost.lanes.is_empty() || lost.is_any_empty || overdue.subjects.contains(subject)
+        let covers = |doubted: &Doubted| !doubted.lanes.is_empty() || doubted.subjects.contains(subject);
+        let lost = self.lost.load();
+        !lost.lanes.is_empty() || lost.is_any_empty || covers(&self.overdue.load()) || covers(&self.published.load())
     }
 
     /// Whether some of a subject's likes have been set aside, so that the Ledger lacks them and the LiveTier may.
@@ -56,9 +60,10 @@ impl Doubts {
         self.stuck.load().contains(subject)
     }
 
-    /// The LiveTier has all that the Ledger committed before this time, apart from what is doubted.
+    /// The totals have all that the Ledger committed before this time, apart from what is doubted.
     pub fn checked_until(&self) -> Instant {
-        let times = [self.overdue.load().repaired_until, self.lost.load().checked_at];
+        let times =
+            [self.overdue.load().repaired_until, self.published.load().repaired_until, self.lost.load().checked_at];
         times.into_iter().flatten().min().unwrap_or_else(Instant::now)
     }
 
@@ -68,6 +73,15 @@ impl Doubts {
 
     pub fn set_overdue(&self, doubted: Doubted) {
         self.overdue.store(Arc::new(doubted));
+    }
+
+    pub fn overdue(&self) -> Arc<Doubted> {
+        self.overdue.load_full()
+    }
+
+    /// Every change that the LiveTier had taken when `overdue` was read is in the totals now.
+    pub fn set_published(&self, overdue: Arc<Doubted>) {
+        self.published.store(overdue);
     }
 
     pub fn set_lost(&self, lost: Lost) {

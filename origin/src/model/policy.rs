@@ -1,6 +1,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use arc_swap::ArcSwap;
 use seawall_shared::ids::Namespace;
 use seawall_shared::problem::Problem;
 
@@ -19,6 +20,8 @@ pub struct Policy {
     pub missing_ttl: Duration,
     /// For how long past the bound the last good value is served in an outage: 1 hour by default.
     pub max_stale: Duration,
+    /// How far behind the database may be that its items are read from.
+    pub(crate) source_lag: Duration,
     /// Whether someone keeps a Bloom filter of its ids. One may be left from before it had another source.
     pub(crate) is_filtered: bool,
 }
@@ -31,6 +34,7 @@ impl Default for Policy {
             redis_ttl: seconds(600),
             missing_ttl: seconds(30),
             max_stale: seconds(3_600),
+            source_lag: Duration::ZERO,
             is_filtered: false,
         }
     }
@@ -47,17 +51,28 @@ impl Policy {
     }
 }
 
+/// The declared namespaces. Every clone sees a replacement.
 #[derive(Clone, Default)]
-pub struct Policies(Arc<HashMap<Namespace, Policy>>);
+pub struct Policies(Arc<ArcSwap<HashMap<Namespace, Policy>>>);
 
 impl Policies {
     pub fn of(&self, ns: &Namespace) -> Policy {
-        self.0.get(ns).copied().unwrap_or_default()
+        self.0.load().get(ns).copied().unwrap_or_default()
+    }
+
+    pub fn namespaces(&self) -> Vec<Namespace> {
+        let mut namespaces = Vec::from_iter(self.0.load().keys().cloned());
+        namespaces.sort();
+        namespaces
+    }
+
+    pub fn replace(&self, with: &Self) {
+        self.0.store(with.0.load_full());
     }
 }
 
 impl FromIterator<(Namespace, Policy)> for Policies {
     fn from_iter<I: IntoIterator<Item = (Namespace, Policy)>>(policies: I) -> Self {
-        Self(Arc::new(policies.into_iter().collect()))
+        Self(Arc::new(ArcSwap::from_pointee(policies.into_iter().collect())))
     }
 }

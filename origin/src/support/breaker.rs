@@ -24,6 +24,8 @@ pub struct Breaker {
 enum State {
     Untried,
     Closed,
+    /// Calls go through, and only reads succeed.
+    ReadOnly,
     Open,
 }
 
@@ -33,20 +35,25 @@ impl Breaker {
         Self { store, address, state: Mutex::new(State::Untried), opening: Notify::new(), suspicion: Notify::new() }
     }
 
+    /// Whether the store takes writes too.
     pub fn is_up(&self) -> bool {
         *self.state.lock() == State::Closed
     }
 
+    pub fn is_readable(&self) -> bool {
+        matches!(*self.state.lock(), State::Closed | State::ReadOnly)
+    }
+
     pub async fn opened(&self) {
         let opening = self.opening.notified();
-        if self.is_up() {
+        if self.is_readable() {
             opening.await;
         }
     }
 
     /// Runs a call, unless the breaker is open, and gives it up when the breaker opens or the time is over.
     pub async fn guard<T>(&self, timeout: Duration, call: impl Future<Output = StoreResult<T>>) -> StoreResult<T> {
-        if !self.is_up() {
+        if !self.is_readable() {
             return Err(StoreError::Down(self.store));
         }
         let result = tokio::select! {
@@ -71,11 +78,16 @@ impl Breaker {
     }
 
     pub fn record_probe<T>(&self, result: &StoreResult<T>) {
-        let next = if result.is_ok() { State::Closed } else { State::Open };
+        let next = match result {
+            Ok(_) => State::Closed,
+            Err(StoreError::ReadOnly(_)) => State::ReadOnly,
+            Err(_) => State::Open,
+        };
         let last = std::mem::replace(&mut *self.state.lock(), next);
         match result {
             _ if last == next => {}
             Ok(_) => tracing::info!(address = self.address, "{} is up", self.store),
+            Err(error @ StoreError::ReadOnly(_)) => tracing::warn!(address = self.address, "{error}"),
             Err(error) => {
                 self.opening.notify_waiters();
                 tracing::warn!(address = self.address, %error, "{} is down", self.store);

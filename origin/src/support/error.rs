@@ -7,7 +7,7 @@ use super::clock;
 
 pub type StoreResult<T> = Result<T, StoreError>;
 
-/// Why a call to a store gave no answer. Each variant starts with the store's name.
+/// Why a call to a store gave no answer. Most variants start with the store's name.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum StoreError {
     #[error("{0} is unavailable")]
@@ -22,6 +22,10 @@ pub enum StoreError {
     Refused(&'static str, String),
     #[error("{0} cannot write, because its disk is full")]
     Full(&'static str),
+    #[error("{0} is read-only")]
+    ReadOnly(&'static str),
+    #[error("the server is {0}, and Seawall needs {1} or later")]
+    TooOld(String, &'static str),
     #[error("MySQL ended this transaction, which conflicted with another")]
     Conflict,
     #[error("{0} holds something that this release cannot read: {1}")]
@@ -29,9 +33,9 @@ pub enum StoreError {
 }
 
 impl StoreError {
-    /// Whether the store could not be reached, as opposed to answering with an error.
+    /// Whether the store is away or out of service, as opposed to refusing this one call.
     pub fn is_outage(&self) -> bool {
-        matches!(self, Self::Down(_) | Self::TimedOut(_) | Self::Connection(..))
+        matches!(self, Self::Down(_) | Self::TimedOut(_) | Self::Connection(..) | Self::ReadOnly(_))
     }
 
     /// Whether the cause may be some of the rows that were written, so that the others would pass without them.
@@ -45,7 +49,9 @@ impl From<StoreError> for Problem {
     fn from(error: StoreError) -> Self {
         use StoreError::*;
         match error {
-            Down(_) | TimedOut(_) | Busy(_) | Full(_) | Conflict => Self::unavailable(error.to_string()),
+            Down(_) | TimedOut(_) | Busy(_) | Full(_) | ReadOnly(_) | TooOld(..) | Conflict => {
+                Self::unavailable(error.to_string())
+            }
             Connection(store, _) => Self::unavailable(format!("the connection to {store} failed")),
             Refused(store, _) | Unreadable(store, _) => Self::unavailable(format!("{store} could not do it")),
         }
@@ -70,7 +76,7 @@ impl<T> Reported for StoreResult<T> {
     fn reported(self, doing: &'static str) -> Self {
         static LAST_TENTH: AtomicU64 = AtomicU64::new(0);
         if let Err(error) = &self
-            && !matches!(error, StoreError::Down(_))
+            && !matches!(error, StoreError::Down(_) | StoreError::ReadOnly(_))
         {
             let tenth = clock::now_ms() / 100;
             if LAST_TENTH.swap(tenth, Relaxed) != tenth {

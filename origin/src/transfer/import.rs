@@ -2,36 +2,25 @@
 //! origins replay into Redis, and each is harmless to repeat.
 
 use std::io::{Read, Seek};
-use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use futures_util::{StreamExt, TryStreamExt, stream};
 use seawall_shared::ids::Subject;
 use seawall_shared::lanes::Lane;
 use seawall_shared::register::Register;
-use tokio::time::{Instant, sleep};
 
 use super::rows::Row;
+use super::transactions::{STALLED_AFTER, in_transactions};
 use super::{Checked, Source};
 use crate::commit::{Cause, Committer};
-use crate::ledger::{Queue, QueueTables, worked_off};
+use crate::ledger::{Queue, worked_off};
 use crate::model::{Change, group_by_slice};
-use crate::support::{Reported, StoreResult};
+use crate::support::StoreResult;
 
 /// Below every version that a clock gives, so any live like or unlike wins, whichever of the two arrives first.
 /// An import ties with an earlier one, and changes nothing.
 const IMPORTED_VERSION: u64 = 1;
 /// This many rows are sorted together, so that a transaction touches few subjects and few pages.
 const ROWS_PER_WINDOW: usize = 50_000;
-/// Few enough that a live like never waits long for a lock.
-const ROWS_PER_TRANSACTION: usize = 1_000;
-const TRANSACTIONS_AT_ONCE: usize = 3;
-/// The origins stop believing Redis when a repair is 500 ms late, and the import gives way well before that.
-const GIVE_WAY_AFTER_MS: i64 = 200;
-/// A repair as late as this is not being replayed at all, because no origin runs or Redis is down.
-const STALLED_AFTER: Duration = Duration::from_secs(5);
-const OUTAGE_PATIENCE: Duration = Duration::from_secs(30);
-const RETRY_AFTER: Duration = Duration::from_secs(1);
 const CHANGED: &str = "the file changed after it was checked";
 
 #[derive(Default)]
@@ -100,37 +89,6 @@ async fn write_window(
     // The order in which the roll-up locks subjects, too.
     totals.sort_unstable();
     in_transactions(queues, &totals, |totals| committer.commit_bases(totals), progress).await.map(drop)
-}
-
-async fn in_transactions<'a, T, R, F: Future<Output = StoreResult<R>>>(
-    queues: &dyn QueueTables,
-    rows: &'a [T],
-    write: impl Fn(&'a [T]) -> F,
-    progress: &dyn Fn(u64),
-) -> StoreResult<Vec<R>> {
-    let write_patiently = async |rows: &'a [T]| {
-        give_way(queues).await;
-        let deadline = Instant::now() + OUTAGE_PATIENCE;
-        loop {
-            match write(rows).await.reported("importing") {
-                // A refusal may pass too: a wait for a lock, or a server that is read-only during a failover.
-                Err(_) if Instant::now() < deadline => sleep(RETRY_AFTER).await,
-                result => return result.inspect(|_| progress(rows.len() as u64)),
-            }
-        }
-    };
-    let transactions = stream::iter(rows.chunks(ROWS_PER_TRANSACTION)).map(&write_patiently);
-    transactions.buffer_unordered(TRANSACTIONS_AT_ONCE).try_collect().await
-}
-
-/// Waits while the origins are catching up with the repairs so far.
-async fn give_way(queues: &dyn QueueTables) {
-    let catching_up = GIVE_WAY_AFTER_MS..STALLED_AFTER.as_millis() as i64;
-    let is_catching_up =
-        |lanes: Vec<_>| lanes.iter().map(|(_, late_ms)| late_ms).max().is_some_and(|ms| catching_up.contains(ms));
-    while queues.lateness(Queue::Repairs).await.is_ok_and(is_catching_up) {
-        sleep(Duration::from_millis(25)).await;
-    }
 }
 
 async fn write_likes(committer: &Committer, likes: &[Like]) -> StoreResult<Imported> {

@@ -1,9 +1,12 @@
-//! Moving likes and totals in and out as CSV or JSON Lines. `docs/moving-in.md` describes the forms.
+//! Moving likes and totals in and out as CSV or JSON Lines, and everything from one Ledger to another.
+//! `docs/moving-in.md` describes the forms.
 //!
 //! An import cannot be taken back, so a file is read twice: [`check`] looks at all of it, and only a file with no
 //! fault goes on to [`import`].
 
 mod check;
+mod compare;
+mod copy;
 mod export;
 mod file;
 mod import;
@@ -12,6 +15,7 @@ mod repeats;
 mod rows;
 #[cfg(test)]
 mod tests;
+mod transactions;
 mod values;
 
 use std::collections::BTreeMap;
@@ -19,6 +23,8 @@ use std::collections::BTreeMap;
 use seawall_shared::ids::Namespace;
 
 pub use self::check::{Checked, check};
+pub use self::compare::compare;
+pub use self::copy::copy;
 pub use self::export::{Content, expected_rows, export};
 pub use self::import::{Imported, import};
 pub use self::output::{Format, Output};

@@ -1,6 +1,7 @@
-//! `seawall migrate`: making the tables, upgrading from format 1, and switching Redis on or off. Every step can be
-//! cut off and run again. The manual is "Upgrading" in `docs/runbook.md`.
+//! Changing a deployment: making the tables, upgrading from format 1, switching Redis on or off, and copying it all into
+//! another. Every step can be cut off and run again. The manuals are `docs/runbook.md` and `docs/shapes.md`.
 
+mod copy;
 mod leftovers;
 mod switch;
 mod takeover;
@@ -8,6 +9,7 @@ mod takeover;
 use anyhow::{Context, bail};
 use seawall_shared::keys::FORMAT;
 
+pub use self::copy::copy;
 pub use self::leftovers::{leftovers, warn_of_leftovers};
 pub use self::switch::{RECHECK_EVERY, switch_redis_off, switch_redis_on};
 use self::takeover::Retired;

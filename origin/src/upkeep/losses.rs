@@ -8,7 +8,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use seawall_shared::ids::{Namespace, Subject};
+use seawall_shared::ids::Subject;
 use seawall_shared::lanes::Lane;
 use tokio::sync::{Mutex, watch};
 use tokio::time::Instant;
@@ -17,6 +17,7 @@ use crate::cache::TieredCache;
 use crate::counts::{Publisher, RollUp};
 use crate::ledger::{Chosen, CountTables};
 use crate::live::{Backlog, Doubts, LiveTier, Loss, Lost};
+use crate::model::Policies;
 use crate::support::{Reported, StoreResult, clock};
 
 /// Well under `Freshness::redis_lag_ms`, for a restart that is too quick for any call to fail.
@@ -32,7 +33,7 @@ pub struct Losses {
     pub publisher: Arc<Publisher>,
     pub roll_up: Arc<RollUp>,
     pub items: TieredCache,
-    pub namespaces: Vec<Namespace>,
+    pub policies: Policies,
     /// Keeps an earlier look from ending after a later one.
     pub looking: Mutex<()>,
 }
@@ -119,7 +120,7 @@ impl Losses {
         for lane in lanes.all() {
             self.publish_residents(lane, used_since_ms).await?;
         }
-        for ns in &self.namespaces {
+        for ns in self.policies.namespaces() {
             let flushes: Vec<_> = old.iter().map(|lane| (*lane, ns.clone())).collect();
             self.items.flush_lanes(&flushes).await.into_iter().try_for_each(|flushed| flushed.map(drop))?;
         }

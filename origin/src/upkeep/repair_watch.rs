@@ -42,7 +42,7 @@ impl RepairWatch {
                 crowded.clone_from(&doubted.lanes);
                 self.doubts.set_overdue(doubted);
             }
-            Err(_) if !self.queues.breaker().is_up() => self.doubts.set_ledger_away(),
+            Err(_) if !self.queues.breaker().is_readable() => self.doubts.set_ledger_away(),
             Err(_) => {}
         }
     }

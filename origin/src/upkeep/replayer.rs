@@ -10,9 +10,9 @@ use tokio::sync::watch;
 use crate::cache::TieredCache;
 use crate::counts::Publisher;
 use crate::ledger::{Queue, QueueTables, read_rows};
-use crate::live::{Doubts, LiveLikes, Replication};
+use crate::live::{LiveLikes, Replication};
 use crate::model::{Repair, fold};
-use crate::support::{Reported, StoreError, StoreResult, grouped};
+use crate::support::{Reported, StoreResult, grouped};
 
 const LANES_PER_ROUND: usize = 16;
 /// A round costs the same trips to both stores, however little it holds, and a row may hold one like or hundreds.
@@ -24,7 +24,6 @@ const MOST_ROWS: usize = 1_024;
 pub struct Replayer {
     pub queues: Arc<dyn QueueTables>,
     pub live: Arc<dyn LiveLikes>,
-    pub doubts: Arc<Doubts>,
     pub publisher: Arc<Publisher>,
     pub items: TieredCache,
     pub retired: Counter,
@@ -107,14 +106,9 @@ impl Replayer {
 
         let groups = fold(groups);
         let merged = self.live.merge(&groups).await;
-        // A count's age covers a like for as long as its repair waits, so the total must have it before the repair goes.
-        let slices = Vec::from_iter(groups.iter().map(|group| (&group.subject, group.lane)));
-        let unpublished = self.publisher.publish(&slices).await;
-        for ((subject, lane), result) in slices.into_iter().zip(merged) {
-            // One that is on time can be left to the publisher, and so holds no lane up while another is away.
-            let must_stay = unpublished.contains(subject) && self.doubts.cover(subject, lane);
-            note(lane, if must_stay { Err(StoreError::Down("Redis")) } else { result });
-        }
+        // Whatever of this fails is left to the publisher, and so holds no lane up while another is away.
+        self.publisher.publish(&Vec::from_iter(groups.iter().map(|group| (&group.subject, group.lane)))).await;
+        groups.iter().zip(merged).for_each(|(group, result)| note(group.lane, result));
         let (lanes, totals): (Vec<_>, Vec<_>) = BTreeSet::from_iter(totals).into_iter().unzip();
         for (lane, result) in lanes.into_iter().zip(self.publisher.outdate(&totals).await) {
             // After a failover the totals are made anew, so this needs no replica.

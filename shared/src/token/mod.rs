@@ -1,19 +1,24 @@
-//! User tokens (JWT). The rules live here so that the edge and the origin accept exactly the same tokens; only an
-//! RS256 or ES256 signature is left to the caller, which has the faster cryptography.
+//! User tokens (JWT). The rules live here so that the edge and the origin accept exactly the same tokens; only the
+//! check of a signature against a public key is left to the caller, which has the faster cryptography.
+
+mod claims;
+mod issuer;
+mod keys;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use hmac::{Hmac, KeyInit, Mac};
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use sha2::Sha256;
 
+use self::claims::Claims;
+pub use self::issuer::Issuer;
+pub use self::keys::{Algorithm, KeySet, PublicKey};
 use crate::ids::User;
 use crate::limits;
 use crate::problem::Problem;
 
-/// How far the issuer's clock may differ from ours.
-const LEEWAY_SECONDS: f64 = 30.0;
 const VISITOR_LIFE_SECONDS: u64 = 365 * 24 * 60 * 60;
 /// `{"alg":"HS256","typ":"JWT"}`, which most libraries write, so that it need not be parsed.
 const USUAL_HEADER: &str = "eyJhbGciOiJIUzI1NiIsInR5cCI6IkpXVCJ9";
@@ -41,12 +46,6 @@ impl Secret {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Algorithm {
-    Rs256,
-    Es256,
-}
-
 /// Which tokens a deployment accepts.
 #[derive(Clone)]
 pub struct Rules {
@@ -54,11 +53,11 @@ pub struct Rules {
     /// The first signs new visitors.
     pub visitor_secrets: Vec<Secret>,
     pub user_claim: String,
-    /// Whether a key set is configured. With one, `issuer` and `audience` must be set too.
-    pub has_key_set: bool,
-    /// When set, demanded of every user's token. Visitors' tokens are our own, and have neither.
+    /// When set, demanded of every user's HS256 token. Visitors' tokens are our own, and have neither.
     pub issuer: Option<String>,
     pub audience: Option<String>,
+    /// Those who sign with published keys.
+    pub issuers: Vec<Issuer>,
 }
 
 /// How far [`Rules::check`] got.
@@ -70,6 +69,8 @@ pub enum Checked<'a> {
 
 pub struct Unverified<'a> {
     pub user: User,
+    /// A place in [`Rules::issuers`]. Only that issuer's keys count.
+    pub issuer: usize,
     pub algorithm: Algorithm,
     pub key_id: Option<String>,
     pub signed_text: &'a str,
@@ -105,8 +106,9 @@ impl Rules {
         let signature = URL_SAFE_NO_PAD.decode(signature).map_err(|_| malformed())?;
         match self.public_key_named_by(header)? {
             Some((algorithm, key_id)) => {
-                let user = self.user_of(claims, false, now_seconds)?;
-                Ok(Checked::NeedsKey(Unverified { user, algorithm, key_id, signed_text, signature }))
+                let claims = Claims::current(claims, now_seconds)?;
+                let (issuer, user) = issuer::accepting(&self.issuers, &claims, &self.user_claim)?;
+                Ok(Checked::NeedsKey(Unverified { user, issuer, algorithm, key_id, signed_text, signature }))
             }
             None => {
                 let signed_by = |secrets: &[Secret]| secrets.iter().any(|key| key.signed(signed_text, &signature));
@@ -114,7 +116,7 @@ impl Rules {
                 if visitor && !signed_by(&self.visitor_secrets) {
                     return Err(bad_signature());
                 }
-                self.user_of(claims, visitor, now_seconds).map(Checked::Done)
+                self.user_of(&Claims::current(claims, now_seconds)?, visitor).map(Checked::Done)
             }
         }
     }
@@ -140,47 +142,30 @@ impl Rules {
             return Ok(None);
         }
         let Header { alg, kid, crit } = decode(header)?;
-        match alg.as_str() {
-            _ if crit.is_some() => Err(Problem::unauthorized("the token's \"crit\" extensions are not supported")),
-            "HS256" => Ok(None),
-            "RS256" if self.has_key_set => Ok(Some((Algorithm::Rs256, kid))),
-            "ES256" if self.has_key_set => Ok(Some((Algorithm::Es256, kid))),
-            "RS256" | "ES256" => Err(Problem::unauthorized("the token needs a JWKS URL, and none is configured")),
-            _ => Err(Problem::unauthorized("the token's algorithm must be HS256, RS256 or ES256")),
+        let algorithm = match alg.as_str() {
+            _ if crit.is_some() => {
+                return Err(Problem::unauthorized("the token's \"crit\" extensions are not supported"));
+            }
+            "HS256" => return Ok(None),
+            "RS256" => Algorithm::Rs256,
+            "ES256" => Algorithm::Es256,
+            "EdDSA" | "Ed25519" => Algorithm::EdDsa,
+            _ => return Err(Problem::unauthorized("the token's algorithm must be HS256, RS256, ES256 or EdDSA")),
+        };
+        if self.issuers.is_empty() {
+            return Err(Problem::unauthorized("the token needs a JWKS URL, and none is configured"));
         }
+        Ok(Some((algorithm, kid)))
     }
 
-    fn user_of(&self, claims: &str, visitor: bool, now_seconds: u64) -> Result<User, Problem> {
-        let claims: Map<String, Value> = decode(claims)?;
-        let refuse = |detail: &'static str| Err(Problem::unauthorized(detail));
-        let time = |name: &str| claims.get(name).and_then(Value::as_f64);
-        let now = now_seconds as f64;
-        match time("exp") {
-            None => return refuse("the token has no numeric \"exp\" claim"),
-            Some(end) if end + LEEWAY_SECONDS <= now => return refuse("the token has expired"),
-            Some(_) => {}
+    /// For a token that one of our own secrets has signed.
+    fn user_of(&self, claims: &Claims, is_visitor: bool) -> Result<User, Problem> {
+        if is_visitor {
+            return claims.user("sub", "", true);
         }
-        if time("nbf").is_some_and(|start| start - LEEWAY_SECONDS > now) {
-            return refuse("the token is not valid yet");
-        }
-        let lacks = |name: &str, wanted: &Option<String>| match (wanted, claims.get(name)) {
-            (None, _) => false,
-            (Some(wanted), Some(Value::Array(values))) => !values.iter().any(|value| value == wanted),
-            (Some(wanted), value) => value.is_none_or(|value| value != wanted),
-        };
-        if !visitor && lacks("iss", &self.issuer) {
-            return refuse("the token's \"iss\" is not the configured issuer");
-        }
-        if !visitor && lacks("aud", &self.audience) {
-            return refuse("the token's \"aud\" lacks the configured audience");
-        }
-        let claim = if visitor { "sub" } else { &self.user_claim };
-        let user = match claims.get(claim) {
-            Some(Value::String(name)) => User::parse(name, visitor),
-            Some(Value::Number(number)) if !number.is_f64() => User::parse(&number.to_string(), visitor),
-            _ => return Err(Problem::unauthorized(format!("the token has no \"{claim}\" claim that names a user"))),
-        };
-        user.map_err(|problem| Problem::unauthorized(format!("in the token, {problem}")))
+        claims.require("iss", self.issuer.as_slice())?;
+        claims.require("aud", self.audience.as_slice())?;
+        claims.user(&self.user_claim, "", false)
     }
 }
 
@@ -191,54 +176,6 @@ fn decode<T: serde::de::DeserializeOwned>(part: &str) -> Result<T, Problem> {
 
 fn malformed() -> Problem {
     Problem::unauthorized("the token is not a well-formed JWT")
-}
-
-/// A JWKS document (RFC 7517).
-#[derive(Debug, Deserialize)]
-pub struct KeySet {
-    pub keys: Vec<PublicKey>,
-}
-
-/// The members of a JWK that matter here. The numbers are base64url.
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct PublicKey {
-    #[serde(deserialize_with = "text_or_null")]
-    pub kty: String,
-    pub kid: Option<String>,
-    pub alg: Option<String>,
-    pub r#use: Option<String>,
-    #[serde(deserialize_with = "text_or_null")]
-    pub crv: String,
-    #[serde(deserialize_with = "text_or_null")]
-    pub n: String,
-    #[serde(deserialize_with = "text_or_null")]
-    pub e: String,
-    #[serde(deserialize_with = "text_or_null")]
-    pub x: String,
-    #[serde(deserialize_with = "text_or_null")]
-    pub y: String,
-}
-
-/// Some issuers write `null` for the members that a kind of key lacks.
-fn text_or_null<'de, D: serde::Deserializer<'de>>(from: D) -> Result<String, D::Error> {
-    Option::deserialize(from).map(Option::unwrap_or_default)
-}
-
-impl PublicKey {
-    /// The one algorithm that this key is good for, whatever a token says.
-    pub fn algorithm(&self) -> Option<Algorithm> {
-        match (self.kty.as_str(), self.crv.as_str(), self.alg.as_deref(), self.r#use.as_deref()) {
-            ("RSA", _, None | Some("RS256"), None | Some("sig")) => Some(Algorithm::Rs256),
-            ("EC", "P-256", None | Some("ES256"), None | Some("sig")) => Some(Algorithm::Es256),
-            _ => None,
-        }
-    }
-
-    /// Whether this key may have signed the token.
-    pub fn fits(&self, token: &Unverified<'_>) -> bool {
-        self.algorithm() == Some(token.algorithm) && (token.key_id.is_none() || token.key_id == self.kid)
-    }
 }
 
 #[cfg(test)]

@@ -13,9 +13,9 @@ fn rules() -> Rules {
         user_secrets: vec![secret("n"), secret("o")],
         visitor_secrets: vec![secret("v")],
         user_claim: "sub".into(),
-        has_key_set: false,
         issuer: None,
         audience: None,
+        issuers: Vec::new(),
     }
 }
 
@@ -63,6 +63,61 @@ fn an_unsigned_token_is_refused() {
     let [header, claims] = [json!({ "alg": "none" }), json!({ "sub": "u", "exp": NOW })]
         .map(|part| URL_SAFE_NO_PAD.encode(part.to_string()));
     assert!(user(&rules(), &format!("{header}.{claims}.")).unwrap_err().contains("algorithm"));
+}
+
+fn issuers(entries: Value) -> Vec<Issuer> {
+    let with_url = |entry: &Value| {
+        let mut entry = entry.clone();
+        entry.as_object_mut().unwrap().entry("jwks_url").or_insert("https://id.example/keys".into());
+        serde_json::from_value(entry).unwrap()
+    };
+    entries.as_array().unwrap().iter().map(with_url).collect()
+}
+
+#[test]
+fn a_token_must_match_all_that_an_entry_of_its_issuer_sets() {
+    let issuers = issuers(json!([
+        { "issuer": "a", "azp": ["site", "app"], "user_prefix": "a:" },
+        { "issuer": "b", "client_id": "site", "audience": "likes", "user_prefix": "" },
+        { "issuer": "b", "audience": "site", "user_claim": "uid", "user_prefix": "" },
+    ]));
+    assert_eq!(Issuer::check_all(&issuers), Ok(()));
+    let rules = Rules { issuers, ..rules() };
+    for (mut claims, expected) in [
+        (json!({ "iss": "a", "azp": "app", "sub": "u" }), Ok((0, "a:u"))),
+        (json!({ "iss": "a", "azp": "other", "aud": "site", "sub": "u" }), Err("\"azp\"")),
+        (json!({ "iss": "a", "sub": "u" }), Err("\"azp\"")),
+        (json!({ "iss": "a", "azp": "app", "sub": "" }), Err("empty")),
+        (json!({ "iss": "b", "client_id": "site", "aud": ["likes"], "sub": "u" }), Ok((1, "u"))),
+        (json!({ "iss": "b", "aud": "likes", "sub": "u" }), Err("\"client_id\"")),
+        (json!({ "iss": "b", "client_id": "site", "sub": "u" }), Err("audience")),
+        (json!({ "iss": "b", "aud": "site", "uid": 7 }), Ok((2, "7"))),
+        (json!({ "iss": "c", "azp": "app", "sub": "u" }), Err("issuer")),
+    ] {
+        claims["exp"] = NOW.into();
+        let parts = [json!({ "alg": "EdDSA" }), claims].map(|part| URL_SAFE_NO_PAD.encode(part.to_string()));
+        match (rules.check(&format!("{}.{}.", parts[0], parts[1]), NOW), expected) {
+            (Ok(Checked::NeedsKey(token)), Ok(expected)) => assert_eq!((token.issuer, token.user.name()), expected),
+            (Err(problem), Err(cause)) => assert!(problem.detail.contains(cause), "{problem}"),
+            _ => panic!("expected {expected:?}"),
+        }
+    }
+}
+
+#[test]
+fn an_issuer_that_would_check_too_little_is_refused() {
+    for (entries, cause) in [
+        (json!([{ "issuer": "a" }]), "needs an audience, an azp or a client_id"),
+        (json!([{ "issuer": "a", "azp": [] }]), "needs an audience, an azp or a client_id"),
+        (json!([{ "issuer": "a", "azp": "" }]), "empty value"),
+        (json!([{ "issuer": "a", "azp": "x", "jwks_url": "keys.json" }]), "needs a jwks_url"),
+        (json!([{ "issuer": "a", "azp": "x" }, { "issuer": "b", "azp": "x" }]), "\"a\" needs a user_prefix"),
+        (json!([{ "issuer": "a", "azp": "x", "user_prefix": "\u{1}" }]), "control characters"),
+        (json!(vec![json!({ "issuer": "a", "azp": "x" }); 17]), "at most 16"),
+    ] {
+        let refusal = Issuer::check_all(&issuers(entries)).unwrap_err();
+        assert!(refusal.contains(cause), "{refusal}");
+    }
 }
 
 #[test]

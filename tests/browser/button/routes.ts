@@ -17,7 +17,7 @@ function pushState(page: Page, path: string): Promise<void> {
 async function clickedSubject(page: Page): Promise<string> {
   const [reply] = await Promise.all([page.waitForResponse("**/v1/likes/**"), page.getByRole("button").click()]);
   assert.equal(reply.status(), 200);
-  return decodeURIComponent(reply.url().split("/v1/likes/posts/")[1]);
+  return new URL(reply.url()).searchParams.get("id")!;
 }
 
 test("the default subject is the page's canonical path", async (context) => {

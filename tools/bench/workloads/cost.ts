@@ -1,4 +1,4 @@
-import { buildWorker, fresh, type Process, together } from "../../stack/index.ts";
+import { buildWorker, fresh, type Process, together, type VitessServer } from "../../stack/index.ts";
 import { cpuMicroseconds } from "../cpu.ts";
 import { likeFeed, LIKES_PER_SUBJECT } from "../load/feed.ts";
 import { sampleItem } from "../load/items.ts";
@@ -21,17 +21,7 @@ interface Work {
   run(seconds: number): Promise<number>;
 }
 
-async function listWork(rig: Rig, edge: Target): Promise<Work[]> {
-  const { origin, site, redis, mysql } = rig;
-  const ids = Array.from({ length: COLD_ITEMS }, (_, index) => `item${index}`);
-  await origin.client.putItem("hot", sampleItem(0));
-  await together(ids.length, (index) => origin.client.putItem(ids[index], sampleItem(0), "cold"), 8);
-  await drain(site);
-
-  const send = (target: Target, load: Load) => async (seconds: number) =>
-    (await wrk(target, { ...load, seconds })).requests;
-  const sign = (target: Target) => (seconds: number) =>
-    send(target, signedLikeLoad(rig, fresh(), seconds, MOST_SIGNED_RATE))(seconds);
+function batchedLikes(rig: Rig, tiers: Work["tiers"]): Work[] {
   const burst = async (seconds: number): Promise<number> => {
     const post = new ViralPost(rig);
     await post.burst(seconds);
@@ -44,13 +34,29 @@ async function listWork(rig: Rig, edge: Target): Promise<Work[]> {
     return added * LIKES_PER_SUBJECT;
   };
 
+  return [
+    // First, since it checks that MySQL holds no other likes.
+    { name: "Like in the long tail, batched", tiers, run: scatter },
+    { name: "Like of one post, batched", tiers, run: burst },
+  ];
+}
+
+async function listWork(rig: Rig, edge: Target): Promise<Work[]> {
+  const { origin, site, redis, mysql } = rig;
+  const ids = Array.from({ length: COLD_ITEMS }, (_, index) => `item${index}`);
+  await origin.client.putItem("hot", sampleItem(0));
+  await together(ids.length, (index) => origin.client.putItem(ids[index], sampleItem(0), "cold"), 8);
+  await drain(site);
+
+  const send = (target: Target, load: Load) => async (seconds: number) =>
+    (await wrk(target, { ...load, seconds })).requests;
+  const sign = (target: Target) => (seconds: number) =>
+    send(target, signedLikeLoad(rig, fresh(), seconds, MOST_SIGNED_RATE))(seconds);
   const [Origin, Worker] = [[origin], [edge]];
   const reading = { Origin, "Redis primaries": await redis.primaries() };
   const writing = { ...reading, MySQL: [mysql] };
   return [
-    // First, since it checks that MySQL holds no other likes.
-    { name: "Like in the long tail, batched", tiers: writing, run: scatter },
-    { name: "Like of one post, batched", tiers: writing, run: burst },
+    ...batchedLikes(rig, writing),
     { name: "Like of one post, signed", tiers: writing, run: sign(origin) },
     { name: "Like of one post, through the edge", tiers: { Worker, ...writing }, run: sign(edge) },
     { name: "Item from the edge's memory", tiers: { Worker }, run: send(edge, { path: "/v1/items/posts/hot" }) },
@@ -83,4 +89,16 @@ export const cost: Benchmark = {
       return { rates: [], figures };
     });
   },
+};
+
+export const vitessCost: Benchmark = {
+  title: "The CPU time that one like costs on Vitess with two shards",
+  needs: ["wrk"],
+  run: (plan) =>
+    withRig({ mysqlEngine: "vitess" }, async (rig) => {
+      const tiers = { "Gateway and tablets": [rig.mysql], MySQL: [(rig.mysql as VitessServer).backend] };
+      const figures: Figure[] = [];
+      for (const work of batchedLikes(rig, tiers)) figures.push(...(await measure(plan, rig, work)));
+      return { rates: [], figures };
+    }),
 };

@@ -4,6 +4,7 @@ import { globSync, statSync, truncateSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { eventually, type Process, type RedisNode, whileFrozen } from "../../stack/index.ts";
+import { VitessServer } from "../../stack/vitess.ts";
 import type { Allowances } from "../history.ts";
 import { processesOf, programsOf, storesOf } from "../rig/rig.ts";
 import type { Fault, Scene } from "./fault.ts";
@@ -71,8 +72,9 @@ export const aReplica: Target = async (scene) => ({ processes: [(await pickShard
 
 export const allOfRedis: Target = async ({ rig }) => ({ processes: rig.redis.nodes, allowances: { outage: true } });
 
-export const mysql: Target = async ({ rig, ack }) => ({
-  processes: [rig.mysql],
+/** Of Vitess, either the gateway and its tablets or the MySQL behind them. */
+export const mysql: Target = async ({ rig, ack, dice }) => ({
+  processes: [rig.mysql instanceof VitessServer ? dice.pick([rig.mysql, rig.mysql.backend]) : rig.mysql],
   allowances: { outage: true, refusals: ack === "database" },
 });
 

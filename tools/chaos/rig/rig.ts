@@ -20,6 +20,7 @@ import {
   startRedisNode,
   startSite,
 } from "../../stack/index.ts";
+import { processesOf as serversOf } from "../../stack/servers.ts";
 import type { Door } from "../history.ts";
 import type { Doors } from "../recorder.ts";
 import type { Plan } from "../schedule.ts";
@@ -116,7 +117,7 @@ export function doorsOf({ edge, site }: Rig): Doors {
 }
 
 export function storesOf({ redis, mysql, kafka }: Rig): Process[] {
-  return [...redis.nodes, mysql, kafka ?? []].flat();
+  return [...redis.nodes, ...serversOf(mysql), kafka ?? []].flat();
 }
 
 export function programsOf({ edge, site, consumer }: Rig): Process[] {

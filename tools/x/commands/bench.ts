@@ -12,10 +12,11 @@ import { buildOrigin, Failure, ROOT } from "../../stack/index.ts";
 import { integerFlag } from "../flags.ts";
 
 const MOST_ROUNDS = 25;
+const ONLY_BY_NAME = ["scale", "vitess"];
 
 export const help = `Measures Seawall beside its peers, prints the tables and draws the chart.
 
-  ./x bench [NAME...]   with no name, all but scale
+  ./x bench [NAME...]   with no name, all but ${ONLY_BY_NAME.join(" and ")}
   --quick               one short round on less data and a quicker build, for tuning
   --rounds N            how many rounds each median is taken over (3)
   --against PATH        measures beside that seawall binary, in place of the peers: ${[...COMPARABLE.keys()].join(", ")}
@@ -55,7 +56,8 @@ export async function main(args: string[]): Promise<void> {
   const rounds = values.rounds === undefined ? undefined : integerFlag("rounds", values.rounds, 1, MOST_ROUNDS);
   const plan = { quick: values.quick, rounds };
   const offered = values.against === undefined ? BENCHMARKS : comparisons(values.against);
-  const names = positionals.length > 0 ? positionals : [...offered.keys()].filter((name) => name !== "scale");
+  const names =
+    positionals.length > 0 ? positionals : [...offered.keys()].filter((name) => !ONLY_BY_NAME.includes(name));
   const chosen = new Map(names.map((name) => choose(offered, name)));
   for (const { needs } of chosen.values()) needs.forEach(findProgram);
   mkdirSync(values.out, { recursive: true });

@@ -5,7 +5,8 @@ import { describeOutcome, describePlan, summarize } from "../../chaos/report.ts"
 import { type Defence, SABOTAGES } from "../../chaos/rig/sabotage.ts";
 import { type Outcome, runPlan } from "../../chaos/run.ts";
 import { planRun } from "../../chaos/schedule.ts";
-import { buildOrigin, buildWorker, Failure, startKafka, startMysql } from "../../stack/index.ts";
+import { buildOrigin, buildWorker, Failure, startDatabase, startKafka } from "../../stack/index.ts";
+import { processesOf } from "../../stack/servers.ts";
 import { choiceFlag, integerFlag } from "../flags.ts";
 
 const LAST_SEED = 1_000_000_000;
@@ -18,6 +19,7 @@ export const help = `Breaks a stack under traffic, and checks what happened agai
   --runs K          runs K seeds in a row, and ends with a table for each fault (1)
   --kafka           adds a broker, a \`seawall consume\`, and two faults of theirs
   --heavy           adds batches of long-tail likes, near the rate at which the stack saturates
+  --database NAME   mariadb, or vitess (two shards), in place of mysql
   --fault NAME      only this fault
   --without NAME    takes a defence out, so that there should be violations: ${DEFENCES.join(", ")}
 
@@ -34,12 +36,14 @@ export async function main(args: string[]): Promise<void> {
       runs: { type: "string", default: "1" },
       kafka: { type: "boolean" },
       heavy: { type: "boolean" },
+      database: { type: "string", default: "mysql" },
       fault: { type: "string" },
       without: { type: "string" },
     },
   });
   const first = integerFlag("seed", values.seed, 0, LAST_SEED);
   const runs = integerFlag("runs", values.runs, 1, MOST_RUNS);
+  const database = choiceFlag("database", values.database, ["mysql", "mariadb", "vitess"]);
   const choices = {
     kafka: values.kafka,
     heavy: values.heavy,
@@ -49,7 +53,7 @@ export async function main(args: string[]): Promise<void> {
   const { kafka: usesKafka } = planRun(first, choices);
   await buildOrigin({ kafka: usesKafka });
   await buildWorker();
-  const [mysql, kafka] = await Promise.all([startMysql(), usesKafka ? startKafka() : undefined]);
+  const [mysql, kafka] = await Promise.all([startDatabase(database), usesKafka ? startKafka() : undefined]);
 
   const outcomes: Outcome[] = [];
   for (let seed = first; seed < first + runs; seed++) {
@@ -59,7 +63,7 @@ export async function main(args: string[]): Promise<void> {
     console.log(`${describeOutcome(outcome)}\n`);
     outcomes.push(outcome);
   }
-  await Promise.all([mysql.kill(), kafka?.kill()]);
+  await Promise.all([...processesOf(mysql), kafka].map((server) => server?.kill()));
   if (runs > 1) console.log(summarize(outcomes));
   const broken = outcomes.filter(({ violations }) => violations.length > 0).map(({ plan }) => plan.seed);
   if (broken.length > 0) throw new Failure(`promises were broken with --seed ${broken.join(", ")}`);

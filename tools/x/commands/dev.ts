@@ -18,8 +18,9 @@ export const help = `Runs MySQL, Redis, the origin and the Worker on this machin
   --port N              the edge's port (8787); 0 picks free ports for everything
   --origins N           how many origins (1)
   --ack database        answers a like only once the database has it (replica)
-  --database sqlite     a SQLite file in place of MySQL, for one origin (mysql)
+  --database NAME       sqlite (one origin), mariadb, or vitess (two shards) in place of MySQL (mysql)
   --redis single|none   one Redis, or none, in place of a cluster of six (cluster)
+  --valkey              Valkey in place of Redis
   --kafka               puts Apache Kafka between Redis and the database`;
 
 export async function main(args: string[]): Promise<void> {
@@ -32,27 +33,31 @@ export async function main(args: string[]): Promise<void> {
       ack: { type: "string", default: "replica" },
       database: { type: "string", default: "mysql" },
       redis: { type: "string", default: "cluster" },
+      valkey: { type: "boolean", default: false },
       kafka: { type: "boolean", default: false },
     },
   });
   const port = integerFlag("port", values.port, 0, 65_535);
   const origins = integerFlag("origins", values.origins, 1, MOST_ORIGINS);
   const ack = choiceFlag("ack", values.ack, ["replica", "database"]);
-  const database = choiceFlag("database", values.database, ["mysql", "sqlite"]);
+  const database = choiceFlag("database", values.database, ["mysql", "mariadb", "sqlite", "vitess"]);
   const redis = choiceFlag("redis", values.redis, ["cluster", "single", "none"]);
   if (database === "sqlite" && origins > 1) {
     throw new Failure(`a SQLite file serves one origin; drop --origins ${origins}, or use --database mysql`);
   }
-  if (values.kafka && redis === "none") throw new Failure("--kafka needs Redis; drop it, or drop --redis none");
+  for (const flag of ["kafka", "valkey"] as const) {
+    if (values[flag] && redis === "none") throw new Failure(`--${flag} needs Redis; drop it, or drop --redis none`);
+  }
 
-  const place = await openDevFolder(values.dir, port, { database, redis });
+  const place = await openDevFolder(values.dir, port, { database, redis, valkey: values.valkey });
   const stackFile = join(place.folder, "stack.json");
   rmSync(stackFile, { force: true });
   // Until the handlers below are set, a signal ends this process, and its children with it.
   const stack = await startStack({
     place,
-    database,
+    ...(database === "sqlite" ? { database } : { mysqlEngine: database }),
     redis: redis !== "none" && redis,
+    redisEngine: values.valkey ? "valkey" : "redis",
     kafka: values.kafka,
     origins,
     name: "seawall",

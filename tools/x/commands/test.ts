@@ -1,27 +1,36 @@
 import { existsSync, globSync, readdirSync, statSync } from "node:fs";
 import { join, relative, resolve } from "node:path";
-import { attempt, buildOrigin, Failure, ROOT, run, startServers } from "../../stack/index.ts";
+import { attempt, buildOrigin, Failure, ROOT, run, type ServersOptions, startServers } from "../../stack/index.ts";
 
 const QUICK_FOLDERS = ["origin", "edge"];
 const OTHER_FOLDERS = readdirSync(join(ROOT, "tests"), { withFileTypes: true })
-  .filter((entry) => entry.isDirectory() && !QUICK_FOLDERS.includes(entry.name))
+  .filter((entry) => entry.isDirectory() && ![...QUICK_FOLDERS, "engines"].includes(entry.name))
   .map((entry) => entry.name);
+/** The conformance suites of the Ledger on MySQL and of the LiveTier on Redis. */
+const CONFORMANCE = ["--lib", "--", "stores::mysql::tests", "stores::redis::tests"];
 const NEEDS_KAFKA = /^tests\/(kafka|install|upgrade)\//;
 const FILE_TIMEOUT_MS = 20 * 60_000;
 
 export const help = `Runs the tests, on real servers that it starts and stops.
 
   ./x test                 the Rust tests, then tests/{${QUICK_FOLDERS}}
-  ./x test all             also tests/{${OTHER_FOLDERS}}
+  ./x test all             also the conformance suites on MariaDB and Valkey, and tests/{${OTHER_FOLDERS}}
+  ./x test engines         the conformance suites and tests/engines on Vitess and on the oldest MySQL and Redis
   ./x test rust [ARGS]     only cargo test, with ARGS
   ./x test PATH [FLAGS]    only these files or folders; FLAGS such as --test-name-pattern=TEXT go to node`;
 
 export async function main(args: string[]): Promise<void> {
   const [first, ...rest] = args;
   if (first === "rust") return testRust(rest);
+  if (first === "engines" && rest.length === 0) {
+    await testRust(CONFORMANCE, { mysqlEngine: "vitess" });
+    await testRust(CONFORMANCE, { mysqlEngine: "mysql-8.0.19", redisEngine: "redis-7.0" });
+    return testNode(testsUnder(join(ROOT, "tests/engines")), []);
+  }
   if (first === undefined || (first === "all" && rest.length === 0)) {
     const folders = first ? [...QUICK_FOLDERS, ...OTHER_FOLDERS] : QUICK_FOLDERS;
     await testRust([]);
+    if (first) await testRust(CONFORMANCE, { mysqlEngine: "mariadb", redisEngine: "valkey" });
     return testNode(
       folders.flatMap((folder) => testsUnder(join(ROOT, "tests", folder))),
       [],
@@ -46,11 +55,17 @@ function testsAt(path: string): string[] {
   return files;
 }
 
-async function testRust(args: string[]): Promise<void> {
+async function testRust(args: string[], engines: ServersOptions = {}): Promise<void> {
   // With --workspace, cargo would ignore a package that the caller chose.
   const scope = args.some((arg) => /^(-p|--package)/.test(arg)) ? [] : ["--workspace"];
-  const servers = await startServers();
-  const env = { SEAWALL_TEST_MYSQL: servers.mysql.url, SEAWALL_TEST_REDIS: servers.redis.urls[0] };
+  const servers = await startServers(engines);
+  // The tests cannot make a keyspace themselves.
+  const database = engines.mysqlEngine === "vitess" ? "ledger" : "";
+  if (database) await servers.mysql.createDatabase(database);
+  const env = {
+    SEAWALL_TEST_MYSQL: servers.mysql.url + (database && `/${database}`),
+    SEAWALL_TEST_REDIS: servers.redis.urls[0],
+  };
   await run(["cargo", "test", ...scope, ...args], { env, show: "all" }).finally(() => servers.stop());
 }
 

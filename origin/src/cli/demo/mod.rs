@@ -63,7 +63,7 @@ async fn serve(dir: &Path, port: u16) -> anyhow::Result<()> {
     super::start_logging(&config.log);
     let (client, token) = (Client::new(&config)?, sample_token(&config)?);
     tokio::select! {
-        stopped = super::serve::run(config) => stopped,
+        stopped = super::serve::run(config, None) => stopped,
         Err(error) = host(&client, dir, &token) => Err(error),
     }
 }

@@ -26,8 +26,8 @@ const SNAPSHOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/openapi.jso
         (name = "probes", description = "On both of an origin's ports"),
     ),
     paths(
-        public::set_like, public::get_count, public::get_counts, public::get_liked, public::list_likes,
-        public::list_top, public::create_visitor, public::get_item, pages::get_button,
+        public::set_like, public::set_like_by_query, public::get_count, public::get_counts, public::get_liked,
+        public::list_likes, public::list_top, public::create_visitor, public::get_item, pages::get_button,
         service::set_likes, service::read_page,
         admin::put_item, admin::delete_item, admin::invalidate_item, admin::flush_namespace, admin::list_hot,
         admin::pin_key, admin::unpin_key, admin::list_likers, admin::remove_user, admin::reconcile,
@@ -64,9 +64,11 @@ fn document() -> utoipa::openapi::OpenApi {
     }
 
     // One handler serves both methods, and an operation's id must be unique.
-    let likes = document.paths.paths.get_mut("/v1/likes/{ns}/{id}").unwrap();
-    likes.put.as_mut().unwrap().operation_id = Some("like".into());
-    likes.delete.as_mut().unwrap().operation_id = Some("unlike".into());
+    for (path, suffix) in [("/v1/likes/{ns}/{id}", ""), ("/v1/likes/{ns}", "_by_query")] {
+        let likes = document.paths.paths.get_mut(path).unwrap();
+        likes.put.as_mut().unwrap().operation_id = Some(format!("like{suffix}"));
+        likes.delete.as_mut().unwrap().operation_id = Some(format!("unlike{suffix}"));
+    }
     document
 }
 

@@ -22,6 +22,14 @@ pub struct Id {
 
 #[derive(IntoParams)]
 #[into_params(parameter_in = Query)]
+pub struct QueriedId {
+    /// Up to 512 bytes of UTF-8 without control characters, and not `.` or `..`
+    #[param(min_length = 1, max_length = 512)]
+    id: String,
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
 pub struct Ids {
     /// Once for each id: `?id=a&id=b`
     #[param(min_items = 1, max_items = 100)]

@@ -22,7 +22,7 @@ pub async fn check_health() -> Reply {
 ))]
 pub async fn check_readiness(app: State) -> Reply {
     let (ledger, live) = (app.core.ledger.breaker(), &app.core.live);
-    if ledger.is_up() || (live.is_shared() && live.lanes().all().any(|lane| live.is_up(lane))) {
+    if ledger.is_readable() || (live.is_shared() && live.lanes().all().any(|lane| live.is_up(lane))) {
         return check_health().await;
     }
     let cause = match live.is_shared() {

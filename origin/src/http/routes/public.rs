@@ -2,8 +2,10 @@
 
 use axum::Extension;
 use axum::extract::Request;
-use axum::http::{HeaderMap, Method};
+use axum::http::{HeaderMap, Method, Uri};
+use seawall_shared::ids::Subject;
 use seawall_shared::problem::Problem;
+use seawall_shared::url;
 use seawall_shared::wire::Click;
 use serde::Serialize;
 use serde_json::json;
@@ -29,9 +31,25 @@ const MOST_LIKES: usize = 100;
     responses((status = 200, description = "It is stored", body = bodies::Outcome)),
 ))]
 pub async fn set_like(app: State, request: Request) -> Reply {
+    click(app, request, request::subject).await
+}
+
+/// Likes or unlikes, with the id in the query
+///
+/// The same as with the id in the path. This form also passes proxies that refuse `%2F` in a path.
+#[cfg_attr(test, utoipa::path(
+    method(put, delete), path = "/v1/likes/{ns}", params(Ns, QueriedId), security(("user" = [])),
+    responses((status = 200, description = "It is stored", body = bodies::Outcome)),
+))]
+pub async fn set_like_by_query(app: State, request: Request) -> Reply {
+    click(app, request, |uri| url::queried_subject(request::namespace(uri)?.as_str(), uri.query().unwrap_or_default()))
+        .await
+}
+
+async fn click(app: State, request: Request, subject_of: fn(&Uri) -> Result<Subject, Problem>) -> Reply {
     let (head, _) = request.into_parts();
     let user = app.auth.user(&head.headers).await?;
-    let subject = request::subject(&head.uri)?;
+    let subject = subject_of(&head.uri)?;
     app.auth.count_like(&user)?;
     app.auth.may_like(&subject, &user)?;
     let click = Click { subject, user, liked: head.method == Method::PUT };

@@ -52,6 +52,7 @@ macro_rules! suite {
             queues: the_log_has_the_winners_in_order,
             queues: the_log_has_no_gaps_under_concurrent_merges,
             others: items_are_kept_byte_for_byte,
+            others: every_record_is_read_once,
             others: a_lease_has_one_holder_until_it_ends,
             others: a_job_runs_alone_and_its_last_run_is_kept,
             others: the_first_start_records_the_shape,

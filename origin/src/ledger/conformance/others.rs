@@ -1,4 +1,4 @@
-//! The cases of items, jobs and settings.
+//! The cases of items, records, jobs and settings.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 use seawall_shared::ids::Id;
 
 use super::*;
-use crate::ledger::{Repairs, Run, SCHEMA_VERSION, Settings, exclusively};
+use crate::ledger::{Fact, Kind, Record, Repairs, Run, SCHEMA_VERSION, Settings, exclusively};
 use crate::support::clock;
 
 const LONG: Duration = Duration::from_secs(600);
@@ -32,6 +32,38 @@ pub async fn items_are_kept_byte_for_byte(ledger: &dyn Tested) {
     let asked = ["a", "A"].map(|id| Id::parse(id).unwrap());
     assert!(ledger.items(&ns, &asked).await.unwrap() == [(post("a").id, large.into())]);
     assert_eq!(ledger.count_items(&ns).await.unwrap(), 15);
+}
+
+pub async fn every_record_is_read_once(ledger: &dyn Tested) {
+    let mut stored = Vec::new();
+    for (version, name) in (1..).zip(AWKWARD) {
+        let writes = [
+            by("a", name, like(version)),
+            by(name, "ann", unlike(version)),
+            write(name, &visitor("ann"), reaction(version, 2, 3)),
+        ];
+        ledger.apply(&writes).await;
+        stored.extend(writes.map(|(subject, change)| (Kind::Likes, Record::Like(subject, change))));
+        for (kind, fact) in [
+            (Kind::Bases, Fact::Base(post(name), version % 2)),
+            (Kind::Aliases, Fact::Alias(post(name), (version % 2 == 0).then(|| post("b").id))),
+            (Kind::Bans, Fact::Ban(user(name), version % 2 == 0)),
+        ] {
+            ledger.merge_facts(std::slice::from_ref(&fact), version, Repairs::default()).await.unwrap();
+            stored.push((kind, Record::Fact(fact, version)));
+        }
+        ledger.write_item(&post(name), Some(name.as_bytes()), Repairs::default()).await.unwrap();
+        stored.push((Kind::Items, Record::Item(post(name), name.into())));
+    }
+    ledger.store_sums(&[(&post("without facts"), Default::default())], false).await.unwrap();
+    for kind in Kind::ALL {
+        let page = async |after: Option<&Record>, limit| {
+            ledger.records(kind, after.map(Record::key).as_ref(), limit).await.unwrap()
+        };
+        let (found, expected) = (paged(5, page).await, Vec::from_iter(stored.iter().filter(|each| each.0 == kind)));
+        assert_eq!(found.len(), expected.len(), "{kind:?}");
+        expected.iter().for_each(|(_, record)| assert!(found.contains(record), "{record:?}"));
+    }
 }
 
 pub async fn a_lease_has_one_holder_until_it_ends(ledger: &dyn Tested) {

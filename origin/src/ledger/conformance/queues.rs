@@ -57,7 +57,7 @@ pub async fn a_write_whose_repairs_fail_leaves_nothing(ledger: &dyn Tested) {
 
     ledger.tamper("ALTER TABLE away RENAME TO changes").await;
     assert_eq!(write_all().await, [true; 3]);
-    assert_eq!(ledger.length(Queue::Repairs).await.unwrap(), 3);
+    assert_eq!(ledger.all_due(Queue::Repairs).await.len(), 3);
     assert_eq!(ledger.log(likes[0].lane, 0, 9).await.unwrap()[0].number, 1);
 }
 

@@ -78,8 +78,9 @@ pub async fn any_history_merges_to_the_highest_registers(tier: Tier<'_>) {
 pub async fn a_slice_that_is_not_loaded_takes_only_forced_changes(tier: Tier<'_>) {
     let (subject, registers) = (post(1), [like(5), clap(5, 2, 3), unlike(5)]);
     let changes = group(tier, &subject, &registers);
-    assert!(accept(tier, &changes, false).await.is_none());
+    // The merge is first, since the accept leaves a head, into which it would go.
     one(tier.merge(std::slice::from_ref(&changes)).await);
+    assert!(accept(tier, &changes, false).await.is_none());
     assert_eq!(members(tier, &changes).await, [Member::default(); 3]);
     assert_eq!((head(tier, &subject).await, backlog(tier).await.operations), (Head::InLedger, 0));
 

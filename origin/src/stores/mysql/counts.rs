@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use async_trait::async_trait;
 use seawall_shared::ids::{Id, Namespace, Subject, User};
 
-use super::client::{Row, Sql, sql};
+use super::client::{Lookup, Row, Sql, sql};
 use super::likes::keys::{after_subject, is_slice, read_tally, read_value};
 use super::likes::merge::Locked;
 use super::{Mysql, datetime, micros_of, queues};
@@ -14,14 +14,19 @@ use crate::model::{Slice, SliceChanges, Tally};
 use crate::support::StoreResult;
 use crate::support::hash::HashMap;
 
+const SLICES_PER_PAGE: usize = 1_024;
+const SLICES: Lookup = Lookup::new("lane_counts", "ns,id");
+
 #[async_trait]
 impl CountTables for Mysql {
     async fn counts(&self, purpose: Purpose, subjects: &[&Subject]) -> StoreResult<HashMap<Subject, StoredCounts>> {
         let keys: Vec<_> = BTreeSet::from_iter(subjects).into_iter().map(|subject| sql!(*subject)).collect();
-        let mut sql = Sql::default();
         let of_subject = sql!("ns,id,NULL,likes,revision,", &micros_of("changed_at"), ",base,alias");
-        sql.select_by_key(&of_subject, ("subjects", "ns,id"), &keys, "");
-        sql.select_by_key("ns,id,lane,likes,reactions,revision", ("lane_counts", "ns,id"), &keys, "");
+        let slices = Lookup { rows_each: self.lanes.count().into(), ..SLICES };
+        let sql = sql! {
+            &self.pool.dialect().select_by_key(&of_subject, Lookup::new("subjects", "ns,id"), &keys, ""),
+            &self.pool.dialect().select_by_key("ns,id,lane,likes,reactions,revision", slices, &keys, ""),
+        };
         let mut counts = HashMap::<Subject, StoredCounts>::default();
         let read = self.pool.query(purpose, &sql, |mut row| {
             let stored = counts.entry(row.subject()?).or_default();
@@ -37,33 +42,35 @@ impl CountTables for Mysql {
             Ok(())
         });
         read.await?;
+        // Shards answer in any order.
+        counts.values_mut().for_each(|stored| stored.slices.sort_unstable_by_key(|(lane, _)| *lane));
         Ok(counts)
     }
 
     async fn sums(&self, subjects: &[&Subject]) -> StoreResult<Vec<(Subject, Sum)>> {
         let keys: Vec<_> = BTreeSet::from_iter(subjects).into_iter().map(|subject| sql!(*subject)).collect();
-        let mut sql = Sql::default();
-        sql.select_by_key("ns,id,SUM(likes),SUM(revision)", ("lane_counts", "ns,id"), &keys, " GROUP BY ns,id");
+        let sql = self.pool.dialect().select_by_key("ns,id,SUM(likes),SUM(revision)", SLICES, &keys, " GROUP BY ns,id");
         let read = |mut row: Row| Ok((row.subject()?, Sum { likes: row.take()?, revision: row.take()? }));
         self.pool.query(Purpose::Background, &sql, read).await
     }
 
     async fn store_sums(&self, sums: &[(&Subject, Sum)], force: bool) -> StoreResult<()> {
-        let update = match force {
-            true => " AS new ON DUPLICATE KEY UPDATE likes=new.likes, revision=new.revision, changed_at=NOW(6)",
+        let update = self.pool.dialect().or_update(match force {
+            true => "likes=new.likes, revision=new.revision, changed_at=NOW(6)",
             false => {
-                " AS new ON DUPLICATE KEY UPDATE likes=IF(new.revision>=subjects.revision,new.likes,subjects.likes), \
+                "likes=IF(new.revision>=subjects.revision,new.likes,subjects.likes), \
                  revision=GREATEST(subjects.revision,new.revision), changed_at=NOW(6)"
             }
-        };
+        });
         // Everyone locks in the same order, so nobody deadlocks.
         let (sums, mut sql) = (sums.iter().copied().collect::<BTreeMap<_, _>>(), Sql::default());
-        let into = "INSERT INTO subjects (ns,id,likes,revision)";
+        // By this comment each shard of Vitess commits for itself, so that holds across shards too.
+        let into = "INSERT /*vt+ MULTI_SHARD_AUTOCOMMIT=1 */ INTO subjects (ns,id,likes,revision)";
         sql.insert(
             into,
             sums,
             |sql, (subject, sum)| sql.push(&sql!(subject, ",", sum.likes, ",", sum.revision)),
-            update,
+            &update,
         );
         self.pool.execute(Purpose::Background, &sql).await
     }
@@ -82,14 +89,22 @@ impl CountTables for Mysql {
         after: Option<&Subject>,
         limit: usize,
     ) -> StoreResult<Vec<(Subject, u64)>> {
-        let page = sql!(&after.map_or(sql!("TRUE"), after_subject), " ORDER BY ns,id LIMIT ", limit, ";");
-        let mut select = match chosen {
-            Chosen::All => sql!("SELECT DISTINCT ns,id,0 FROM lane_counts WHERE ", &page),
-            _ => Sql::default(),
-        };
-        select.push(&sql!("SELECT ns,id,base FROM subjects WHERE ", &condition(chosen), " AND ", &page));
-        let rows = self.pool.query(Purpose::Scan, &select, |mut row| Ok((row.subject()?, row.count()?))).await?;
-        Ok(rows.into_iter().collect::<BTreeMap<_, _>>().into_iter().take(limit).collect())
+        let select = sql!("SELECT ns,id,base FROM subjects WHERE ", &condition(chosen), " AND ", &page(after, limit));
+        let rolled_up = self.pool.query(Purpose::Scan, &select, |mut row| Ok((row.subject()?, row.count()?))).await?;
+        let mut subjects = BTreeMap::new();
+        // For a DISTINCT, Vitess would have each shard read the whole table.
+        while matches!(chosen, Chosen::All) && subjects.len() < limit {
+            let after = subjects.last_key_value().map(|(last, _)| last).or(after);
+            let select = sql!("SELECT ns,id FROM lane_counts WHERE ", &page(after, SLICES_PER_PAGE));
+            let slices = self.pool.query(Purpose::Scan, &select, |mut row| Ok((row.subject()?, 0))).await?;
+            let is_last = slices.len() < SLICES_PER_PAGE;
+            subjects.extend(slices);
+            if is_last {
+                break;
+            }
+        }
+        subjects.extend(rolled_up);
+        Ok(subjects.into_iter().take(limit).collect())
     }
 
     async fn size(&self, chosen: Chosen) -> StoreResult<(u64, u64)> {
@@ -110,7 +125,7 @@ impl CountTables for Mysql {
             " GROUP BY ns,id,lane,reaction,amount",
             " UNION ALL SELECT ns,id,lane,members,FALSE,likes,reactions,NULL,NULL FROM lane_counts WHERE ", &chosen,
         };
-        let mut census = Census::default();
+        let (select, mut census) = (self.pool.dialect().unlimited(&select), Census::default());
         let read = self.pool.query(Purpose::Scan, &select, |mut row| {
             let (slice, members, is_of_rows) = ((row.subject()?, row.take()?), row.take()?, row.take()?);
             let tally = read_tally(&mut row)?;
@@ -153,17 +168,23 @@ impl CountTables for Mysql {
             }
         }
         let mut sql = queues::insert_repairs(&repairs);
+        if self.pool.shards.load().count() > 1 {
+            // One shard may commit a fact while another fails to commit its repair. These fall due after either.
+            let later = Repairs { delay: repairs.delay + Purpose::Background.timeout(), ..repairs };
+            self.pool.execute(Purpose::Background, &queues::insert_repairs(&later)).await?;
+        }
         for (rows, table, key, value, its_version, also) in [
             (bases, "subjects", "ns,id", "base", "base_version", ", changed_at=NOW(6)"),
             (aliases, "subjects", "ns,id", "alias", "alias_version", ""),
             (bans, "bans", "lane,visitor,user", "banned", "version", ""),
         ] {
             let (old, old_version) = (sql!(table, ".", value), sql!(table, ".", its_version));
-            let update = sql! {
-                " AS new ON DUPLICATE KEY UPDATE ", value, "=IF((", version, ",new.", value, ")>(", &old_version, ",",
+            let assignments = sql! {
+                value, "=IF((", version, ",new.", value, ")>(", &old_version, ",",
                 &old, "),new.", value, ",", &old, "), ",
                 its_version, "=GREATEST(", &old_version, ",", version, ")", also,
             };
+            let update = self.pool.dialect().or_update(&assignments);
             let into = sql!("INSERT INTO ", table, " (", key, ",", value, ",", its_version, ")");
             sql.insert(&into, &rows, |sql, row| sql.push(row).push(",").push(version), &update);
         }
@@ -171,10 +192,16 @@ impl CountTables for Mysql {
     }
 
     async fn is_banned(&self, user: &User) -> StoreResult<bool> {
-        let select =
-            sql!("SELECT banned FROM bans WHERE (lane,visitor,user)=(", self.lanes.of_user(user), ",", user, ")");
+        let select = sql! {
+            "SELECT banned FROM bans WHERE lane=", self.lanes.of_user(user), " AND visitor=", user.is_visitor(),
+            " AND user=", user.name().as_bytes(),
+        };
         Ok(self.number(Purpose::Counts, &select).await? == 1)
     }
+}
+
+fn page(after: Option<&Subject>, limit: usize) -> Sql {
+    sql!(&after.map_or(sql!("TRUE"), after_subject), " ORDER BY ns,id LIMIT ", limit)
 }
 
 fn condition(chosen: Chosen) -> Sql {

@@ -23,8 +23,8 @@ impl ItemTable for Mysql {
     async fn write_item(&self, subject: &Subject, body: Option<&[u8]>, repairs: Repairs) -> StoreResult<()> {
         let write = match body {
             Some(body) => sql! {
-                "INSERT INTO items (ns,id,body) VALUES (", subject, ",", body,
-                ") AS new ON DUPLICATE KEY UPDATE body=new.body;",
+                "INSERT INTO items (ns,id,body) VALUES (", subject, ",", body, ")",
+                &self.pool.dialect().or_update("body=new.body"), ";",
             },
             None => sql!("DELETE FROM items WHERE ns=", &subject.ns, " AND id=", &subject.id, ";"),
         };

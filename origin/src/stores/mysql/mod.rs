@@ -1,4 +1,4 @@
-//! The Ledger on MySQL, and the sources that read a site's own tables. `schema/schema.sql` has the tables.
+//! The Ledger on MySQL, MariaDB or Vitess, and the sources that read a site's own tables. `schema/schema.sql` has the tables.
 
 mod client;
 mod counts;
@@ -7,6 +7,7 @@ mod items;
 mod jobs;
 mod likes;
 mod queues;
+mod records;
 pub mod schema;
 pub mod source;
 #[cfg(test)]
@@ -16,9 +17,11 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use async_trait::async_trait;
-use seawall_shared::lanes::Lanes;
+use futures_util::future::join_all;
+use mysql_async::Conn;
+use seawall_shared::lanes::{Lane, Lanes};
 
-use self::client::{Pool, Sql, run_all, sql};
+use self::client::{Pool, Sql, Usage, run_all, sql};
 use crate::config::MysqlConfig;
 use crate::ledger::{Database, Purpose, Settings};
 use crate::support::StoreResult;
@@ -32,9 +35,21 @@ pub struct Mysql {
 impl Mysql {
     /// It reaches no server yet.
     pub fn new(config: &MysqlConfig, lanes: Lanes) -> anyhow::Result<Arc<Self>> {
-        let pool = Pool::new(&config.url, config.ca_file.as_deref()).context("mysql.url")?;
+        let pool =
+            Pool::new(Usage::Ledger, &config.url, config.ca_file.as_deref(), config.timeout).context("mysql.url")?;
         anyhow::ensure!(pool.names_a_database(), "mysql.url names no database");
         Ok(Arc::new(Self { pool, lanes }))
+    }
+
+    /// Runs `write` for each shard's entries, side by side, and waits for all whether or not one fails.
+    async fn on_each_shard<T, R, F: Future<Output = StoreResult<R>>>(
+        &self,
+        entries: impl IntoIterator<Item = T>,
+        lane_of: impl Fn(&T) -> Lane,
+        write: impl Fn(Vec<T>) -> F,
+    ) -> StoreResult<Vec<R>> {
+        let parts = self.pool.shards.load().split(entries, lane_of);
+        join_all(parts.into_values().map(write)).await.into_iter().collect()
     }
 
     /// The one number that a statement selects, or 0.
@@ -54,14 +69,14 @@ impl Database for Mysql {
     }
 
     async fn settings(&self) -> StoreResult<Settings> {
-        schema::settings(&mut self.pool.connect().await?).await
+        self.pool.directly(schema::settings).await
     }
 
     async fn record_settings(&self, values: &[(&'static str, u64)], replace: bool) -> StoreResult<()> {
-        let (into, mut sql) =
-            (if replace { "REPLACE INTO settings" } else { "INSERT IGNORE INTO settings" }, Sql::default());
-        sql.insert(into, values, |sql, (name, value)| sql.push(name.as_bytes()).push(",").push(*value), "");
-        run_all(&mut self.pool.connect().await?, &sql).await.map(drop)
+        let record = async |connection: &mut Conn| {
+            run_all(connection, &schema::record(self.pool.dialect(), values, replace)).await.map(drop)
+        };
+        self.pool.directly(record).await
     }
 
     async fn open(self: Arc<Self>) {

@@ -1,10 +1,12 @@
 //! The tables of the queues, `changes` and `change_heads`.
 
+use std::iter::repeat;
+
 use async_trait::async_trait;
 use seawall_shared::lanes::Lane;
 
 use super::Mysql;
-use super::client::{Row, Sql, sql};
+use super::client::{Lookup, Row, Sql, sql};
 use crate::ledger::{Entry, Purpose, Queue, QueueTables, Queued, Repairs, next_number};
 use crate::support::{StoreResult, clock};
 
@@ -42,13 +44,20 @@ impl QueueTables for Mysql {
     }
 
     async fn finish(&self, queue: Queue, done: &[(Lane, u64)], postponed: &[(Lane, u64)]) -> StoreResult<()> {
-        let mut sql = Sql::default();
-        let keys: Vec<_> = done.iter().map(|(lane, number)| sql!(*lane, ",", *number)).collect();
-        sql.delete_by_key((queue.table(), "lane,number"), &keys);
-        let rows: Vec<_> =
-            postponed.iter().map(|(lane, number)| sql!("lane=", *lane, " AND number=", *number)).collect();
-        sql.for_any(&sql!("UPDATE ", queue.table(), " SET due_at=NOW(6) + INTERVAL 1 SECOND WHERE "), &rows);
-        self.pool.transact(Purpose::Background, &sql).await
+        let finish = |rows: Vec<((Lane, u64), bool)>| async move {
+            let (mut keys, mut later) = (Vec::new(), Vec::new());
+            for ((lane, number), is_done) in rows {
+                match is_done {
+                    true => keys.push(sql!(lane, ",", number)),
+                    false => later.push(sql!("lane=", lane, " AND number=", number)),
+                }
+            }
+            let mut sql = self.pool.dialect().delete_by_key(Lookup::new(queue.table(), "lane,number"), &keys);
+            sql.for_any(&sql!("UPDATE ", queue.table(), " SET due_at=NOW(6) + INTERVAL 1 SECOND WHERE "), &later);
+            self.pool.transact(Purpose::Background, &sql).await
+        };
+        let rows = done.iter().copied().zip(repeat(true)).chain(postponed.iter().copied().zip(repeat(false)));
+        self.on_each_shard(rows, |((lane, _), _)| *lane, finish).await.map(drop)
     }
 
     async fn log(&self, lane: Lane, after: u64, limit: usize) -> StoreResult<Vec<Queued>> {
@@ -74,8 +83,8 @@ pub fn insert_roll_ups(entries: &[Entry]) -> Sql {
 pub fn append_to_logs(entries: &[Entry]) -> Sql {
     entries.iter().fold(Sql::default(), |mut sql, (lane, records)| {
         sql.push(&sql! {
-            "INSERT INTO change_heads VALUES (", *lane, ",1) ON DUPLICATE KEY UPDATE number=number+1;",
-            "INSERT INTO changes SELECT lane,number,NOW(6),", &records[..],
+            "INSERT INTO change_heads (lane,number) VALUES (", *lane, ",1) ON DUPLICATE KEY UPDATE number=number+1;",
+            "INSERT INTO changes (lane,number,committed_at,records) SELECT lane,number,NOW(6),", &records[..],
             " FROM change_heads WHERE lane=", *lane, ";",
         });
         sql

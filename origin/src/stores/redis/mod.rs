@@ -31,7 +31,7 @@ impl Tier for Redis {
     }
 
     fn has_replicas(&self) -> bool {
-        self.topology().primaries.iter().any(|node| node.breaker.is_up() && node.vitals().replicas > 0)
+        self.topology().primaries.iter().any(|node| node.breaker.is_up() && node.can_replicate())
     }
 
     fn primaries(&self) -> Vec<Primary> {
@@ -77,7 +77,7 @@ mod tests {
     async fn connect(prefix: &str, format: u8) -> Arc<Redis> {
         let url = std::env::var("SEAWALL_TEST_REDIS").expect("SEAWALL_TEST_REDIS is not set: use ./x test rust");
         let (urls, timeout) = (vec![url.into()], Duration::from_secs(10));
-        let config = RedisConfig { urls, prefix: prefix.into(), timeout, ca_file: None };
+        let config = RedisConfig { urls, prefix: prefix.into(), timeout, ..RedisConfig::default() };
         let redis = Redis::connect(&config, format, Lanes::default()).await.unwrap();
         assert!(redis.lanes().all().all(|lane| redis.is_up(lane)), "Redis is not there");
         redis

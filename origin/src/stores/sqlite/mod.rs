@@ -9,6 +9,7 @@ mod items;
 mod jobs;
 mod likes;
 mod queues;
+mod records;
 #[cfg(test)]
 pub mod simulated;
 #[cfg(test)]

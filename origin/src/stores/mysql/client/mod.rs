@@ -3,102 +3,115 @@
 //! A connection goes back to the pool only after a call has ended cleanly. One whose call timed out or was dropped
 //! is closed, which rolls its transaction back.
 
+mod dialect;
+mod dialer;
+mod failure;
+mod probe;
 mod row;
+mod server;
+mod shards;
 mod sql;
 
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use arc_swap::ArcSwap;
 use mysql_async::prelude::Queryable;
-use mysql_async::{Conn, DriverError, Opts, OptsBuilder, Params};
+use mysql_async::{Conn, Params};
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
+pub use self::dialect::{Dialect, Lookup};
+use self::dialer::Dialer;
+pub use self::failure::failure;
 pub use self::row::Row;
+pub use self::shards::Shards;
 pub use self::sql::Sql;
 pub(crate) use self::sql::sql;
 use crate::config::Secret;
 use crate::ledger::Purpose;
 use crate::support::breaker::Breaker;
-use crate::support::{StoreError, StoreResult, prepare_tls};
+use crate::support::{StoreError, StoreResult};
 
 pub const NAME: &str = "MySQL";
-const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(1);
+/// A connection takes about eight round trips, and a probe one.
+const TIMEOUTS_TO_CONNECT: u32 = 4;
 const IDLE_LIFE: Duration = Duration::from_secs(60);
 
-/// Without the last setting, a look-up of many keys can silently become a table scan.
-const SESSION: &str = "SET SESSION transaction_isolation='READ-COMMITTED', time_zone='+00:00', wait_timeout=120, \
-    innodb_lock_wait_timeout=2, net_write_timeout=5, net_read_timeout=5, range_optimizer_max_mem_size=0";
-/// MySQL hangs up on a transaction that is idle for 3 s, so a frozen origin cannot hold a row lock.
-const BEGIN: &str = "SET SESSION wait_timeout=3; START TRANSACTION;";
-const COMMIT: &str = "COMMIT; SET SESSION wait_timeout=120";
+#[derive(Clone, Copy, PartialEq)]
+pub enum Usage {
+    Ledger,
+    /// It may be read-only, and older than the Ledger may be.
+    Source,
+}
 
 pub struct Pool {
     pub breaker: Breaker,
     /// Round trips, by [`Purpose`].
     pub queries: [Counter; 5],
-    options: Opts,
+    /// As of the last probe.
+    pub shards: ArcSwap<Shards>,
+    usage: Usage,
+    /// For a probe.
+    timeout: Duration,
+    dialer: Dialer,
+    dialect: Mutex<Dialect>,
     idle: Mutex<Vec<(Conn, Instant)>>,
     limits: [Semaphore; 5],
 }
 
 impl Pool {
     /// It refuses every call until [`Self::start_probing`].
-    pub fn new(url: &Secret, ca_file: Option<&Path>) -> anyhow::Result<Arc<Self>> {
-        prepare_tls();
-        let given = Opts::from_url(url.expose())?;
-        let mut options = OptsBuilder::from_opts(given.clone()).prefer_socket(false).setup(vec![SESSION]);
-        if let Some(path) = ca_file {
-            anyhow::ensure!(path.is_file(), "the CA file {} does not exist", path.display());
-            let tls = given.ssl_opts().cloned().unwrap_or_default();
-            options = options.ssl_opts(tls.with_root_certs(vec![path.to_owned().into()]));
-        }
+    pub fn new(
+        usage: Usage,
+        url: &Secret,
+        ca_file: Option<&Path>,
+        timeout: Option<Duration>,
+    ) -> anyhow::Result<Arc<Self>> {
+        let dialer = Dialer::new(url, ca_file)?;
         Ok(Arc::new(Self {
-            breaker: Breaker::new(NAME, format!("{}:{}", given.ip_or_hostname(), given.tcp_port())),
+            breaker: Breaker::new(NAME, format!("{}:{}", dialer.options.ip_or_hostname(), dialer.options.tcp_port())),
             queries: Default::default(),
-            options: options.into(),
+            shards: ArcSwap::default(),
+            usage,
+            timeout: timeout.unwrap_or(DEFAULT_TIMEOUT),
+            dialer,
+            dialect: Mutex::default(),
             idle: Mutex::default(),
             limits: Purpose::ALL.map(|purpose| Semaphore::new(purpose.connections())),
         }))
     }
 
     pub fn names_a_database(&self) -> bool {
-        self.options.db_name().is_some()
+        self.dialer.options.db_name().is_some()
+    }
+
+    /// That of the server which was last connected to. The breaker lets no call through before there has been one.
+    pub fn dialect(&self) -> Dialect {
+        *self.dialect.lock()
     }
 
     /// A connection outside the pool and the breaker.
     pub async fn connect(&self) -> StoreResult<Conn> {
-        let connect = async { Conn::new(self.options.clone()).await.map_err(failure) };
-        self.breaker.within(2 * PROBE_TIMEOUT, connect).await
+        self.breaker.within(TIMEOUTS_TO_CONNECT * self.timeout, self.dial()).await
     }
 
-    /// Returns after the first probe, and goes on probing until the pool is dropped.
-    pub async fn start_probing(self: &Arc<Self>) {
-        let (pool, mut connection) = (Arc::downgrade(self), None);
-        self.probe(&mut connection).await;
-        tokio::spawn(async move {
-            while let Some(pool) = pool.upgrade() {
-                pool.breaker.probe_due().await;
-                pool.probe(&mut connection).await;
-            }
-        });
+    /// Runs a few statements on such a connection.
+    pub async fn directly<T>(&self, run: impl AsyncFnOnce(&mut Conn) -> StoreResult<T>) -> StoreResult<T> {
+        let mut connection = self.connect().await?;
+        self.breaker.within(TIMEOUTS_TO_CONNECT * self.timeout, run(&mut connection)).await
     }
 
-    async fn probe(&self, kept: &mut Option<Conn>) {
-        let ping = async {
-            let mut connection = match kept.take() {
-                Some(connection) => connection,
-                None => self.connect().await?,
-            };
-            connection.ping().await.map_err(failure)?;
-            *kept = Some(connection);
-            Ok(())
-        };
-        let result = self.breaker.within(PROBE_TIMEOUT, ping).await;
-        self.idle.lock().retain(|(_, since)| result.is_ok() && since.elapsed() < IDLE_LIFE);
-        self.breaker.record_probe(&result);
+    async fn dial(&self) -> StoreResult<Conn> {
+        let (connection, server) = self.dialer.dial().await?;
+        if self.usage == Usage::Ledger {
+            server.check_version()?;
+        }
+        *self.dialect.lock() = server.dialect;
+        Ok(connection)
     }
 
     /// Runs any number of statements, and reads each row that they return with `read`.
@@ -129,12 +142,13 @@ impl Pool {
         text: &str,
         params: Params,
     ) -> StoreResult<Option<Vec<mysql_async::Row>>> {
-        const IMPOSSIBLE_CONVERSION: u16 = 3988;
+        // MySQL's word for it, and then MariaDB's "illegal mix of collations" of two operands, of three and of more.
+        const IMPOSSIBLE_CONVERSION: [u16; 4] = [3988, 1267, 1270, 1271];
         let mut session = self.session(purpose).await?;
         self.queries[purpose as usize].inc();
         let run = async {
             match session.connection.exec(text, params).await {
-                Err(mysql_async::Error::Server(error)) if error.code == IMPOSSIBLE_CONVERSION => Ok(None),
+                Err(mysql_async::Error::Server(error)) if IMPOSSIBLE_CONVERSION.contains(&error.code) => Ok(None),
                 rows => rows.map(Some).map_err(failure),
             }
         };
@@ -146,13 +160,14 @@ impl Pool {
     /// Starts a transaction with these statements, each ended by `;`, and returns their rows.
     pub async fn begin(&self, purpose: Purpose, sql: &Sql) -> StoreResult<(Transaction<'_>, Vec<Row>)> {
         let mut session = self.session(purpose).await?;
-        let rows = session.run(&sql!(BEGIN, sql)).await?;
+        let rows = session.run(&sql!(&self.dialect().begin(purpose), sql)).await?;
         Ok((Transaction(session), rows))
     }
 
     /// Runs these statements, each ended by `;`, all or none.
     pub async fn transact(&self, purpose: Purpose, sql: &Sql) -> StoreResult<()> {
-        self.execute(purpose, &sql!(BEGIN, sql, COMMIT)).await
+        let dialect = self.dialect();
+        self.execute(purpose, &sql!(&dialect.begin(purpose), sql, dialect.commit())).await
     }
 
     async fn session(&self, purpose: Purpose) -> StoreResult<Session<'_>> {
@@ -162,7 +177,7 @@ impl Pool {
             let idle = self.idle.lock().pop();
             let connection = match idle {
                 Some((connection, _)) => connection,
-                None => self.connect().await?,
+                None => self.dial().await?,
             };
             Ok(Session { pool: self, purpose, connection, _permit: permit })
         };
@@ -199,7 +214,7 @@ impl Transaction<'_> {
 
     /// Runs these last statements, each ended by `;`, and commits.
     pub async fn commit(mut self, mut sql: Sql) -> StoreResult<()> {
-        self.0.run(sql.push(COMMIT)).await?;
+        self.0.run(sql.push(self.0.pool.dialect().commit())).await?;
         self.0.release();
         Ok(())
     }
@@ -218,26 +233,4 @@ pub async fn run_all(connection: &mut Conn, statements: &Sql) -> StoreResult<Vec
     // A later statement's error comes out only here.
     results.drop_result().await.map_err(failure)?;
     Ok(rows)
-}
-
-pub fn failure(error: mysql_async::Error) -> StoreError {
-    // A deadlock, and a key that exists.
-    const CONFLICTS: [u16; 2] = [1213, 1062];
-    // Too many connections, shutting down, and disconnected for being idle.
-    const GOING_AWAY: [u16; 3] = [1040, 1053, 4031];
-    match error {
-        mysql_async::Error::Server(error) if CONFLICTS.contains(&error.code) => StoreError::Conflict,
-        mysql_async::Error::Server(error) if !GOING_AWAY.contains(&error.code) => {
-            StoreError::Refused(NAME, error.message)
-        }
-        // To hide which users exist, MySQL asks one that does not for a plugin picked at random.
-        mysql_async::Error::Driver(DriverError::UnknownAuthPlugin { name }) => StoreError::Refused(
-            NAME,
-            format!("Access denied: the user does not exist, or needs the unsupported plugin {name}"),
-        ),
-        mysql_async::Error::Driver(error) if !matches!(error, DriverError::ConnectionClosed) => {
-            StoreError::Refused(NAME, error.to_string())
-        }
-        other => StoreError::Connection(NAME, other.to_string()),
-    }
 }

@@ -42,6 +42,11 @@ impl Row {
         Ok(self.take::<i64>()?.max(0) as u64)
     }
 
+    /// A server's setting, which is a number in some servers and a word in others.
+    pub fn is_on(&mut self) -> StoreResult<bool> {
+        Ok(!matches!(self.take::<String>()?.as_str(), "0" | "OFF"))
+    }
+
     pub fn is_null_next(&self) -> bool {
         matches!(self.0.as_slice().first(), None | Some(Value::NULL))
     }

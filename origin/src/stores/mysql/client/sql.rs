@@ -16,10 +16,6 @@ macro_rules! sql {
 pub(crate) use sql;
 
 const CONDITIONS_PER_STATEMENT: usize = 32;
-const KEYS_PER_STATEMENT: usize = 256;
-
-/// A table, and the first columns of its primary key.
-type Key = (&'static str, &'static str);
 
 #[derive(Clone, Debug, Default)]
 pub struct Sql(pub(super) String);
@@ -55,31 +51,6 @@ impl Sql {
     pub fn for_any(&mut self, before: impl Part + Copy, conditions: &[Self]) -> &mut Self {
         for conditions in conditions.chunks(CONDITIONS_PER_STATEMENT) {
             self.push(before).list(" OR ", conditions, |sql, condition| sql.push(condition)).push(";");
-        }
-        self
-    }
-
-    /// Statements that between them select the rows whose primary key begins with one of `keys`, each ended by `;`.
-    /// A row comes as often as its key does.
-    ///
-    /// For scattered keys, this join costs MySQL at most half of what [`Self::for_any`] does.
-    pub fn select_by_key(&mut self, columns: impl Part, key: Key, keys: &[Self], after: impl Part) -> &mut Self {
-        self.by_key(&sql!("SELECT ", columns, " FROM "), key, keys, &sql!(after))
-    }
-
-    /// Deletes such rows, and locks no others. Given a `WHERE`, MySQL would rather scan a small table, and wait for
-    /// every transaction that is adding a row to it.
-    pub fn delete_by_key(&mut self, key: Key, keys: &[Self]) -> &mut Self {
-        self.by_key(&sql!("DELETE FROM ", key.0, " USING "), key, keys, &Self::default())
-    }
-
-    fn by_key(&mut self, before: &Self, (table, columns): Key, keys: &[Self], after: &Self) -> &mut Self {
-        for keys in keys.chunks(KEYS_PER_STATEMENT) {
-            self.push(before).push("(VALUES ").list(",", keys, |sql, key| sql.push("ROW(").push(key).push(")"));
-            self.push(&sql! {
-                ") AS wanted (", columns, ") STRAIGHT_JOIN ", table, " FORCE INDEX (PRIMARY) USING (", columns, ")",
-                after, ";",
-            });
         }
         self
     }

@@ -5,14 +5,16 @@ use seawall_shared::lanes::Lane;
 use seawall_shared::register::{Register, Value};
 
 use crate::model::{Change, SliceChanges, Tally};
-use crate::stores::mysql::client::{Row, Sql, sql};
+use crate::stores::mysql::client::{Dialect, Lookup, Row, Sql, sql};
 use crate::support::StoreResult;
 
 /// The columns that [`read_change`] reads.
 pub const CHANGE: &str = "visitor,user,version,liked,reaction,amount,liked_at";
 /// From this many users of one slice, a list of them is cheaper for MySQL than a key for each.
 const LONG_LIST: usize = 8;
-const LIKES: (&str, &str) = ("likes", "ns,id,lane,visitor,user");
+/// A statement has up to 32 lists, and Vitess fails one that finds more than 10,000 rows.
+const USERS_PER_LIST: usize = 300;
+const LIKES: Lookup = Lookup::new("likes", "ns,id,lane,visitor,user");
 
 /// `ns=… AND id=… AND lane=…`
 pub fn is_slice(subject: &Subject, lane: Lane) -> Sql {
@@ -39,29 +41,29 @@ pub fn after_user(user: &User) -> Sql {
 
 /// Conditions that between them match the rows of `likes` for these changes' users.
 fn is_member<'a>(groups: impl IntoIterator<Item = &'a SliceChanges>) -> Vec<Sql> {
-    let users_of = |group: &'a SliceChanges, visitor: bool| {
-        let users = group.changes.iter().map(|change| &change.user).filter(move |user| user.is_visitor() == visitor);
-        users.clone().next().map(|_| (group, visitor, users))
-    };
-    let parts = groups.into_iter().flat_map(|group| [false, true].map(|visitor| users_of(group, visitor))).flatten();
-    let conditions = parts.map(|(group, visitor, users)| {
-        let mut sql = sql!(&is_slice(&group.subject, group.lane), " AND visitor=", visitor, " AND user IN ");
-        sql.tuple(users.map(|user: &User| user.name().as_bytes()));
-        sql
-    });
-    conditions.collect()
+    let mut conditions = Vec::new();
+    for (group, visitor) in groups.into_iter().flat_map(|group| [(group, false), (group, true)]) {
+        let users = group.changes.iter().map(|change| &change.user).filter(|user| user.is_visitor() == visitor);
+        for users in Vec::from_iter(users).chunks(USERS_PER_LIST) {
+            let mut sql = sql!(&is_slice(&group.subject, group.lane), " AND visitor=", visitor, " AND user IN ");
+            sql.tuple(users.iter().map(|user| user.name().as_bytes()));
+            conditions.push(sql);
+        }
+    }
+    conditions
 }
 
-/// Appends statements that select these columns of the rows of `likes` for these changes' users.
-pub fn select_members<'a>(sql: &mut Sql, columns: &Sql, groups: impl IntoIterator<Item = &'a SliceChanges>) {
+/// Statements that select these columns of the rows of `likes` for these changes' users.
+pub fn select_members<'a>(dialect: Dialect, columns: &Sql, groups: impl IntoIterator<Item = &'a SliceChanges>) -> Sql {
     let (long, short): (Vec<_>, Vec<_>) = groups.into_iter().partition(|group| group.changes.len() >= LONG_LIST);
+    let mut sql = dialect.select_by_key(columns, LIKES, &Vec::from_iter(short.into_iter().flat_map(member_keys)), "");
     sql.for_any(&sql!("SELECT ", columns, " FROM likes FORCE INDEX (PRIMARY) WHERE "), &is_member(long));
-    sql.select_by_key(columns, LIKES, &short.into_iter().flat_map(member_keys).collect::<Vec<_>>(), "");
+    sql
 }
 
-/// Appends statements that delete the rows of `likes` for these changes' users.
-pub fn delete_members(sql: &mut Sql, group: &SliceChanges) {
-    sql.delete_by_key(LIKES, &member_keys(group).collect::<Vec<_>>());
+/// Statements that delete the rows of `likes` for these changes' users.
+pub fn delete_members(dialect: Dialect, group: &SliceChanges) -> Sql {
+    dialect.delete_by_key(LIKES, &Vec::from_iter(member_keys(group)))
 }
 
 fn member_keys(SliceChanges { subject, lane, changes }: &SliceChanges) -> impl Iterator<Item = Sql> {

@@ -8,13 +8,13 @@ use seawall_shared::register::Value;
 use super::keys::{CHANGE, read_change, read_tally, select_members};
 use crate::ledger::{Merged, Merging, Purpose, StoredSlice};
 use crate::model::{Slice, SliceChanges};
-use crate::stores::mysql::client::{Pool, Row, Sql, Transaction, sql};
+use crate::stores::mysql::client::{Dialect, Lookup, Pool, Row, Sql, Transaction, sql};
 use crate::stores::mysql::queues;
 use crate::support::hash::HashMap;
 use crate::support::{StoreError, StoreResult};
 
 const ATTEMPTS: usize = 4;
-const TALLIES: (&str, &str) = ("lane_counts", "ns,id,lane");
+const TALLIES: Lookup = Lookup::new("lane_counts", "ns,id,lane");
 const TALLY: &str = "ns,id,lane,TRUE,likes,reactions";
 
 pub async fn merge(pool: &Pool, groups: &[SliceChanges], how: &Merging) -> StoreResult<Vec<Merged>> {
@@ -26,7 +26,7 @@ pub async fn merge(pool: &Pool, groups: &[SliceChanges], how: &Merging) -> Store
             true => Locked::slices(pool, how.purpose, groups).await,
             false => Locked::existing_slices(pool, how.purpose, groups).await,
         };
-        match async { merge_into(locked?, groups, how).await }.await {
+        match async { merge_into(locked?, pool.dialect(), groups, how).await }.await {
             Err(StoreError::Conflict) => {}
             result => return result,
         }
@@ -34,7 +34,12 @@ pub async fn merge(pool: &Pool, groups: &[SliceChanges], how: &Merging) -> Store
     Err(StoreError::Conflict)
 }
 
-async fn merge_into(locked: Locked<'_>, groups: &[SliceChanges], how: &Merging) -> StoreResult<Vec<Merged>> {
+async fn merge_into(
+    locked: Locked<'_>,
+    dialect: Dialect,
+    groups: &[SliceChanges],
+    how: &Merging,
+) -> StoreResult<Vec<Merged>> {
     let Locked { mut transaction, slices } = locked;
     let is_new: Vec<_> = groups.iter().map(|group| !slices.contains_key(&group.slice())).collect();
     let mut forgotten = 0;
@@ -49,7 +54,7 @@ async fn merge_into(locked: Locked<'_>, groups: &[SliceChanges], how: &Merging) 
     let mut sql = queues::insert_repairs(&how.repairs(&merged));
     for are_new in [true, false] {
         let changed = merged.iter().zip(&is_new).filter(|(merged, is_new)| **is_new == are_new && merged.has_winners());
-        write_rows(&mut sql, changed.map(|(merged, _)| merged), are_new);
+        write_rows(&mut sql, dialect, changed.map(|(merged, _)| merged), are_new);
     }
     sql.push(&queues::insert_roll_ups(&how.roll_ups(&merged))).push(&queues::append_to_logs(&how.log_entries(&merged)));
     transaction.commit(sql).await?;
@@ -57,8 +62,8 @@ async fn merge_into(locked: Locked<'_>, groups: &[SliceChanges], how: &Merging) 
 }
 
 /// The rows of new slices replace nothing, and fail if they meet any.
-fn write_rows<'a>(sql: &mut Sql, changed: impl Iterator<Item = &'a Merged>, are_new: bool) {
-    let or_update = |update| if are_new { "" } else { update };
+fn write_rows<'a>(sql: &mut Sql, dialect: Dialect, changed: impl Iterator<Item = &'a Merged>, are_new: bool) {
+    let or_update = |update: &'static str| if are_new { Sql::default() } else { dialect.or_update(update) };
     let changed: Vec<_> =
         changed.map(|merged| (sql!(&merged.applied.subject, ",", merged.applied.lane, ","), merged)).collect();
     sql.insert(
@@ -68,8 +73,8 @@ fn write_rows<'a>(sql: &mut Sql, changed: impl Iterator<Item = &'a Merged>, are_
             sql.push(slice).push(merged.tally.likes).push(",").push(merged.tally.encoded_reactions().as_deref());
             sql.push(",").push(merged.new_members()).push(",1")
         },
-        or_update(
-            " AS new ON DUPLICATE KEY UPDATE likes=new.likes, reactions=new.reactions, \
+        &or_update(
+            "likes=new.likes, reactions=new.reactions, \
              members=lane_counts.members+new.members, revision=lane_counts.revision+1",
         ),
     );
@@ -92,8 +97,8 @@ fn write_rows<'a>(sql: &mut Sql, changed: impl Iterator<Item = &'a Merged>, are_
             }
         },
         // Liking again what is liked keeps the time of the first like.
-        or_update(
-            " AS new ON DUPLICATE KEY UPDATE liked_at=IF(likes.liked AND new.liked, likes.liked_at, new.liked_at), \
+        &or_update(
+            "liked_at=IF(likes.liked AND new.liked, likes.liked_at, new.liked_at), \
          version=new.version, liked=new.liked, reaction=new.reaction, amount=new.amount",
         ),
     );
@@ -115,20 +120,19 @@ impl<'a> Locked<'a> {
     pub async fn slices(pool: &'a Pool, purpose: Purpose, groups: &[SliceChanges]) -> StoreResult<Self> {
         let (keys, mut sql, lock) = (keys_of(groups), Sql::default(), " ON DUPLICATE KEY UPDATE revision=revision");
         sql.insert("INSERT INTO lane_counts (ns,id,lane)", &keys, |sql, key| sql.push(key), lock);
-        sql.select_by_key(TALLY, TALLIES, &keys, "");
-        select_members(&mut sql, &sql!("ns,id,lane,FALSE,", CHANGE), groups);
+        sql.push(&pool.dialect().select_by_key(TALLY, TALLIES, &keys, ""));
+        sql.push(&select_members(pool.dialect(), &sql!("ns,id,lane,FALSE,", CHANGE), groups));
         let (transaction, rows) = pool.begin(purpose, &sql).await?;
         Self { transaction, slices: HashMap::default() }.with(rows)
     }
 
     /// Leaves out those that have no tally, and so no likes.
     async fn existing_slices(pool: &'a Pool, purpose: Purpose, groups: &[SliceChanges]) -> StoreResult<Self> {
-        let (mut tallies, mut members) = (Sql::default(), Sql::default());
-        tallies.select_by_key(TALLY, TALLIES, &keys_of(groups), " FOR UPDATE");
+        let tallies = pool.dialect().select_by_key(TALLY, TALLIES, &keys_of(groups), " FOR UPDATE");
         let (transaction, rows) = pool.begin(purpose, &tallies).await?;
         let mut locked = Self { transaction, slices: HashMap::default() }.with(rows)?;
         let existing = groups.iter().filter(|group| locked.slices.contains_key(&group.slice()));
-        select_members(&mut members, &sql!("ns,id,lane,FALSE,", CHANGE), existing);
+        let members = select_members(pool.dialect(), &sql!("ns,id,lane,FALSE,", CHANGE), existing);
         let rows = locked.transaction.query(&members).await?;
         locked.with(rows)
     }

@@ -3,7 +3,7 @@
 pub(super) mod keys;
 pub(super) mod merge;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use async_trait::async_trait;
 use seawall_shared::ids::{Namespace, Subject, User};
@@ -14,7 +14,7 @@ use self::keys::{
 };
 use self::merge::Locked;
 use super::Mysql;
-use super::client::{Row, Sql, sql};
+use super::client::{Dialect, Lookup, Row, Sql, sql};
 use crate::ledger::{LikeRow, LikeTable, Merged, Merging, Purpose, SliceRows};
 use crate::model::{Change, Slice, SliceChanges, group_by_slice};
 use crate::support::StoreResult;
@@ -23,15 +23,22 @@ use crate::support::hash::HashMap;
 #[async_trait]
 impl LikeTable for Mysql {
     async fn merge(&self, groups: &[SliceChanges], how: Merging) -> StoreResult<Vec<Merged>> {
-        merge::merge(&self.pool, groups, &how).await
+        if self.pool.shards.load().count() == 1 {
+            return merge::merge(&self.pool, groups, &how).await;
+        }
+        let merge_part = |places: Vec<usize>| {
+            let (groups, how) = (Vec::from_iter(places.iter().map(|place| groups[*place].clone())), how.part(&places));
+            async move { Ok(places.into_iter().zip(merge::merge(&self.pool, &groups, &how).await?)) }
+        };
+        let parts = self.on_each_shard(0..groups.len(), |place| groups[*place].lane, merge_part).await?;
+        Ok(BTreeMap::from_iter(parts.into_iter().flatten()).into_values().collect())
     }
 
     async fn registers(&self, purpose: Purpose, pairs: &[(Subject, User)]) -> StoreResult<Vec<Option<Register>>> {
         let sought = |user: &User| Change { user: user.clone(), register: Register::from_stamp(0), at_us: 0 };
         let (groups, _) =
             group_by_slice(pairs.iter().map(|(subject, user)| (subject, self.lanes.of_user(user), sought(user))));
-        let mut sql = Sql::default();
-        select_members(&mut sql, &sql!("ns,id,", CHANGE), &groups);
+        let sql = select_members(self.pool.dialect(), &sql!("ns,id,", CHANGE), &groups);
         let rows = self.pool.query(purpose, &sql, |mut row| {
             let (subject, change) = (row.subject()?, read_change(&mut row)?);
             Ok(((subject, change.user), change.register))
@@ -48,13 +55,23 @@ impl LikeTable for Mysql {
     ) -> StoreResult<HashMap<Slice, SliceRows>> {
         // A NULL in the key keeps MySQL from reading a large slice's rows at all.
         let rows = sql! {
-            " LEFT JOIN likes l FORCE INDEX (PRIMARY) ON l.ns=c.ns AND l.id=c.id",
-            " AND l.lane=IF(c.members<=", most, ",c.lane,NULL)",
+            " LEFT JOIN likes l FORCE INDEX (PRIMARY) ON l.lane=lane_counts.lane AND l.ns=lane_counts.ns",
+            " AND l.id=IF(lane_counts.members<=", most, ",lane_counts.id,NULL)",
         };
         let keys: Vec<_> =
             BTreeSet::from_iter(slices).into_iter().map(|(subject, lane)| sql!(subject, ",", *lane)).collect();
-        let (mut sql, mut found) = (Sql::default(), HashMap::<Slice, SliceRows>::default());
-        sql.select_by_key(&sql!("c.ns,c.id,c.lane,c.members,", CHANGE), ("lane_counts c", "ns,id,lane"), &keys, &rows);
+        let columns = sql! {
+            "lane_counts.ns,lane_counts.id,lane_counts.lane,lane_counts.members,",
+            "l.visitor,l.user,l.version,l.liked,l.reaction,l.amount,l.liked_at",
+        };
+        let from = Lookup { rows_each: most as usize, join: Some(&rows), ..Lookup::new("lane_counts", "ns,id,lane") };
+        let mut lanes = Sql::default();
+        if self.pool.dialect() == Dialect::Vitess {
+            // Without this list, Vitess makes the join itself, with a query for each slice.
+            lanes.push(" AND lane_counts.lane IN ").tuple(BTreeSet::from_iter(slices.iter().map(|(_, lane)| *lane)));
+        }
+        let sql = self.pool.dialect().select_by_key(&columns, from, &keys, &lanes);
+        let mut found = HashMap::<Slice, SliceRows>::default();
         let read = self.pool.query(purpose, &sql, |mut row| {
             let slice = found.entry((row.subject()?, row.take()?)).or_default();
             slice.members = row.count()?;
@@ -108,6 +125,8 @@ impl LikeTable for Mysql {
         let mut sql = sql! {
             "SELECT liked_at,ns,id FROM likes FORCE INDEX (by_user) WHERE user=", user.name().as_bytes(),
             " AND visitor=", user.is_visitor(), " AND liked=1",
+            // With this, Vitess asks one shard.
+            " AND lane=", self.lanes.of_user(user),
         };
         if let Some(ns) = ns {
             sql.push(" AND ns=").push(ns);
@@ -133,30 +152,38 @@ impl LikeTable for Mysql {
     }
 
     async fn forget(&self, tombstones: &[SliceChanges]) -> StoreResult<()> {
-        let each = || tombstones.iter().flat_map(|group| group.changes.iter().map(|change| (&group.subject, change)));
-        let Some(newest) = each().map(|(_, change)| change.register.version()).max() else { return Ok(()) };
+        let versions = tombstones.iter().flat_map(|group| &group.changes).map(|change| change.register.version());
+        let Some(newest) = versions.max() else { return Ok(()) };
         // By itself and first, since it is in no lane.
         let raise = sql! {
-            "INSERT INTO settings VALUES ('forgotten',", newest, ") AS new",
-            " ON DUPLICATE KEY UPDATE value=GREATEST(settings.value,new.value)",
+            "INSERT INTO settings (name,value) VALUES ('forgotten',", newest, ")",
+            &self.pool.dialect().or_update("value=GREATEST(settings.value,new.value)"),
         };
         self.pool.execute(Purpose::Background, &raise).await?;
+        self.on_each_shard(tombstones.to_vec(), |group| group.lane, |part| self.delete_tombstones(part)).await.map(drop)
+    }
+}
 
-        let Locked { transaction, slices } = Locked::slices(&self.pool, Purpose::Background, tombstones).await?;
-        let mut sql = Sql::default();
-        for mut group in tombstones.iter().cloned() {
+impl Mysql {
+    async fn delete_tombstones(&self, tombstones: Vec<SliceChanges>) -> StoreResult<()> {
+        let Locked { transaction, slices } = Locked::slices(&self.pool, Purpose::Background, &tombstones).await?;
+        let (dialect, mut sql, mut keys) = (self.pool.dialect(), Sql::default(), Vec::new());
+        for mut group in tombstones {
+            let key = |change: &Change| {
+                sql!(change.register.version(), ",", &group.subject, ",", &change.user, ",", group.lane)
+            };
+            keys.extend(group.changes.iter().map(key));
             let stored = slices.get(&group.slice());
             group
                 .changes
                 .retain(|change| stored.and_then(|slice| slice.registers.get(&change.user)) == Some(&change.register));
             if !group.changes.is_empty() {
-                delete_members(&mut sql, &group);
                 let slice = is_slice(&group.subject, group.lane);
+                sql.push(&delete_members(dialect, &group));
                 sql.push(&sql!("UPDATE lane_counts SET members=members-", group.changes.len(), " WHERE ", &slice, ";"));
             }
         }
-        let keys = each().map(|(subject, change)| sql!(change.register.version(), ",", subject, ",", &change.user));
-        sql.delete_by_key(("tombstones", "version,ns,id,visitor,user"), &keys.collect::<Vec<_>>());
+        sql.push(&dialect.delete_by_key(Lookup::new("tombstones", "version,ns,id,visitor,user,lane"), &keys));
         transaction.commit(sql).await
     }
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 use mysql_async::Conn;
 
 use super::Mysql;
-use super::client::{Row, Sql, run_all, sql};
+use super::client::{Dialect, Row, Sql, run_all, sql};
 use crate::ledger::{SCHEMA_VERSION, Settings};
 use crate::support::StoreResult;
 
@@ -23,12 +23,10 @@ impl<'a> Migration<'a> {
         let mut connection = mysql.pool.connect().await.context("mysql.url")?;
         let lock = sql! {
             "SET SESSION wait_timeout=86400, lock_wait_timeout=60;",
-            "SELECT 1 FROM DUAL WHERE GET_LOCK(CONCAT('seawall-', CRC32(DATABASE())), 60)",
+            "SELECT GET_LOCK(CONCAT('seawall-', CRC32(DATABASE())), 60)",
         };
-        ensure!(
-            !run_all(&mut connection, &lock).await?.is_empty(),
-            "another migration has held the database for a minute"
-        );
+        let is_locked = run_all(&mut connection, &lock).await?.pop().map(|mut row| row.take()).transpose()?;
+        ensure!(is_locked == Some(true), "another migration has held the database for a minute");
         let mut migration = Self { mysql, settings: settings(&mut connection).await?, connection };
         migration.recognise_format_1().await?;
         Ok(migration)
@@ -41,12 +39,25 @@ impl<'a> Migration<'a> {
 
     /// From here on origins can start.
     pub async fn finish(mut self) -> StoreResult<()> {
-        self.run(sql!("REPLACE INTO settings VALUES ('schema',", SCHEMA_VERSION, ")")).await.map(drop)
+        self.run(record(self.mysql.pool.dialect(), &[(Settings::SCHEMA, SCHEMA_VERSION)], true)).await.map(drop)
     }
 
     async fn run(&mut self, statements: Sql) -> StoreResult<Vec<Row>> {
         run_all(&mut self.connection, &statements).await
     }
+}
+
+/// Records those of these that have no value yet, or with `replace` all.
+pub(super) fn record(dialect: Dialect, values: &[(&'static str, u64)], replace: bool) -> Sql {
+    let (update, mut sql) =
+        (dialect.or_update(if replace { "value=new.value" } else { "value=settings.value" }), Sql::default());
+    sql.insert(
+        "INSERT INTO settings (name,value)",
+        values,
+        |sql, (name, value)| sql.push(&sql!("'", *name, "',", *value)),
+        &update,
+    );
+    sql
 }
 
 pub(super) async fn settings(connection: &mut Conn) -> StoreResult<Settings> {

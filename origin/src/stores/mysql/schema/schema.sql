@@ -1,4 +1,5 @@
 -- Format 2. Every table that a like writes to has its lane, and a transaction needs to be atomic in one lane only.
+-- deploy/vschema.json says how Vitess shards each table.
 -- MySQL cannot roll DDL back, so this is safe to run twice.
 --
 -- Names are VARBINARY because every text collation treats some different ids as equal.
@@ -10,7 +11,7 @@ CREATE TABLE IF NOT EXISTS settings (
 );
 
 -- An origin of format 1 accepts any later schema, but refuses to start with a number of lanes that is not its own.
-INSERT IGNORE INTO settings VALUES ('lanes', 0);
+INSERT IGNORE INTO settings (name, value) VALUES ('lanes', 0);
 
 -- One register for each subject and user. An unlike stays as a tombstone, with liked = 0.
 CREATE TABLE IF NOT EXISTS likes (
@@ -46,7 +47,7 @@ CREATE TABLE IF NOT EXISTS subjects (
   id            VARBINARY(512)  NOT NULL,
   base          BIGINT          NOT NULL DEFAULT 0, -- an imported total that has no users
   likes         BIGINT          NOT NULL DEFAULT 0,
-  total         BIGINT AS (base + likes) STORED NOT NULL,
+  total         BIGINT AS (base + likes) STORED /*!80000 NOT NULL */, -- MariaDB skips this comment
   changed_at    DATETIME(6)     NOT NULL DEFAULT CURRENT_TIMESTAMP(6),
   revision      BIGINT UNSIGNED NOT NULL DEFAULT 0,
   base_version  BIGINT UNSIGNED NOT NULL DEFAULT 0,
@@ -124,4 +125,4 @@ CREATE TABLE IF NOT EXISTS jobs (
   held_until DATETIME(6) NULL,
   last_start DATETIME(6) NULL, -- of the last run that finished
   report     TEXT        NULL
-);
+) DEFAULT CHARSET = utf8mb4;

@@ -12,7 +12,7 @@ use mysql_async::prelude::Queryable;
 use mysql_async::{Params, Value};
 use seawall_shared::ids::Id;
 
-use super::client::{NAME, Pool, failure};
+use super::client::{NAME, Pool, Usage, failure};
 use crate::config::{MysqlConfig, SourceConfig};
 use crate::ledger::Purpose;
 use crate::source::ItemSource;
@@ -32,11 +32,12 @@ impl Query {
             source.query.matches(PLACEHOLDER).count() == 1,
             "the query must hold {PLACEHOLDER} once, as in \"WHERE id IN ({PLACEHOLDER})\""
         );
-        let pool = match (&source.url, fallback) {
-            (Some(url), _) => Pool::new(url, source.ca_file.as_deref())?,
-            (None, Some(own)) => Pool::new(&own.url, source.ca_file.as_deref().or(own.ca_file.as_deref()))?,
+        let (url, ca_file, timeout) = match (&source.url, fallback) {
+            (Some(url), _) => (url, None, None),
+            (None, Some(own)) => (&own.url, own.ca_file.as_deref(), own.timeout),
             (None, None) => bail!("it needs the url of a MySQL, since Seawall's own tables are in SQLite"),
         };
+        let pool = Pool::new(Usage::Source, url, source.ca_file.as_deref().or(ca_file), source.timeout.or(timeout))?;
         Ok(Self { pool, text: source.query.clone() })
     }
 

@@ -5,6 +5,7 @@
 //! Redis has said that it did not run.
 
 mod call;
+mod connector;
 mod node;
 mod scatter;
 mod topology;
@@ -22,7 +23,7 @@ use tokio::sync::Notify;
 
 pub(crate) use self::call::script;
 pub use self::call::{Call, Script, parse};
-pub use self::node::{Node, failure, live_replicas};
+pub use self::node::{Node, failure, is_forbidden, live_replicas};
 pub use self::scatter::Scatter;
 use self::topology::Topology;
 pub use self::topology::{Address, Dialer, SlotRange};
@@ -147,7 +148,7 @@ impl Redis {
             for (index, position, lane, script) in sent {
                 match values.get_mut(position).map(std::mem::take).unwrap_or_default() {
                     Value::ServerError(error) => {
-                        match (Detour::of(&error, &node.host), pipeline.cmd_iter().nth(position)) {
+                        match (Detour::of(&error, &node.address.0), pipeline.cmd_iter().nth(position)) {
                             (Some(detour), Some(command)) if delivery.repeats_left > 0 => {
                                 repeats.push((detour, (index, Call { lane, command: command.clone(), script })));
                             }

@@ -3,12 +3,15 @@
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
+use futures_util::Stream;
 use parking_lot::Mutex;
-use redis::aio::{MultiplexedConnection, PubSub};
-use redis::{AsyncConnectionConfig, Client, Cmd, InfoDict, Pipeline, RedisError, Value};
+use redis::aio::MultiplexedConnection;
+use redis::{Cmd, InfoDict, Msg, Pipeline, PushKind, RedisError, Value};
 
 use super::NAME;
 use super::call::parse;
+use super::connector::Connector;
+use super::topology::Address;
 use crate::live::Replication;
 use crate::support::breaker::Breaker;
 use crate::support::clock;
@@ -18,6 +21,8 @@ use crate::support::{StoreError, StoreResult};
 const REPLICA_SILENCE_SECONDS: u64 = 3;
 /// After a `WAIT` has run out, writes do not wait again for this long.
 const REPLICA_REST: Duration = Duration::from_millis(500);
+/// After Redis has refused `WAIT`, it is tried again this much later, in case it has been allowed since.
+const WAIT_REFUSAL_LIFE: Duration = Duration::from_secs(10);
 const IDLE_WRITERS: usize = 16;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -33,8 +38,8 @@ pub struct Vitals {
 
 pub struct Node {
     pub breaker: Breaker,
-    pub(super) host: String,
-    client: Client,
+    pub(super) address: Address,
+    connector: Connector,
     timeout: Duration,
     /// Carries every call that does not wait for a replica.
     shared: tokio::sync::Mutex<Option<MultiplexedConnection>>,
@@ -42,20 +47,22 @@ pub struct Node {
     writers: Mutex<Vec<MultiplexedConnection>>,
     vitals: Mutex<Vitals>,
     replica_failed_at: Mutex<Option<Instant>>,
+    wait_refused_at: Mutex<Option<Instant>>,
 }
 
 impl Node {
     /// Returns after the first probe, and goes on probing until the node is dropped.
-    pub(super) async fn start(host: String, client: Client, timeout: Duration) -> Arc<Self> {
+    pub(super) async fn start(address: Address, connector: Connector, timeout: Duration) -> Arc<Self> {
         let node = Arc::new(Self {
-            breaker: Breaker::new(NAME, client.get_connection_info().addr().to_string()),
-            host,
-            client,
+            breaker: Breaker::new(NAME, format!("{}:{}", address.0, address.1)),
+            address,
+            connector,
             timeout,
             shared: tokio::sync::Mutex::default(),
             writers: Mutex::default(),
             vitals: Mutex::default(),
             replica_failed_at: Mutex::default(),
+            wait_refused_at: Mutex::default(),
         });
         let mut connection = None;
         node.probe(&mut connection).await;
@@ -72,13 +79,27 @@ impl Node {
         replies.pop().unwrap_or_default().extract_error().map_err(failure)
     }
 
-    /// A connection that receives what is published on `channel` anywhere in the cluster.
-    pub async fn subscribe(&self, channel: &str) -> StoreResult<PubSub> {
+    /// Whether a write can be confirmed by a replica.
+    pub fn can_replicate(&self) -> bool {
+        self.vitals().replicas > 0 && self.wait_refused_at.lock().is_none_or(|at| at.elapsed() >= WAIT_REFUSAL_LIFE)
+    }
+
+    /// What is published on `channel` anywhere in the cluster, until the connection ends.
+    pub async fn subscribe(&self, channel: &str) -> StoreResult<impl Stream<Item = Msg> + use<>> {
+        let (sender, pushes) = tokio::sync::mpsc::unbounded_channel();
         let subscribe = async {
-            let mut connection = self.client.get_async_pubsub().await.map_err(failure)?;
+            let mut connection = self.connector.connect_for_pushes(&self.address, sender).await?;
             connection.subscribe(channel).await.map(|()| connection).map_err(failure)
         };
-        self.breaker.guard(self.timeout, subscribe).await
+        let connection = self.breaker.guard(self.timeout, subscribe).await?;
+        Ok(futures_util::stream::unfold((connection, pushes), |(connection, mut pushes)| async move {
+            loop {
+                let push = pushes.recv().await.filter(|push| push.kind != PushKind::Disconnection)?;
+                if let Some(message) = Msg::from_push_info(push) {
+                    return Some((message, (connection, pushes)));
+                }
+            }
+        }))
     }
 
     /// One reply for each command; a command's own error is a `Value::ServerError`.
@@ -86,7 +107,7 @@ impl Node {
         let send = async {
             let mut connection = match &mut *self.shared.lock().await {
                 Some(connection) => connection.clone(),
-                none => none.insert(connect(&self.client).await?).clone(),
+                none => none.insert(self.connector.connect(&self.address).await?).clone(),
             };
             connection.send_packed_commands(pipeline, 0, pipeline.len()).await.map_err(failure)
         };
@@ -99,7 +120,7 @@ impl Node {
 
     /// Like [`Self::send`], and then waits for a replica.
     pub(super) async fn send_replicated(&self, pipeline: &mut Pipeline) -> StoreResult<(Vec<Value>, Replication)> {
-        if self.vitals().replicas == 0 {
+        if !self.can_replicate() {
             return Ok((self.send(pipeline).await?, Replication::NoReplica));
         }
         if self.replica_failed_at.lock().is_some_and(|at| at.elapsed() < REPLICA_REST) {
@@ -110,7 +131,7 @@ impl Node {
             let idle = self.writers.lock().pop();
             let mut connection = match idle {
                 Some(connection) => connection,
-                None => connect(&self.client).await?,
+                None => self.connector.connect(&self.address).await?,
             };
             let replies = connection.send_packed_commands(pipeline, 0, pipeline.len()).await.map_err(failure)?;
             let mut writers = self.writers.lock();
@@ -120,12 +141,27 @@ impl Node {
             Ok(replies)
         };
         let mut replies = self.breaker.guard(self.timeout, send).await.inspect_err(|_| self.forget_connections())?;
-        // When it runs out of time, WAIT answers 0 and not an error.
-        if matches!(replies.pop(), Some(Value::Int(1..))) {
-            return Ok((replies, Replication::Confirmed));
+        let replication = self.read_wait(replies.pop().unwrap_or_default());
+        Ok((replies, replication))
+    }
+
+    fn read_wait(&self, reply: Value) -> Replication {
+        match reply.extract_error() {
+            Ok(Value::Int(1..)) => Replication::Confirmed,
+            Err(error) if is_forbidden(&error) => {
+                if self.can_replicate() {
+                    let effect = "Redis refuses WAIT, so likes wait for the database: allow this user +wait";
+                    tracing::error!(address = self.breaker.address, %error, "{effect}");
+                }
+                *self.wait_refused_at.lock() = Some(Instant::now());
+                Replication::NoReplica
+            }
+            // When it runs out of time, WAIT answers 0 and not an error.
+            _ => {
+                *self.replica_failed_at.lock() = Some(Instant::now());
+                Replication::Unconfirmed
+            }
         }
-        *self.replica_failed_at.lock() = Some(Instant::now());
-        Ok((replies, Replication::Unconfirmed))
     }
 
     fn forget_connections(&self) {
@@ -146,7 +182,7 @@ impl Node {
         let ask = async {
             let mut connection = match kept.take() {
                 Some(connection) => connection,
-                None => connect(&self.client).await?,
+                None => self.connector.connect(&self.address).await?,
             };
             let mut info = redis::cmd("INFO");
             info.arg(&["replication", "memory", "stats", "persistence"]);
@@ -191,10 +227,9 @@ pub fn live_replicas(info: &InfoDict) -> usize {
     replicas.filter(is_live).count()
 }
 
-/// The caller sets the time limit.
-pub(super) async fn connect(client: &Client) -> StoreResult<MultiplexedConnection> {
-    let config = AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
-    client.get_multiplexed_async_connection_with_config(&config).await.map_err(failure)
+/// Whether an ACL denies the command, or a hosted service has removed it. Each service words that in its own way.
+pub fn is_forbidden(error: &RedisError) -> bool {
+    error.code() == Some("NOPERM") || error.detail().is_some_and(|detail| detail.to_lowercase().contains("command"))
 }
 
 pub fn failure(error: RedisError) -> StoreError {

@@ -7,20 +7,21 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use futures_util::FutureExt;
 use futures_util::future::{join_all, select_ok};
-use redis::aio::MultiplexedConnection;
-use redis::io::tcp::TcpSettings;
-use redis::{Client, ConnectionAddr, ConnectionInfo, IntoConnectionInfo, TlsCertificates, Value};
+use redis::{ConnectionAddr, InfoDict, IntoConnectionInfo, Value};
 use seawall_shared::keys::Keyspace;
 use seawall_shared::lanes::Lane;
 
 use super::NAME;
 use super::call::parse;
+use super::connector::Connector;
 use super::node::{self, Node};
 use crate::config::RedisConfig;
 use crate::support::{StoreError, StoreResult};
 
 pub type Address = (String, u16);
 
+/// The first to take the flags at the top of a script. Valkey calls itself Redis 7.2.
+const OLDEST_MAJOR_VERSION: u32 = 7;
 const STRANGER_IDLE_LIFE: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
@@ -64,9 +65,9 @@ pub struct SlotRange {
     pub nodes: Vec<Address>,
 }
 
-/// Makes connections to any node with the first URL's password and TLS settings.
+/// Finds the nodes, starting from those that the config names.
 pub struct Dialer {
-    template: ConnectionInfo,
+    pub connector: Connector,
     seeds: Vec<Address>,
     timeout: Duration,
     /// Nodes that only redirections name, and when each last did. A new primary is one until it has a whole slot.
@@ -82,15 +83,9 @@ impl Dialer {
             _ => anyhow::bail!("redis.urls: each must start with redis:// or rediss://"),
         });
         let seeds = seeds.collect::<Result<_, _>>()?;
-        let mut template = urls.into_iter().next().context("redis.urls: at least one URL is needed")?;
-        if let Some(path) = &config.ca_file {
-            let roots = std::fs::read(path).with_context(|| format!("redis.ca_file: {}", path.display()))?;
-            let certificates = TlsCertificates { client_tls: None, root_cert: Some(roots) };
-            template =
-                Client::build_with_tls(template, certificates).context("redis.ca_file")?.get_connection_info().clone();
-        }
-        let template = template.set_tcp_settings(TcpSettings::default().set_nodelay(true));
-        Ok(Self { template, seeds, timeout: config.timeout, strangers: Default::default() })
+        let first = urls.into_iter().next().context("redis.urls: at least one URL is needed")?;
+        let connector = Connector::new(first, config)?;
+        Ok(Self { connector, seeds, timeout: config.timeout, strangers: Default::default() })
     }
 
     /// Asks the cluster for its layout. Nodes that are still primaries keep their connections.
@@ -144,7 +139,7 @@ impl Dialer {
     async fn node(&self, address: &Address, known: &Topology) -> StoreResult<Arc<Node>> {
         match known.at(address) {
             Some(node) => Ok(node.clone()),
-            None => Ok(Node::start(address.0.clone(), self.client(address)?, self.timeout).await),
+            None => Ok(Node::start(address.clone(), self.connector.clone(), self.timeout).await),
         }
     }
 
@@ -152,11 +147,6 @@ impl Dialer {
     pub async fn slot_ranges(&self) -> StoreResult<Vec<SlotRange>> {
         let ((ranges, _), _) = select_ok(self.seeds.iter().map(|address| self.ask(address).boxed())).await?;
         Ok(ranges)
-    }
-
-    /// A connection to any node, outside its breaker. The caller sets the time limit.
-    pub async fn connect(&self, address: &Address) -> StoreResult<MultiplexedConnection> {
-        node::connect(&self.client(address)?).await
     }
 
     /// The cheap way, over a connection that is already open.
@@ -172,9 +162,10 @@ impl Dialer {
 
     async fn ask(&self, address: &Address) -> StoreResult<(Vec<SlotRange>, bool)> {
         let ask = async {
-            let mut connection = self.connect(address).await?;
+            let mut connection = self.connector.connect(address).await?;
             let info = redis::cmd("INFO");
-            let info: redis::InfoDict = info.query_async(&mut connection).await.map_err(node::failure)?;
+            let info: InfoDict = info.query_async(&mut connection).await.map_err(node::failure)?;
+            check_version(&info)?;
             if info.get("cluster_enabled") == Some(1) {
                 let slots = cluster_slots().query_async(&mut connection).await.map_err(node::failure)?;
                 Ok((read_slots(slots, address)?, true))
@@ -186,13 +177,13 @@ impl Dialer {
         };
         tokio::time::timeout(self.timeout, ask).await.unwrap_or(Err(StoreError::TimedOut(NAME)))
     }
+}
 
-    fn client(&self, address: &Address) -> StoreResult<Client> {
-        let mut target = self.template.addr().clone();
-        if let ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } = &mut target {
-            (*host, *port) = address.clone();
-        }
-        Client::open(self.template.clone().set_addr(target)).map_err(node::failure)
+fn check_version(info: &InfoDict) -> StoreResult<()> {
+    let version: String = info.get("redis_version").unwrap_or_default();
+    match version.split('.').next().and_then(|major| major.parse::<u32>().ok()) {
+        Some(..OLDEST_MAJOR_VERSION) => Err(StoreError::TooOld(format!("Redis {version}"), "Redis 7.0")),
+        _ => Ok(()),
     }
 }
 

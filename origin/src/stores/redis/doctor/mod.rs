@@ -17,18 +17,15 @@ use crate::config::{LikesConfig, RedisConfig};
 use crate::support::finding::{Check, Finding, PATIENCE, clock_skew, or_unchecked};
 use crate::support::{StoreError, StoreResult, prepare_tls, within};
 
-/// The first to take the flags at the top of a script.
-const OLDEST_MAJOR_VERSION: u32 = 7;
-
 /// The checks of Redis, and apart from them what is wrong with its nodes' clocks.
 pub async fn examine(config: &RedisConfig, likes: &LikesConfig) -> anyhow::Result<(Vec<Check>, Option<Vec<Finding>>)> {
     let survey = Survey::take(config, likes.lanes).await?;
     let checks = [
         (NAME, Some(survey.connections())),
         ("eviction policy", survey.of_each(async |server| Ok(settings::eviction(server, likes))).await),
-        ("AOF", survey.of_each(settings::append_only_file).await),
-        ("replicas", survey.of_each(async |server| Ok(layout::replicas(server))).await),
-        ("slot coverage", survey.of_each(layout::slot_coverage).await),
+        ("AOF", survey.of_each(async |server| settings::append_only_file(server, likes).await).await),
+        ("replicas", survey.of_each(async |server| layout::replicas(server, likes).await).await),
+        ("slot coverage", survey.of_each(async |server| Ok(layout::slot_coverage(server).await)).await),
         ("lane balance", layout::lane_balance(&survey)),
         // Before the search for big keys, whose own commands it should not find.
         ("slow log", survey.of_each(load::slow_log).await),
@@ -82,18 +79,17 @@ impl Survey {
     }
 
     fn connections(&self) -> Vec<Finding> {
-        let unreachable = self.unreachable.iter().map(|(address, error)| {
-            let mend = "start Redis, or correct the address, password or TLS settings in redis.urls. Every origin \
-                must be able to reach every node of a cluster";
+        let findings = self.unreachable.iter().map(|(address, error)| {
+            let mend = match error {
+                StoreError::TooOld(..) => "upgrade it",
+                _ => {
+                    "start Redis, or correct the address, password or TLS settings in redis.urls. Every origin must \
+                    be able to reach every node of a cluster"
+                }
+            };
             Finding::problem(format!("{address}: {error}"), mend)
         });
-        let too_old = self.servers.iter().filter_map(|server| {
-            let version = server.text("redis_version");
-            let major: u32 = version.split('.').next()?.parse().ok()?;
-            let mend = format!("upgrade it to {OLDEST_MAJOR_VERSION}.0 or later");
-            (major < OLDEST_MAJOR_VERSION).then(|| Finding::problem(format!("{} runs {version}", server.address), mend))
-        });
-        unreachable.chain(too_old).collect()
+        findings.collect()
     }
 
     /// Runs a check on all the servers at once. `None` if there are none.
@@ -105,7 +101,7 @@ impl Survey {
 
 impl Server {
     async fn reach(dialer: &Dialer, address: &Address) -> StoreResult<Self> {
-        let mut connection = dialer.connect(address).await?;
+        let mut connection = dialer.connector.connect(address).await?;
         let info = redis::cmd("INFO").query_async(&mut connection).await.map_err(failure)?;
         Ok(Self { address: name(address), info, connection })
     }

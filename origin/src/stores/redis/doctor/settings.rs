@@ -1,7 +1,7 @@
 //! Whether Redis keeps what it has been given.
 
 use super::{Server, how_to_set};
-use crate::config::LikesConfig;
+use crate::config::{Ack, LikesConfig};
 use crate::support::StoreResult;
 use crate::support::finding::Finding;
 
@@ -22,12 +22,15 @@ pub(super) fn eviction(server: &Server, likes: &LikesConfig) -> Vec<Finding> {
     findings
 }
 
-pub(super) async fn append_only_file(server: &Server) -> StoreResult<Vec<Finding>> {
+pub(super) async fn append_only_file(server: &Server, likes: &LikesConfig) -> StoreResult<Vec<Finding>> {
     let address = &server.address;
-    Ok(if server.text("aof_enabled") != "1" {
+    // Redis then holds no acknowledged like that the database lacks, and whatever it loses is loaded again.
+    Ok(if server.text("aof_enabled") != "1" && likes.ack == Ack::Database {
+        Vec::new()
+    } else if server.text("aof_enabled") != "1" {
         vec![Finding::problem(
             format!("{address} has no append-only file, so after a restart it and its replicas lose recent likes"),
-            how_to_set("appendonly yes"),
+            how_to_set("appendonly yes") + ". Where a service has none, set likes.ack = \"database\"",
         )]
     } else if server.text("aof_last_write_status") == "err" || server.text("aof_last_bgrewrite_status") == "err" {
         vec![Finding::problem(

@@ -12,7 +12,7 @@ use seawall_shared::lanes::{Lane, stable_hash};
 use super::client::{Call, NAME, Redis, Scatter, Script, script};
 use crate::live::{Claim, Claiming, FilterStep, Invalidation, LeaseStep, LiveItems, Replication, Tier};
 use crate::model::format;
-use crate::support::{StoreError, StoreResult, unique_token};
+use crate::support::{Reported, StoreError, StoreResult, unique_token};
 
 script!(CLAIM, "allow-oom", "generation.lua", "filter.lua", "claim.lua");
 script!(LEASE, "allow-oom", "generation.lua", "lease.lua");
@@ -89,9 +89,9 @@ impl LiveItems for Redis {
         loop {
             let up: Vec<_> = self.topology().primaries.iter().filter(|node| node.breaker.is_up()).cloned().collect();
             if let Some(node) = fastrand::choice(up)
-                && let Ok(connection) = node.subscribe(&self.keys.invalidations()).await
+                && let Ok(messages) = node.subscribe(&self.keys.invalidations()).await.reported("subscribing")
             {
-                let mut messages = std::pin::pin!(connection.into_on_message().take_until(node.breaker.opened()));
+                let mut messages = std::pin::pin!(messages.take_until(node.breaker.opened()));
                 while let Some(message) = messages.next().await {
                     for line in String::from_utf8_lossy(message.get_payload_bytes()).lines() {
                         heard(format::named_subject(line).map_or(Invalidation::Everything, Invalidation::Item));

@@ -7,9 +7,12 @@
 //! | the topic, or from being set aside | | yes, or else repaired | |
 //! | the reconciler | yes | yes | |
 //! | a file, or another format | yes | by the repairs | |
+//! | another deployment, while no origin runs | | | |
 //!
 //! Every commit also queues its subjects' roll-ups, and a merge into the LiveTier has their counts published. With no
 //! LiveTier there is nothing to repair.
+
+mod insist;
 
 use std::sync::Arc;
 
@@ -17,6 +20,7 @@ use seawall_shared::ids::Subject;
 use seawall_shared::lanes::Lane;
 use tokio::time::Instant;
 
+pub use self::insist::insist;
 use crate::config::Ack;
 use crate::counts::{Counts, RollUp};
 use crate::events::EventTopic;
@@ -54,6 +58,8 @@ pub enum Cause {
     Replay,
     Reconciler,
     Import,
+    /// The LiveTier is emptied before any origin uses it.
+    Copy,
 }
 
 impl Committer {
@@ -73,7 +79,7 @@ impl Committer {
                 let unsettled = results.filter(|(_, result)| !result.as_ref().is_ok_and(|done| done.is_settled()));
                 self.repair(unsettled.map(|(group, _)| group)).await?;
             }
-            Cause::Outbox { .. } | Cause::Import => {}
+            Cause::Outbox { .. } | Cause::Import | Cause::Copy => {}
         }
         Ok(merged)
     }
@@ -122,7 +128,7 @@ impl Committer {
     }
 
     fn merging(&self, cause: &Cause) -> Merging {
-        let is_repaired = !matches!(cause, Cause::Replay | Cause::Outbox { is_replicated: true });
+        let is_repaired = !matches!(cause, Cause::Replay | Cause::Copy | Cause::Outbox { is_replicated: true });
         let how = Merging { repair: is_repaired && self.live.is_shared(), ..Merging::in_background() };
         match cause {
             Cause::Callers(waits) => Merging { purpose: Purpose::Likes, restamp_until: waits.clone(), ..how },
@@ -139,14 +145,26 @@ impl Committer {
     /// next read must not have to wait for it.
     async fn show(&self, unseen: Vec<SliceChanges>) {
         if self.live.is_shared() {
-            let merged = unseen.iter().zip(self.live.merge(&unseen).await).filter(|(_, result)| result.is_ok());
-            let slices: Vec<_> = merged.map(|(group, _)| (&group.subject, group.lane)).collect();
+            let results = unseen.iter().zip(self.live.merge(&unseen).await);
+            let (merged, missed): (Vec<_>, Vec<_>) = results.partition(|(_, result)| result.is_ok());
+            if !missed.is_empty() {
+                self.merge_later(missed.into_iter().map(|(group, _)| group.clone()).collect());
+            }
+            let slices: Vec<_> = merged.into_iter().map(|(group, _)| (&group.subject, group.lane)).collect();
             self.counts.publisher.publish(&slices).await;
         }
         unseen.iter().for_each(|group| self.counts.memory.invalidate(&group.subject));
         if let Some(topic) = &self.topic {
             topic.announce(&unseen);
         }
+    }
+
+    fn merge_later(&self, groups: Arc<[SliceChanges]>) {
+        let (live, lanes) = (self.live.clone(), groups.iter().map(|group| group.lane).collect());
+        insist(self.ledger.clone(), self.live.clone(), lanes, move || {
+            let (live, groups) = (live.clone(), groups.clone());
+            async move { live.merge(&groups).await.iter().all(Result::is_ok) }
+        });
     }
 
     fn repair_of_total(&self, subject: &Subject) -> (Lane, Repair) {

@@ -11,17 +11,17 @@ import {
   scratchPlace,
   serversForFile,
 } from "../../tools/stack/index.ts";
-import { anotherOrigin, refusalOf, siteForTest } from "./rig.ts";
+import { anotherOrigin, refusalOf, siteForTest } from "../origin/rig.ts";
 
 const servers = await serversForFile("cluster");
 const { folder } = scratchPlace();
 const PASSWORD = `${fresh()}@/#%`;
 
-/** A new authority, or with `authority` a certificate for this machine that it has signed. */
-async function certify(name: string, authority?: { key: string; cert: string }) {
+/** A new authority, or with `authority` a certificate for `subject` that it has signed. */
+async function certify(name: string, authority?: { key: string; cert: string }, subject = `IP:${HOST}`) {
   const [key, cert] = [join(folder, `${name}.key`), join(folder, `${name}.pem`)];
   const request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -days 2".split(" ");
-  const extensions = ["-addext", `subjectAltName=IP:${HOST}`, "-addext", "basicConstraints=CA:FALSE"];
+  const extensions = ["-addext", `subjectAltName=${subject}`, "-addext", "basicConstraints=CA:FALSE"];
   const signing = authority ? ["-CA", authority.cert, "-CAkey", authority.key, ...extensions] : [];
   await run(["openssl", ...request, "-subj", `/CN=${name}`, "-keyout", key, "-out", cert, ...signing]);
   return { key, cert };
@@ -49,6 +49,13 @@ for (const node of servers.redis.nodes) {
     const shards = (await node.command<unknown[]>("CLUSTER", "SHARDS")).flat(Infinity);
     return tlsPorts.every((port) => shards.includes(port));
   });
+}
+
+function mysqlServes(files: { key: string; cert: string }) {
+  return servers.mysql.sql("SET GLOBAL ssl_cert = ?, GLOBAL ssl_key = ?; ALTER INSTANCE RELOAD TLS", [
+    files.cert,
+    files.key,
+  ]);
 }
 
 function mysqlAs(user: string, database: string, password = PASSWORD): string {
@@ -111,4 +118,59 @@ test("a server whose certificate is not trusted is not used, and the log says wh
     assert.match(origin.log(), /certificate/);
     assert.ok(!origin.log().includes(PASSWORD.slice(0, 16)));
   }
+});
+
+test("MySQL can be verified by its CA alone, and only when that is asked for", async (context) => {
+  const unnamed = await certify("unnamed", authority, "DNS:instance.internal");
+  await mysqlServes(unnamed);
+  context.after(() => mysqlServes({ key, cert }));
+  const site = await siteForTest(context, servers);
+  const url = mysqlAs("secure", site.name);
+  for (const [flags, ca_file, up] of [
+    ["", authority.cert, 0],
+    ["?require_ssl=true&verify_identity=false", authority.cert, 1],
+    ["?require_ssl=true&verify_identity=false", stranger.cert, 0],
+  ] as const) {
+    const { client } = await anotherOrigin(site, { mysql: { url: url + flags, ca_file } });
+    assert.equal(await client.metric("seawall_mysql_up"), up, flags);
+  }
+});
+
+test("Redis can be checked against a server name, and be shown a client certificate", async (context) => {
+  const [named, own] = [await certify("named", authority, "DNS:cache.internal"), await certify("client", authority)];
+  for (const node of servers.redis.nodes) {
+    await node.command(
+      "CONFIG",
+      "SET",
+      "tls-cert-file",
+      named.cert,
+      "tls-key-file",
+      named.key,
+      "tls-auth-clients",
+      "yes",
+    );
+  }
+  const site = await siteForTest(context, servers);
+  const redis = {
+    ...secure(site.name, authority.cert).redis,
+    server_name: "cache.internal",
+    cert_file: own.cert,
+    key_file: own.key,
+  };
+  for (const [changes, lanesDown] of [
+    [{ server_name: undefined }, 16],
+    [{ server_name: "other.internal" }, 16],
+    [{ cert_file: undefined, key_file: undefined }, 16],
+    [{}, 0],
+  ] as const) {
+    const { client } = await anotherOrigin(site, { redis: { ...redis, ...changes } });
+    assert.equal(await client.metric("seawall_redis_lanes_down"), lanesDown, JSON.stringify(changes));
+  }
+  (await site.origins.at(-1)!.client.like("post", "fan")).ok();
+  const isSubscribed = /user=app .*resp=3/;
+  await eventually(async () =>
+    isSubscribed.test((await servers.redis.onPrimaries("CLIENT", "LIST", "TYPE", "PUBSUB")).join()),
+  );
+  assert.match(await refusalOf(site, { redis: { ...redis, key_file: undefined } }), /set both or neither/);
+  assert.match(await refusalOf(site, { redis: { server_name: "cache.internal" } }), /must start with rediss/);
 });

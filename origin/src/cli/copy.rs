@@ -1,0 +1,27 @@
+//! `seawall copy`
+
+use std::path::PathBuf;
+
+use crate::config::{Config, ConfigFile};
+use crate::upgrade;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The config of an empty deployment, of any shape and number of lanes. No SEAWALL__ variable applies to it
+    #[arg(long, value_name = "CONFIG")]
+    to: PathBuf,
+}
+
+pub async fn run(config: &Config, Options { to }: Options) -> anyhow::Result<()> {
+    let (_, target) = ConfigFile::open_with(&to, Vec::new())?;
+    let bar = super::progress_bar("{spinner} {human_pos}, {per_sec}");
+    let copied = upgrade::copy(config, &target, &bar).await;
+    bar.finish_and_clear();
+    let records = copied?;
+    println!("Both sides hold the same:");
+    for (kind, records) in records.into_iter().filter(|(_, records)| *records > 0) {
+        println!("{records:>12} {}", kind.name());
+    }
+    println!("Origins can now start with {}.", to.display());
+    Ok(())
+}

@@ -1,0 +1,102 @@
+// How a site's own rows are found and turned into items, on any engine.
+
+import assert from "node:assert/strict";
+import { test, type TestContext } from "node:test";
+import { type Config, fresh, type Servers, type Site } from "../../tools/stack/index.ts";
+import { assertProblem, numbered, rowsRead, siteForTest } from "./rig.ts";
+
+/** A site whose `goods` are all the columns of a new table, which is also called `goods`. */
+export async function siteOnTable(
+  context: TestContext,
+  servers: Servers,
+  columns: string,
+  settings: Config = {},
+): Promise<Site> {
+  const name = fresh();
+  await servers.mysql.sql(`CREATE DATABASE ${name}; CREATE TABLE ${name}.goods (${columns})`);
+  const goods = { memory_ttl: "0s", ...settings, source: { query: "SELECT * FROM goods WHERE id IN (:ids)" } };
+  return siteForTest(context, servers, { name, config: { namespaces: { goods } } });
+}
+
+export async function readPage(site: Site, ids: string[]): Promise<{ items: Record<string, unknown>; errors?: any }> {
+  const { items, errors } = (
+    await site.client.service("/v1/batch/read", { ns: "goods", ids, items: true })
+  ).json<any>();
+  return errors ? { items, errors } : { items };
+}
+
+export function testSourceRows(servers: Servers): void {
+  test("a row becomes a JSON object, with nothing rounded", async (context) => {
+    const columns: [type: string, literal: string, json: unknown][] = [
+      ["TINYINT", "-5", -5],
+      ["INT UNSIGNED", "4294967295", 4_294_967_295],
+      ["BIGINT", "-9223372036854775808", "-9223372036854775808"],
+      ["BIGINT UNSIGNED", "18446744073709551615", "18446744073709551615"],
+      ["DECIMAL(30,2)", "12345678901234567890.10", "12345678901234567890.10"],
+      ["FLOAT", "0.1", 0.1],
+      ["DOUBLE", "1.5e300", 1.5e300],
+      ["TEXT CHARSET utf8mb4", String.raw`'"🦀"\n\\'`, '"🦀"\n\\'],
+      ["VARCHAR(9) CHARSET latin1", "'é'", "é"],
+      ["VARCHAR(9) COLLATE utf8mb4_bin", "'text'", "text"],
+      ["ENUM('red','blue')", "'blue'", "blue"],
+      ["SET('a','b')", "'a,b'", "a,b"],
+      ["VARBINARY(9)", "x'00ff10'", "AP8Q"],
+      ["BLOB", "'text'", "dGV4dA=="],
+      ["JSON", `'{"sizes":[1,{"é":null}]}'`, { sizes: [1, { é: null }] }],
+      ["DATE", "'2030-01-02'", "2030-01-02"],
+      ["DATETIME(3)", "'2030-01-02 03:04:05.060'", "2030-01-02T03:04:05.060000Z"],
+      ["DATETIME", "'2030-01-02'", "2030-01-02T00:00:00Z"],
+      ["DATETIME", "'0000-00-00'", null],
+      ["TIMESTAMP", "'2030-01-02 03:04:05'", "2030-01-02T01:04:05Z"],
+      ["TIME", "'-100:02:03'", "-100:02:03"],
+      ["YEAR", "2030", 2030],
+      ["INT", "NULL", null],
+    ];
+    const definitions = columns.map(([type], index) => `c${index} ${type}`);
+    const site = await siteOnTable(context, servers, `id VARCHAR(9) PRIMARY KEY, ${definitions.join()}`);
+    await site.sql(
+      `SET sql_mode = '', time_zone = '+02:00'; INSERT INTO goods VALUES ('a', ${columns.map(([, literal]) => literal).join()})`,
+    );
+    const expected = Object.fromEntries(columns.map(([, , json], index) => [`c${index}`, json]));
+    assert.deepEqual((await site.client.item("a", "goods")).json(), { id: "a", ...expected });
+  });
+
+  test("a row is found only by an id that is byte-equal to its own, and ids stay text", async (context) => {
+    const site = await siteOnTable(context, servers, "id VARCHAR(20) COLLATE utf8mb4_general_ci PRIMARY KEY");
+    await site.sql("INSERT INTO goods VALUES ('SKU1'), ('é'), ('it''s?:ids')");
+    const near = ["sku1", "SKU1 ", "e", "') OR 1=1 -- ", "%"];
+    for (const id of near) assert.equal((await site.client.item(id, "goods")).status, 404, id);
+    const found = ["SKU1", "é", "it's?:ids"];
+    assert.deepEqual(await readPage(site, ["Sku1", ...found]), {
+      items: { Sku1: null, ...Object.fromEntries(found.map((id) => [id, { id }])) },
+    });
+  });
+
+  test("a numeric key is found by its plain digits alone, and by the index", async (context) => {
+    const site = await siteOnTable(context, servers, "id BIGINT UNSIGNED PRIMARY KEY, name TEXT");
+    const large = "9007199254740993";
+    await site.sql("INSERT INTO goods (id) VALUES ?", [[...numbered("", 2000), large].map((id) => [id])]);
+    const near = ["007", "7.0", "7a", "abc", "-1", "1e400", "9".repeat(80), "🦀", "9007199254740992"];
+    for (const id of near) assert.equal((await site.client.item(id, "goods")).status, 404, id);
+    const others = near.map((id) => ` ${id}`);
+    assert.deepEqual(await readPage(site, [...others, "7", large]), {
+      items: {
+        ...Object.fromEntries(others.map((id) => [id, null])),
+        7: { id: "7", name: null },
+        [large]: { id: large, name: null },
+      },
+    });
+    assert.ok((await rowsRead(site, "goods")) < 100, `${await rowsRead(site, "goods")} rows`);
+  });
+
+  for (const charset of ["latin1", "utf8mb3"]) {
+    test(`an id that a ${charset} column cannot hold is not found, and spares its neighbours`, async (context) => {
+      const site = await siteOnTable(context, servers, `id VARCHAR(20) CHARSET ${charset} PRIMARY KEY`);
+      await site.sql("INSERT INTO goods VALUES ('a'), ('é')");
+      assertProblem(await site.client.item("🦞", "goods"), 404, /no such item/);
+      assert.deepEqual(await readPage(site, ["a", "🦀", "é", "b🦀"]), {
+        items: { a: { id: "a" }, "🦀": null, é: { id: "é" }, "b🦀": null },
+      });
+    });
+  }
+}
