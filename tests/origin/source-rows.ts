@@ -25,8 +25,9 @@ export async function readPage(site: Site, ids: string[]): Promise<{ items: Reco
   return errors ? { items, errors } : { items };
 }
 
-export function testSourceRows(servers: Servers): void {
+export function testSourceRows(servers: Servers, { hasJsonType = true } = {}): void {
   test("a row becomes a JSON object, with nothing rounded", async (context) => {
+    const nested = '{"sizes":[1,{"é":null}]}';
     const columns: [type: string, literal: string, json: unknown][] = [
       ["TINYINT", "-5", -5],
       ["INT UNSIGNED", "4294967295", 4_294_967_295],
@@ -42,7 +43,7 @@ export function testSourceRows(servers: Servers): void {
       ["SET('a','b')", "'a,b'", "a,b"],
       ["VARBINARY(9)", "x'00ff10'", "AP8Q"],
       ["BLOB", "'text'", "dGV4dA=="],
-      ["JSON", `'{"sizes":[1,{"é":null}]}'`, { sizes: [1, { é: null }] }],
+      ["JSON", `'${nested}'`, hasJsonType ? JSON.parse(nested) : nested],
       ["DATE", "'2030-01-02'", "2030-01-02"],
       ["DATETIME(3)", "'2030-01-02 03:04:05.060'", "2030-01-02T03:04:05.060000Z"],
       ["DATETIME", "'2030-01-02'", "2030-01-02T00:00:00Z"],
@@ -78,7 +79,7 @@ export function testSourceRows(servers: Servers): void {
     await site.sql("INSERT INTO goods (id) VALUES ?", [[...numbered("", 2000), large].map((id) => [id])]);
     const near = ["007", "7.0", "7a", "abc", "-1", "1e400", "9".repeat(80), "🦀", "9007199254740992"];
     for (const id of near) assert.equal((await site.client.item(id, "goods")).status, 404, id);
-    const others = near.map((id) => ` ${id}`);
+    const others = [...near.map((id) => ` ${id}`), "-2", "18446744073709551615", "18446744073709551616"];
     assert.deepEqual(await readPage(site, [...others, "7", large]), {
       items: {
         ...Object.fromEntries(others.map((id) => [id, null])),
@@ -87,6 +88,14 @@ export function testSourceRows(servers: Servers): void {
       },
     });
     assert.ok((await rowsRead(site, "goods")) < 100, `${await rowsRead(site, "goods")} rows`);
+  });
+
+  test("a numeric key that is altered to text is found as text at once", async (context) => {
+    const site = await siteOnTable(context, servers, "id INT PRIMARY KEY");
+    await site.sql("INSERT INTO goods VALUES (-7)");
+    assert.deepEqual((await site.client.item("-7", "goods")).json(), { id: -7 });
+    await site.sql("ALTER TABLE goods MODIFY id VARCHAR(9); INSERT INTO goods VALUES ('a')");
+    assert.deepEqual((await site.client.item("a", "goods")).json(), { id: "a" });
   });
 
   for (const charset of ["latin1", "utf8mb3"]) {

@@ -5,4 +5,4 @@ import { describeShape } from "./behaviour.ts";
 const servers = await serversForFile("single", { mysqlEngine: "mariadb", redisEngine: "valkey" });
 
 describeShape("MariaDB with Valkey", servers, { origins: 2, config: { redis: { timeout: "5s" } } });
-testSourceRows(servers);
+testSourceRows(servers, { hasJsonType: false });

@@ -11,6 +11,18 @@ fn the_first_seeds_keep_every_rule() {
 }
 
 #[test]
+fn seeds_that_reach_a_rare_race_keep_every_rule() {
+    for (seed, race) in [
+        (457, "the Ledger has a click from a clock that is ahead, and Redis lacks it"),
+        (2182, "a doubted lane answers a like with its count"),
+        (3568, "Redis misses a commit, and then the Ledger goes away"),
+        (5163, "a repair is retired before its total is published"),
+    ] {
+        assert_eq!(run(Plan { seed, ..Plan::default() }).1.map(|broken| broken.detail), None, "{race}");
+    }
+}
+
+#[test]
 fn a_seed_repeats_exactly() {
     let history = |seed| std::thread::spawn(move || run(Plan { seed, ..Plan::default() }).0).join().unwrap();
     for seed in 1..=4 {

@@ -134,22 +134,26 @@ impl Pool {
         self.query(purpose, sql, |_| Ok(())).await.map(drop)
     }
 
-    /// Runs a prepared statement, whose rows keep their column types. `None` if a parameter holds a character that
+    /// Runs a prepared statement, and returns its columns and its typed rows. `None` if a parameter holds a character that
     /// its column's character set lacks.
     pub async fn query_prepared(
         &self,
         purpose: Purpose,
         text: &str,
         params: Params,
-    ) -> StoreResult<Option<Vec<mysql_async::Row>>> {
+    ) -> StoreResult<Option<(Vec<mysql_async::Column>, Vec<mysql_async::Row>)>> {
         // MySQL's word for it, and then MariaDB's "illegal mix of collations" of two operands, of three and of more.
         const IMPOSSIBLE_CONVERSION: [u16; 4] = [3988, 1267, 1270, 1271];
         let mut session = self.session(purpose).await?;
         self.queries[purpose as usize].inc();
         let run = async {
-            match session.connection.exec(text, params).await {
+            let read = async {
+                let result = session.connection.exec_iter(text, params).await?;
+                Ok((result.columns_ref().to_vec(), result.collect_and_drop().await?))
+            };
+            match read.await {
                 Err(mysql_async::Error::Server(error)) if IMPOSSIBLE_CONVERSION.contains(&error.code) => Ok(None),
-                rows => rows.map(Some).map_err(failure),
+                found => found.map(Some).map_err(failure),
             }
         };
         let rows = self.breaker.guard(purpose.timeout(), run).await?;

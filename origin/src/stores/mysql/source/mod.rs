@@ -2,16 +2,18 @@
 
 pub mod doctor;
 mod json;
+mod parameters;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::{bail, ensure};
 use async_trait::async_trait;
 use bytes::Bytes;
 use mysql_async::prelude::Queryable;
-use mysql_async::{Params, Value};
 use seawall_shared::ids::Id;
 
+use self::parameters::{has_integer_ids, parameters};
 use super::client::{NAME, Pool, Usage, failure};
 use crate::config::{MysqlConfig, SourceConfig};
 use crate::ledger::Purpose;
@@ -24,6 +26,8 @@ const PLACEHOLDER: &str = ":ids";
 pub struct Query {
     pool: Arc<Pool>,
     text: String,
+    /// What the last result said of its `id` column.
+    has_integer_ids: AtomicBool,
 }
 
 impl Query {
@@ -38,7 +42,7 @@ impl Query {
             (None, None) => bail!("it needs the url of a MySQL, since Seawall's own tables are in SQLite"),
         };
         let pool = Pool::new(Usage::Source, url, source.ca_file.as_deref().or(ca_file), source.timeout.or(timeout))?;
-        Ok(Self { pool, text: source.query.clone() })
+        Ok(Self { pool, text: source.query.clone(), has_integer_ids: AtomicBool::new(false) })
     }
 
     pub async fn start(source: &SourceConfig, fallback: Option<&MysqlConfig>) -> anyhow::Result<Self> {
@@ -58,6 +62,7 @@ impl Query {
         let mut connection = self.pool.connect().await?;
         let prepare = async { connection.prep(self.text_for(2)).await.map_err(failure) };
         let statement = self.pool.breaker.within(std::time::Duration::from_secs(5), prepare).await?;
+        self.has_integer_ids.store(has_integer_ids(&statement.columns()), Relaxed);
         let mut names: Vec<_> = statement.columns().iter().map(|column| column.name_str().into_owned()).collect();
         names.sort();
         let fault = if statement.num_params() != 2 {
@@ -94,10 +99,18 @@ impl ItemSource for Query {
         while let Some(ids) = parts.pop() {
             // Rounding up keeps the number of prepared statements small.
             let places = ids.len().next_power_of_two();
-            let params =
-                Params::Positional(ids.iter().cycle().take(places).map(|id| Value::from(id.as_str())).collect());
+            let as_integers = self.has_integer_ids.load(Relaxed);
+            let params = parameters(ids, places, as_integers);
             match self.pool.query_prepared(Purpose::Items, &self.text_for(places), params).await? {
-                Some(rows) => found.extend(rows.iter().filter_map(json::from_row)),
+                Some((columns, rows)) => {
+                    let are_integers = has_integer_ids(&columns);
+                    self.has_integer_ids.store(are_integers, Relaxed);
+                    match as_integers && !are_integers {
+                        // The table has been altered, and may now have the ids that are no numbers.
+                        true => parts.push(ids),
+                        false => found.extend(rows.iter().filter_map(json::from_row)),
+                    }
+                }
                 // An id that the column cannot hold is in no row. Halving finds it, and spares the others.
                 None if ids.len() > 1 => parts.extend(ids.chunks(ids.len().div_ceil(2))),
                 None => {}

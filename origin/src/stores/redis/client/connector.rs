@@ -44,7 +44,9 @@ impl Connector {
             let client = Client::build_with_tls(template, TlsCertificates { client_tls, root_cert });
             template = client.context("redis.ca_file, cert_file or key_file")?.get_connection_info().clone();
         }
-        let template = template.set_tcp_settings(TcpSettings::default().set_nodelay(true));
+        // CLIENT SETINFO would be one more right for an ACL to grant.
+        let settings = template.redis_settings().clone().set_skip_set_lib_name();
+        let template = template.set_redis_settings(settings).set_tcp_settings(TcpSettings::default().set_nodelay(true));
         Ok(Self { template, server_name: config.server_name.clone() })
     }
 
