@@ -8,6 +8,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::{StreamExt, TryStreamExt, stream};
 use seawall_shared::ids::Subject;
 use seawall_shared::lanes::Lane;
 use tokio::sync::{Mutex, watch};
@@ -24,7 +25,11 @@ use crate::support::{Reported, StoreResult, clock};
 const LOOK_EVERY: Duration = Duration::from_millis(200);
 /// The Ledger commits a repair a while before Redis is given it.
 const OVERLAP: Duration = Duration::from_secs(30);
-const SUBJECTS_PER_PAGE: usize = 256;
+const SUBJECTS_PER_PAGE: usize = 2_048;
+const SUBJECTS_PER_CALL: usize = 256;
+/// On a busy site each trip to a store waits its turn, and counts are stale until the last. So they go side by side.
+const LANES_AT_ONCE: usize = 8;
+const CALLS_AT_ONCE: usize = 64;
 
 pub struct Losses {
     pub ledger: Arc<dyn CountTables>,
@@ -71,16 +76,20 @@ impl Losses {
 
     /// Returns the lanes that need mending, and whether all are whole. Until the next look, neither those that may hold
     /// old values nor those that did not answer are believed.
+    ///
+    /// It returns none while any lane is silent. That one may need mending too, and mending some costs as much as all.
     async fn look(&self) -> (Vec<(Lane, Loss)>, bool) {
         let (lanes, _turn) = (Vec::from_iter(self.live.lanes().all()), self.looking.lock().await);
         let (mut losses, mut lost) = (Vec::new(), Lost { checked_at: Some(Instant::now()), ..Lost::default() });
-        for (&lane, loss) in lanes.iter().zip(self.live.note_alive(&lanes).await) {
+        let notes = self.live.note_alive(&lanes).await;
+        let have_all_answered = notes.iter().all(Result::is_ok);
+        for (&lane, loss) in lanes.iter().zip(notes) {
             match &loss {
                 Ok(None) => {}
                 Ok(Some(Loss { reach: None, .. })) => lost.is_any_empty = true,
                 _ => lost.lanes.push(lane),
             }
-            losses.extend(loss.ok().flatten().map(|loss| (lane, loss)));
+            losses.extend(loss.ok().flatten().filter(|_| have_all_answered).map(|loss| (lane, loss)));
         }
         let is_whole = lost.lanes.is_empty() && !lost.is_any_empty;
         self.doubts.set_lost(lost);
@@ -117,9 +126,8 @@ impl Losses {
             after = Some(last.clone());
             self.load_again(&old, &Vec::from_iter(page.into_iter().map(|(subject, _)| subject))).await?;
         }
-        for lane in lanes.all() {
-            self.publish_residents(lane, used_since_ms).await?;
-        }
+        let publish = |lane| self.publish_residents(lane, used_since_ms);
+        stream::iter(lanes.all()).map(Ok).try_for_each_concurrent(LANES_AT_ONCE, publish).await?;
         for ns in self.policies.namespaces() {
             let flushes: Vec<_> = old.iter().map(|lane| (*lane, ns.clone())).collect();
             self.items.flush_lanes(&flushes).await.into_iter().try_for_each(|flushed| flushed.map(drop))?;
@@ -128,8 +136,13 @@ impl Losses {
     }
 
     async fn load_again(&self, lanes: &[Lane], subjects: &[Subject]) -> StoreResult<()> {
-        self.live.unload(lanes, subjects).await?;
-        self.publisher.republish(subjects).await
+        let load = |subjects| async move {
+            self.live.unload(lanes, subjects).await?;
+            self.publisher.republish(subjects).await
+        };
+        // Unloading is one call in each lane.
+        let at_once = CALLS_AT_ONCE.div_ceil(lanes.len().max(LANES_AT_ONCE));
+        stream::iter(subjects.chunks(SUBJECTS_PER_CALL)).map(Ok).try_for_each_concurrent(at_once, load).await
     }
 
     /// A lost total may have been all that knew of a slice's likes, and a total that is left may know of lost ones.
