@@ -50,7 +50,7 @@ test("users are opaque too", async (context) => {
   await together(users.length, async (index) => (await site.client.like("post", users[index])).ok());
   await site.client.drain();
   assert.deepEqual(await site.client.likers("post"), users.toSorted());
-  await forgetKeys(site);
+  await forgetKeys(site, "*posts:*");
   const repeats = await site.client.likeAll("post", users);
   assert.ok(repeats.every((result) => "changed" in result && result.changed === false));
   await eventuallyEqual(() => site.client.count("post"), users.length);

@@ -1,11 +1,14 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { cacheStatus, query, readCount } from "../edge/rig.ts";
+import { headOf } from "../faults/rig.ts";
 import { eventually, eventuallyEqual, serversForFile, type Site, together } from "../../tools/stack/index.ts";
 import { assertReplacedWithin, forgetKeys, keysOf, numbered, siteForTest, tierOf } from "./rig.ts";
 
 const servers = await serversForFile("cluster");
 const NO_MEMORY = { namespaces: { posts: { memory_ttl: "0s" } } };
+/** Without the lanes' own keys, whose loss would count as an outage. */
+const SUBJECT_KEYS = "*posts:*";
 
 /** Leaves these likes in MySQL alone. */
 async function storeLikes(site: Site, id: string, users: string[]): Promise<void> {
@@ -13,7 +16,7 @@ async function storeLikes(site: Site, id: string, users: string[]): Promise<void
     await site.client.likeAll(id, users.slice(start, start + 1000));
   }
   await site.client.drain();
-  await forgetKeys(site);
+  await forgetKeys(site, SUBJECT_KEYS);
 }
 
 test("a subject that Redis lacks is answered from MySQL, and loaded by its next like", async (context) => {
@@ -40,19 +43,17 @@ test("a large subject takes likes while it is not loaded, and loads once it is b
   const site = await siteForTest(context, servers, { config: { ...NO_MEMORY, likes: { lanes: 1 } } });
   const { client } = site;
   await storeLikes(site, "post", numbered("fan", 3000));
-  const head = async (...fields: string[]) =>
-    servers.redis.command("HMGET", (await keysOf(site, "h:posts:post"))[0], ...fields);
 
   assert.deepEqual((await client.like("post", "fan5")).json(), { liked: true, changed: false, count: 3000 });
   assert.deepEqual((await client.like("post", "fan5", false)).json(), { liked: false, changed: true, count: 2999 });
   assert.deepEqual([await client.liked("post", "fan5"), await client.liked("post", "fan6")], [false, true]);
-  assert.deepEqual(await head("loaded"), [null]);
+  assert.equal((await headOf(site, "post")).loaded, false);
 
   let count = 2999;
   await eventually(async () => {
     count += 1;
     assert.deepEqual((await client.like("post", `new${count}`)).json(), { liked: true, changed: true, count });
-    assert.deepEqual(await head("loaded", "likes"), ["1", `${count}`]);
+    assert.partialDeepStrictEqual(await headOf(site, "post"), { loaded: true, likes: count });
   });
   await client.drain();
   assert.equal((await client.likers("post")).length, count);
@@ -64,7 +65,7 @@ test("a batch loads all its subjects together", async (context) => {
   const ops = numbered("post", 200).map((id) => ({ ns: "posts", id, user: "fan", liked: true }));
   await site.client.batch(ops);
   await site.client.drain();
-  await forgetKeys(site);
+  await forgetKeys(site, SUBJECT_KEYS);
   const queries = async () =>
     (await site.client.metric("seawall_mysql_queries_total", { purpose: "likes" })) +
     (await site.client.metric("seawall_mysql_queries_total", { purpose: "counts" }));

@@ -31,8 +31,8 @@ const STATEMENTS = [
   /DROP TABLE old_tombstones/,
   WRITING_LIKES,
   /INSERT INTO likes/,
-  /INSERT INTO subjects/,
-  /REPLACE INTO settings VALUES \('schema'/,
+  /INTO subjects \(/,
+  /INSERT INTO settings \(name,value\) VALUES \('schema'/,
 ];
 
 async function tappedFixture(t: TestContext): Promise<{ site: Site; tap: Tap; origin: Origin }> {

@@ -1,24 +1,39 @@
 //! Binding ids to a query in the type of the column that they are compared with.
 //!
-//! MariaDB reads a whole table when a list has a string such as `'-1'`, and the column holds integers.
+//! MariaDB reads a whole table of integer keys when a list mixes types, or has a string such as `'-1'`.
 
-use mysql_async::consts::ColumnType::{self, *};
+use mysql_async::consts::{ColumnFlags, ColumnType::*};
 use mysql_async::{Column, Params, Value};
 use seawall_shared::ids::Id;
 
-pub fn has_integer_ids(columns: &[Column]) -> bool {
-    const INTEGERS: [ColumnType; 5] =
-        [MYSQL_TYPE_TINY, MYSQL_TYPE_SHORT, MYSQL_TYPE_INT24, MYSQL_TYPE_LONG, MYSQL_TYPE_LONGLONG];
-    columns
-        .iter()
-        .any(|column| column.name_str().eq_ignore_ascii_case("id") && INTEGERS.contains(&column.column_type()))
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum IdType {
+    /// Finds the right rows in a column of any type.
+    #[default]
+    Text,
+    Signed,
+    Unsigned,
 }
 
-/// Repeats the ids until they fill `places`. As an integer, an id that is no number is `NULL`, and finds nothing.
-pub fn parameters(ids: &[Id], places: usize, as_integers: bool) -> Params {
-    let value = |id: &str| match as_integers {
-        true => id.parse().map(Value::Int).or_else(|_| id.parse().map(Value::UInt)).unwrap_or(Value::NULL),
-        false => id.into(),
-    };
-    Params::Positional(ids.iter().cycle().take(places).map(|id| value(id.as_str())).collect())
+impl IdType {
+    pub fn of(columns: &[Column]) -> Self {
+        let integers = [MYSQL_TYPE_TINY, MYSQL_TYPE_SHORT, MYSQL_TYPE_INT24, MYSQL_TYPE_LONG, MYSQL_TYPE_LONGLONG];
+        let id = columns.iter().find(|column| column.name_str().eq_ignore_ascii_case("id"));
+        match id.filter(|id| integers.contains(&id.column_type())) {
+            None => Self::Text,
+            Some(id) if id.flags().contains(ColumnFlags::UNSIGNED_FLAG) => Self::Unsigned,
+            Some(_) => Self::Signed,
+        }
+    }
+
+    /// Fills `places` by repeating the ids that are of this type, or with `NULL` if none is.
+    pub fn parameters(self, ids: &[Id], places: usize) -> Params {
+        let value = |id: &Id| match self {
+            Self::Text => Some(id.as_str().into()),
+            Self::Signed => id.as_str().parse().ok().map(Value::Int),
+            Self::Unsigned => id.as_str().parse().ok().map(Value::UInt),
+        };
+        let values = ids.iter().filter_map(value).cycle();
+        Params::Positional(values.chain(std::iter::repeat(Value::NULL)).take(places).collect())
+    }
 }

@@ -1,19 +1,19 @@
 //! Items from the site's own tables, through a configured query with its own connections.
 
 pub mod doctor;
+mod id_type;
 mod json;
-mod parameters;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::{bail, ensure};
 use async_trait::async_trait;
 use bytes::Bytes;
 use mysql_async::prelude::Queryable;
+use parking_lot::Mutex;
 use seawall_shared::ids::Id;
 
-use self::parameters::{has_integer_ids, parameters};
+use self::id_type::IdType;
 use super::client::{NAME, Pool, Usage, failure};
 use crate::config::{MysqlConfig, SourceConfig};
 use crate::ledger::Purpose;
@@ -27,7 +27,7 @@ pub struct Query {
     pool: Arc<Pool>,
     text: String,
     /// What the last result said of its `id` column.
-    has_integer_ids: AtomicBool,
+    id_type: Mutex<IdType>,
 }
 
 impl Query {
@@ -42,7 +42,7 @@ impl Query {
             (None, None) => bail!("it needs the url of a MySQL, since Seawall's own tables are in SQLite"),
         };
         let pool = Pool::new(Usage::Source, url, source.ca_file.as_deref().or(ca_file), source.timeout.or(timeout))?;
-        Ok(Self { pool, text: source.query.clone(), has_integer_ids: AtomicBool::new(false) })
+        Ok(Self { pool, text: source.query.clone(), id_type: Mutex::default() })
     }
 
     pub async fn start(source: &SourceConfig, fallback: Option<&MysqlConfig>) -> anyhow::Result<Self> {
@@ -62,7 +62,7 @@ impl Query {
         let mut connection = self.pool.connect().await?;
         let prepare = async { connection.prep(self.text_for(2)).await.map_err(failure) };
         let statement = self.pool.breaker.within(std::time::Duration::from_secs(5), prepare).await?;
-        self.has_integer_ids.store(has_integer_ids(&statement.columns()), Relaxed);
+        *self.id_type.lock() = IdType::of(&statement.columns());
         let mut names: Vec<_> = statement.columns().iter().map(|column| column.name_str().into_owned()).collect();
         names.sort();
         let fault = if statement.num_params() != 2 {
@@ -99,16 +99,16 @@ impl ItemSource for Query {
         while let Some(ids) = parts.pop() {
             // Rounding up keeps the number of prepared statements small.
             let places = ids.len().next_power_of_two();
-            let as_integers = self.has_integer_ids.load(Relaxed);
-            let params = parameters(ids, places, as_integers);
+            let assumed = *self.id_type.lock();
+            let params = assumed.parameters(ids, places);
             match self.pool.query_prepared(Purpose::Items, &self.text_for(places), params).await? {
                 Some((columns, rows)) => {
-                    let are_integers = has_integer_ids(&columns);
-                    self.has_integer_ids.store(are_integers, Relaxed);
-                    match as_integers && !are_integers {
-                        // The table has been altered, and may now have the ids that are no numbers.
-                        true => parts.push(ids),
-                        false => found.extend(rows.iter().filter_map(json::from_row)),
+                    let actual = IdType::of(&columns);
+                    *self.id_type.lock() = actual;
+                    match assumed == actual || assumed == IdType::Text {
+                        true => found.extend(rows.iter().filter_map(json::from_row)),
+                        // The table has been altered, and may now have the ids that were left out.
+                        false => parts.push(ids),
                     }
                 }
                 // An id that the column cannot hold is in no row. Halving finds it, and spares the others.
