@@ -15,17 +15,20 @@ const CALM_MS = 1000;
 const NORMAL_BACKLOG_MS = 1000;
 /** The age of what waits in Kafka is known only to within two looks at the group's offsets. */
 const KAFKA_UNCERTAINTY_MS = 1000;
+/** Under a heavy long tail, roll-ups gather for this long on purpose. */
+const ROLL_UP_GATHERING_MS = 3000;
 
-async function hasCaughtUp({ client }: Origin): Promise<boolean> {
+async function hasCaughtUp({ client }: Origin, isHeavy: boolean): Promise<boolean> {
   const { lanes_down, oldest_ms, kafka } = await client.status();
-  return lanes_down === 0 && oldest_ms !== null && oldest_ms < NORMAL_BACKLOG_MS + (kafka ? KAFKA_UNCERTAINTY_MS : 0);
+  const normalMs = NORMAL_BACKLOG_MS + (kafka ? KAFKA_UNCERTAINTY_MS : 0) + (isHeavy ? ROLL_UP_GATHERING_MS : 0);
+  return lanes_down === 0 && oldest_ms !== null && oldest_ms < normalMs;
 }
 
 /** When the origins had every tier back and no backlog, and the last failed or stale reply had been given. */
-async function recovery(origins: readonly Origin[], recorder: Recorder): Promise<number> {
+async function recovery(origins: readonly Origin[], recorder: Recorder, isHeavy: boolean): Promise<number> {
   let caughtUp = Infinity;
   const isNormal = async (): Promise<number | false> => {
-    const all = (await Promise.all(origins.map(hasCaughtUp))).every(Boolean);
+    const all = (await Promise.all(origins.map((origin) => hasCaughtUp(origin, isHeavy)))).every(Boolean);
     caughtUp = all ? Math.min(caughtUp, recorder.now()) : Infinity;
     const troubled = recorder.requests.findLast((request) => !isServed(request) || isStale(request));
     const since = Math.max(caughtUp, troubled?.end ?? 0);
@@ -51,7 +54,7 @@ async function inflict(name: string, setting: Setting, recorder: Recorder): Prom
 }
 
 /** Plays faults one after the other, and only then lets the origins recover. */
-export async function playEpisodes(names: string[], setting: Setting, recorder: Recorder): Promise<Episode[]> {
+export async function playEpisodes(names: string[], setting: Setting, recorder: Recorder, isHeavy: boolean): Promise<Episode[]> {
   const { site, redis } = setting.rig;
   const played = [];
   for (const name of names) {
@@ -59,6 +62,6 @@ export async function playEpisodes(names: string[], setting: Setting, recorder: 
     await redis.healthy();
     played.push(await inflict(name, setting, recorder));
   }
-  const recovered = await recovery(site.origins, recorder);
+  const recovered = await recovery(site.origins, recorder, isHeavy);
   return played.map((episode) => ({ ...episode, recovered }));
 }

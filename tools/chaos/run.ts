@@ -67,10 +67,10 @@ async function play(rig: Rig, plan: Plan): Promise<History> {
   workload.start();
   try {
     await sleep(WARM_UP_MS);
-    if (plan.heavy) history.heavyLikesPerSecond = await workload.saturate(() => rig.site.client.drain());
+    if (plan.heavy) history.heavyLikesPerSecond = await workload.saturate(rig.site);
     for (const left = [...plan.faults]; left.length > 0;) {
       const names = left.splice(0, plan.inARow && history.episodes.length === 0 ? 2 : 1);
-      history.episodes.push(...(await playEpisodes(names, { rig, ack: plan.ack, dice: dice.fork() }, recorder)));
+      history.episodes.push(...(await playEpisodes(names, { rig, ack: plan.ack, dice: dice.fork() }, recorder, plan.heavy)));
     }
     await rig.redis.healthy();
   } finally {

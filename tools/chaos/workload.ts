@@ -1,8 +1,8 @@
 // The traffic of a run. It does not wait for replies, so a slow system gets as many requests as a quick one.
 
 import { setTimeout as sleep } from "node:timers/promises";
-import { together } from "../stack/index.ts";
-import type { Door } from "./history.ts";
+import { eventually, type Site, together } from "../stack/index.ts";
+import { type Door, isServed } from "./history.ts";
 import type { Dice } from "./dice.ts";
 import type { Recorder } from "./recorder.ts";
 
@@ -18,7 +18,7 @@ const SECOND_THOUGHT_MS = 200;
 const TAIL_SUBJECTS = 100_000;
 const TAIL_BATCH = 50;
 /** A heavy run first times this many batches, sent a few at a time, until the Ledger has them. */
-const TRIAL_BATCHES = 80;
+const TRIAL_BATCHES = 320;
 const TRIAL_WIDTH = 8;
 /** It then sends this share of that rate, which leaves room to work a backlog off. */
 const HEAVY_SHARE = 0.6;
@@ -68,7 +68,7 @@ export class Workload {
   }
 
   /** Adds batches of long-tail likes, at most of the rate that the stack can take. Returns the likes a second. */
-  async saturate(drain: () => Promise<void>): Promise<number> {
+  async saturate(site: Site): Promise<number> {
     const dice = this.#dice.fork();
     const sendBatch = (): Promise<void> => {
       const likes = Array.from({ length: TAIL_BATCH }, () => ({
@@ -79,7 +79,13 @@ export class Workload {
     };
     const start = performance.now();
     for (let sent = 0; sent < TRIAL_BATCHES; sent += TRIAL_WIDTH) await together(TRIAL_WIDTH, sendBatch);
-    await drain();
+    const acknowledged = this.#recorder.requests.filter(
+      (request) => request.kind === "click" && request.user.startsWith("batch-") && isServed(request),
+    );
+    await eventually(async () => {
+      const [{ likes }] = await site.sql<{ likes: number }>("SELECT COUNT(*) AS likes FROM likes WHERE user LIKE 'batch-%'");
+      return likes >= acknowledged.length;
+    });
     const gapMs = (performance.now() - start) / TRIAL_BATCHES / HEAVY_SHARE;
     this.#track(this.#repeat(gapMs, sendBatch));
     return Math.round((1000 * TAIL_BATCH) / gapMs);

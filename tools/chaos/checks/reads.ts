@@ -1,6 +1,7 @@
 // P3 and P4: what readers were told.
 
 import { type Click, type CountRead, type History, isStale, ofKind, overlaps } from "../history.ts";
+import { countBounds } from "./crowd.ts";
 import { itemRegister, likeRegister, type Likes } from "./register.ts";
 import { type Violation, violatedBy } from "./violation.ts";
 
@@ -21,18 +22,16 @@ export function* checkOwnLikes(history: History, likes: Likes): Iterable<Violati
 /** A count, also one in a like's reply, is at most 2 s old. One that is marked stale must still have been true once. */
 export function* checkCounts(history: History, likes: Likes): Iterable<Violation> {
   const replies: (CountRead | Click)[] = [...ofKind(history, "count"), ...ofKind(history, "click")];
-  for (const reply of replies) {
-    const { id, count, start, end } = reply;
-    if (typeof count !== "number") continue;
-    const since = isStale(reply) ? -Infinity : start - COUNT_BOUND_MS;
-    let [least, most] = [0, 0];
-    for (const register of likes.get(id)?.values() ?? []) {
-      if (!register.allows(false, since, end)) least++;
-      if (register.allows(true, since, end)) most++;
+  for (const [id, repliesOfId] of Map.groupBy(replies, (reply) => reply.id)) {
+    const boundsFrom = countBounds([...(likes.get(id)?.values() ?? [])]);
+    for (const reply of repliesOfId) {
+      const { count, start, end } = reply;
+      if (typeof count !== "number") continue;
+      const [least, most] = boundsFrom(isStale(reply) ? -Infinity : start - COUNT_BOUND_MS, end);
+      if (count >= least && count <= most) continue;
+      const told = reply.kind === "click" ? "a like's count" : isStale(reply) ? "a stale count" : "a fresh count";
+      yield violatedBy(reply, "fresh counts", `gave ${count} as ${told} of ${id}, which had ${least} to ${most}`);
     }
-    if (count >= least && count <= most) continue;
-    const told = reply.kind === "click" ? "a like's count" : isStale(reply) ? "a stale count" : "a fresh count";
-    yield violatedBy(reply, "fresh counts", `gave ${count} as ${told} of ${id}, which had ${least} to ${most}`);
   }
 }
 

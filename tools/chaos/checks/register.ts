@@ -27,6 +27,11 @@ export class Register<T> {
     });
   }
 
+  /** When it can have had `value`. */
+  spansOf(value: T): Span[] {
+    return this.#lives.filter((life) => life.value === value);
+  }
+
   /** Whether it can have had `value` at some moment from `start` to `end`. */
   allows(value: T, start: number, end: number): boolean {
     return this.#lives.some((life) => life.value === value && overlaps(life, start, end));
