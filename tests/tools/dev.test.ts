@@ -26,7 +26,7 @@ test("a bad flag is refused in one line that names it", async () => {
   assert.match(await refusal("--origins", "0"), /--origins must be a whole number/);
   assert.match(await refusal("--ack", "disk"), /--ack must be replica or database/);
   assert.match(await refusal("--redis", "two"), /--redis must be cluster or single/);
-  assert.match(await refusal("--database", "oracle"), /--database must be mysql or sqlite/);
+  assert.match(await refusal("--database", "oracle"), /--database must be mysql, mariadb, sqlite, or vitess/);
 });
 
 test("flags that make no shape together are refused", async () => {

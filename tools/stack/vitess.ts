@@ -9,9 +9,11 @@ import { MysqlServer, startMysql } from "./mysql.ts";
 import { ROOT } from "./paths.ts";
 import { type Place, scratchPlace } from "./place.ts";
 import { HOST } from "./ports.ts";
+import { eventually } from "./wait.ts";
 
 /** Vitess does not run as root. */
 const NOBODY = 65_534;
+const BACKEND_START_MS = 60_000;
 const SOCKET = "mysql.sock";
 const SHARDS = ["-80", "80-"];
 /** For the site's own tables. It is not sharded. */
@@ -53,6 +55,12 @@ export class VitessServer extends MysqlServer {
     if (name !== SHOP) copyFileSync(join(ROOT, "deploy/vschema.json"), join(this.#home, name, "vschema.json"));
     this.spec.command = this.#command();
     await this.restart();
+  }
+
+  /** Vitess exits if its MySQL is away as it starts. */
+  override async start(): Promise<this> {
+    await eventually(() => this.backend.sql("SELECT 1"), BACKEND_START_MS);
+    return super.start();
   }
 
   /** Vitess fails a statement that finds over 10,000 rows, unless it is told to stream them. */

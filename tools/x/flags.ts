@@ -9,5 +9,6 @@ export function integerFlag(name: string, text: string, least: number, most: num
 export function choiceFlag<const T extends string>(name: string, text: string, choices: readonly T[]): T {
   const choice = choices.find((each) => each === text);
   if (choice) return choice;
-  throw new Failure(`--${name} must be ${choices.join(" or ")}, not "${text}"`);
+  const any = new Intl.ListFormat("en", { type: "disjunction" }).format(choices);
+  throw new Failure(`--${name} must be ${any}, not "${text}"`);
 }
