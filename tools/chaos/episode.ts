@@ -54,7 +54,12 @@ async function inflict(name: string, setting: Setting, recorder: Recorder): Prom
 }
 
 /** Plays faults one after the other, and only then lets the origins recover. */
-export async function playEpisodes(names: string[], setting: Setting, recorder: Recorder, isHeavy: boolean): Promise<Episode[]> {
+export async function playEpisodes(
+  names: string[],
+  setting: Setting,
+  recorder: Recorder,
+  isHeavy: boolean,
+): Promise<Episode[]> {
   const { site, redis } = setting.rig;
   const played = [];
   for (const name of names) {

@@ -70,7 +70,9 @@ async function play(rig: Rig, plan: Plan): Promise<History> {
     if (plan.heavy) history.heavyLikesPerSecond = await workload.saturate(rig.site);
     for (const left = [...plan.faults]; left.length > 0;) {
       const names = left.splice(0, plan.inARow && history.episodes.length === 0 ? 2 : 1);
-      history.episodes.push(...(await playEpisodes(names, { rig, ack: plan.ack, dice: dice.fork() }, recorder, plan.heavy)));
+      history.episodes.push(
+        ...(await playEpisodes(names, { rig, ack: plan.ack, dice: dice.fork() }, recorder, plan.heavy)),
+      );
     }
     await rig.redis.healthy();
   } finally {

@@ -83,7 +83,9 @@ export class Workload {
       (request) => request.kind === "click" && request.user.startsWith("batch-") && isServed(request),
     );
     await eventually(async () => {
-      const [{ likes }] = await site.sql<{ likes: number }>("SELECT COUNT(*) AS likes FROM likes WHERE user LIKE 'batch-%'");
+      const [{ likes }] = await site.sql<{ likes: number }>(
+        "SELECT COUNT(*) AS likes FROM likes WHERE user LIKE 'batch-%'",
+      );
       return likes >= acknowledged.length;
     });
     const gapMs = (performance.now() - start) / TRIAL_BATCHES / HEAVY_SHARE;
