@@ -25,7 +25,7 @@ test("a bad flag is refused in one line that names it", async () => {
   assert.match(await refusal("--port", "65536"), /--port must be a whole number/);
   assert.match(await refusal("--origins", "0"), /--origins must be a whole number/);
   assert.match(await refusal("--ack", "disk"), /--ack must be replica or database/);
-  assert.match(await refusal("--redis", "two"), /--redis must be cluster or single/);
+  assert.match(await refusal("--redis", "two"), /--redis must be cluster, single, or none/);
   assert.match(await refusal("--database", "oracle"), /--database must be mysql, mariadb, sqlite, or vitess/);
 });
 
