@@ -3,6 +3,7 @@
 --
 --   mysql seawall <deploy/back-to-format-1.sql
 --
+-- Format 1 knows no reactions, aliases or bans: every reaction becomes a plain like, and the rest is dropped.
 -- If this is cut off, run `seawall migrate`, which makes format 2 whole again, and start over.
 
 -- The client stops at the first error, and MySQL's message names the constraint.
@@ -19,14 +20,16 @@ INSERT INTO preconditions
 UPDATE settings SET value = 1 WHERE name = 'schema';
 
 -- `subjects` goes first: its sums follow the slices only while its revisions are not ahead of theirs.
-ALTER TABLE subjects DROP revision, DROP base_version, DROP alias, DROP alias_version;
-ALTER TABLE lane_counts DROP revision, DROP reactions;
+ALTER TABLE subjects DROP revision, DROP base_version, DROP buckets,
+  DROP KEY rank_1h, DROP rank_1h, DROP KEY rank_24h, DROP rank_24h,
+  DROP KEY rank_7d, DROP rank_7d, DROP KEY rank_30d, DROP rank_30d;
+ALTER TABLE lane_counts DROP revision, DROP reactions, DROP buckets;
 ALTER TABLE likes DROP reaction, DROP amount;
-ALTER TABLE tombstones DROP lane;
+ALTER TABLE tombstones DROP KEY by_user, DROP lane;
 RENAME TABLE lane_counts TO like_counts;
 
 -- Redis holds none of Seawall's keys now, so there is nothing in it to repair.
-DROP TABLE repairs, rollups, stuck_likes, stuck_sums, unreadable, bans, changes, change_heads;
+DROP TABLE repairs, rollups, stuck_likes, stuck_sums, unreadable, scores, facts, job_queue, changes, change_heads;
 CREATE TABLE repairs (
   number BIGINT UNSIGNED   NOT NULL AUTO_INCREMENT PRIMARY KEY,
   lane   SMALLINT UNSIGNED NOT NULL,

@@ -2,6 +2,7 @@
 //! manual. Its client is behind a cargo feature, which this trait keeps out of the rest of the origin.
 
 use async_trait::async_trait;
+use seawall_shared::bodies::Reaction;
 use seawall_shared::ids::Subject;
 
 use crate::model::{Change, SliceChanges};
@@ -30,11 +31,14 @@ pub trait EventTopic: Send + Sync {
 #[async_trait]
 pub trait GroupMember: Send {
     /// Waits a moment for the next events. There may be none.
-    async fn poll(&mut self) -> StoreResult<Vec<(Subject, Change)>>;
+    async fn poll(&mut self) -> StoreResult<Vec<Event>>;
 
     /// Says that the Ledger has all that was polled.
     async fn confirm(&mut self) -> StoreResult<()>;
 }
+
+/// Its register has no value, since an event names its reaction.
+pub type Event = (Subject, Change, Option<Reaction>);
 
 /// How far the consumer group has come. Each list has one offset for each partition.
 #[derive(Clone)]

@@ -30,11 +30,11 @@
 //! http                       the routes: parse, authorise, reply
 //! doctor* library* simulator* upgrade*
 //! app*                       wires each part to what it uses
-//! auth transfer upkeep
+//! auth jobs transfer upkeep
 //! items likes
 //! commit                     what follows a commit
 //! counts
-//! cache
+//! cache facts
 //! hot
 //! stores!                    MySQL, SQLite, Redis and Kafka
 //! events ledger live source  the boundaries that those implement
@@ -52,9 +52,11 @@ mod config;
 mod counts;
 mod doctor;
 mod events;
+mod facts;
 mod hot;
 mod http;
 mod items;
+mod jobs;
 mod ledger;
 mod library;
 mod likes;

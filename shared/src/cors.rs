@@ -8,7 +8,7 @@ pub const PREFLIGHT_HEADERS: [(&str, &str); 3] = [
 ];
 
 /// The value of `Access-Control-Expose-Headers`.
-pub const EXPOSED_HEADERS: &str = "age, cache-status, etag, retry-after";
+pub const EXPOSED_HEADERS: &str = "age, cache-status, etag, retry-after, seawall-ignored";
 
 #[derive(Clone, Debug)]
 pub struct Cors {

@@ -125,6 +125,13 @@ impl<'de> Deserialize<'de> for User {
     }
 }
 
+/// `[a-z0-9_]{1,16}`
+#[doc(hidden)]
+pub fn is_reaction(name: &str) -> bool {
+    let allowed = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_');
+    (1..=limits::REACTION_BYTES).contains(&name.len()) && name.bytes().all(allowed)
+}
+
 fn check_name(what: &str, text: &str, max_bytes: usize) -> Result<(), Problem> {
     let fault = if text.is_empty() {
         "is empty".to_owned()

@@ -6,12 +6,14 @@
 #[doc(hidden)]
 pub mod address;
 #[doc(hidden)]
-pub mod cors;
+pub mod bodies;
 #[doc(hidden)]
-pub mod folding;
+pub mod cors;
 #[doc(hidden)]
 pub mod freshness;
 pub mod ids;
+#[doc(hidden)]
+pub mod ignored;
 #[doc(hidden)]
 pub mod jwks;
 #[doc(hidden)]

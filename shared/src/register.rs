@@ -12,7 +12,7 @@ impl Value {
     pub const PLAIN: Self = Self(0);
 
     /// An amount is at least 1.
-    pub fn new(reaction: u8, amount: u8) -> Self {
+    pub const fn new(reaction: u8, amount: u8) -> Self {
         Self(u16::from_be_bytes([reaction, amount.saturating_sub(1)]))
     }
 
@@ -64,6 +64,11 @@ impl Register {
         Self::from_stamp(version << 1 | u64::from(!liked))
     }
 
+    /// A like of this value, or with `None` an unlike.
+    pub fn saying(said: Option<Value>, version: u64) -> Self {
+        Self::new(said.is_some(), version).with(said.unwrap_or_default())
+    }
+
     pub fn from_stamp(stamp: u64) -> Self {
         Self { stamp, value: Value::PLAIN }
     }
@@ -83,6 +88,11 @@ impl Register {
 
     pub fn liked(self) -> bool {
         self.stamp & 1 == 0
+    }
+
+    /// `None` for an unlike.
+    pub fn said(self) -> Option<Value> {
+        self.liked().then_some(self.value)
     }
 
     pub fn version(self) -> u64 {

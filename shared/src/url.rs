@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
-use crate::ids::{Id, Namespace, Subject};
+use crate::ids::{Id, Namespace, Subject, is_reaction};
 use crate::limits;
 use crate::problem::Problem;
 
@@ -47,6 +47,23 @@ pub fn queried_subject(ns: &str, query: &str) -> Result<Subject, Problem> {
         (Some(id), None) => Ok(Subject { ns, id: Id::parse(&id?)? }),
         _ => Err(Problem::bad_request("this route needs exactly one id, as in ?id=a")),
     }
+}
+
+/// The `reaction` and the `amount` of a like's query. Whether its namespace has them is for the origin to say.
+pub fn reaction(query: &str) -> Result<(Option<String>, Option<u8>), Problem> {
+    let only = |name| {
+        let mut given = values(query, name);
+        match (given.next(), given.next()) {
+            (first, None) => first.transpose(),
+            _ => Err(Problem::bad_request(format!("a like takes one {name}"))),
+        }
+    };
+    let reaction = only("reaction")?.map(Cow::into_owned);
+    if reaction.as_deref().is_some_and(|name| !is_reaction(name)) {
+        return Err(Problem::bad_request("a reaction is 1 to 16 of the characters a-z, 0-9 and _"));
+    }
+    let amount = only("amount")?.map(|text| text.parse()).transpose();
+    Ok((reaction, amount.map_err(|_| Problem::bad_request("amount must be a whole number from 1 to max_amount"))?))
 }
 
 /// The decoded values of one parameter of a query, in which `+` is a space.

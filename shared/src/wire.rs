@@ -6,14 +6,15 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::bodies::Count;
 use crate::ids::{Subject, User};
 use crate::problem::Problem;
 
-/// `POST`: [`LikeBatch`] → [`Results`] of [`Outcome`].
+/// `POST`: [`LikeBatch`] → [`Results`] of [`Outcome`](crate::bodies::Outcome), as if the clicks had been made one by one.
 pub const LIKES_PATH: &str = "/edge/v1/likes";
 /// `POST`: [`CountBatch`] → [`Results`] of [`CountReply`].
 pub const COUNTS_PATH: &str = "/edge/v1/counts";
-/// `POST`: [`LikedBatch`] → [`Results`] of `bool`.
+/// `POST`: [`LikedBatch`] → [`Results`] of [`Own`](crate::bodies::Own).
 pub const LIKED_PATH: &str = "/edge/v1/liked";
 /// `GET …/{ns}/{id}`: the public item route with the headers below. A 404 that carries [`AGE_HEADER`] says that
 /// the item does not exist, and may be cached like an item.
@@ -32,19 +33,15 @@ pub const MAX_STALE_HEADER: &str = "seawall-max-stale-ms";
 /// On a request for an item: how many reads the edge has answered itself since it last reported.
 pub const HITS_HEADER: &str = "seawall-hits";
 
-/// What a like or an unlike did. `None` means that an outage hides the value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Outcome {
-    pub liked: bool,
-    pub changed: Option<bool>,
-    pub count: Option<u64>,
-}
-
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Click {
     pub subject: Subject,
     pub user: User,
     pub liked: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reaction: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub amount: Option<u8>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -56,6 +53,9 @@ pub struct LikeBatch {
     /// it, so that it loses to what its users have done since.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub made_by_ms: Option<u64>,
+    /// An edge that does not say so drops the query of a like, and so its reaction.
+    #[serde(default)]
+    pub knows_reactions: bool,
     pub clicks: Vec<Click>,
 }
 
@@ -73,7 +73,8 @@ pub struct CountBatch {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CountReply {
-    pub count: u64,
+    #[serde(flatten)]
+    pub count: Count,
     /// At or past the bound, the count is stale.
     pub age_ms: u64,
     pub max_stale_ms: u64,
@@ -83,6 +84,9 @@ pub struct CountReply {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct LikedBatch {
+    /// An edge that does not say so can read only `true` and `false`.
+    #[serde(default)]
+    pub knows_reactions: bool,
     pub pairs: Vec<(Subject, User)>,
 }
 
@@ -95,16 +99,26 @@ pub struct Results<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::bodies::Outcome;
 
     #[test]
     fn the_messages_are_pinned() {
         let subject = Subject::parse("posts", "a").unwrap();
-        let click = Click { subject, user: User::parse("v", true).unwrap(), liked: true };
+        let click = Click { subject, user: User::parse("v", true).unwrap(), liked: true, reaction: None, amount: None };
         assert_eq!(
-            serde_json::to_string(&LikeBatch { deadline_ms: 5, made_by_ms: None, clicks: vec![click] }).unwrap(),
-            r#"{"deadline_ms":5,"clicks":[{"subject":{"ns":"posts","id":"a"},"user":"\u0001v","liked":true}]}"#
+            serde_json::to_string(&LikeBatch {
+                deadline_ms: 5,
+                made_by_ms: None,
+                knows_reactions: true,
+                clicks: vec![click]
+            })
+            .unwrap(),
+            r#"{"deadline_ms":5,"knows_reactions":true,"clicks":[{"subject":{"ns":"posts","id":"a"},"user":"\u0001v","liked":true}]}"#
         );
-        let results = vec![Ok(Outcome { liked: true, changed: None, count: Some(2) }), Err(Problem::forbidden("no"))];
+        let results = vec![
+            Ok(Outcome { liked: true, changed: None, count: Some(2), reacted: None }),
+            Err(Problem::forbidden("no")),
+        ];
         assert_eq!(
             serde_json::to_string(&Results { results }).unwrap(),
             r#"{"results":[{"Ok":{"liked":true,"changed":null,"count":2}},{"Err":{"status":403,"detail":"no"}}]}"#
@@ -119,8 +133,11 @@ mod tests {
             serde_json::to_string(&counts).unwrap(),
             r#"{"queries":[{"subject":{"ns":"n","id":"a"},"hits":3}]}"#
         );
-        let liked = LikedBatch { pairs: vec![(subject, user)] };
-        assert_eq!(serde_json::to_string(&liked).unwrap(), r#"{"pairs":[[{"ns":"n","id":"a"},"u"]]}"#);
+        let liked = LikedBatch { knows_reactions: true, pairs: vec![(subject, user)] };
+        assert_eq!(
+            serde_json::to_string(&liked).unwrap(),
+            r#"{"knows_reactions":true,"pairs":[[{"ns":"n","id":"a"},"u"]]}"#
+        );
     }
 
     #[test]
@@ -138,6 +155,6 @@ mod tests {
     #[test]
     fn a_later_release_may_add_fields() {
         let reply = r#"{"count":1,"age_ms":2,"max_stale_ms":3,"cache_status":"","new":true}"#;
-        assert_eq!(serde_json::from_str::<CountReply>(reply).unwrap().count, 1);
+        assert_eq!(serde_json::from_str::<CountReply>(reply).unwrap().count.count, 1);
     }
 }

@@ -9,6 +9,7 @@ use super::snapshot::{Key, Snapshot, Value};
 
 /// What an entry costs beside its id and its document, rounded up.
 const ENTRY_BYTES: usize = 512;
+const REACTION_BYTES: usize = 48;
 
 pub struct Entry {
     pub snapshot: Rc<Snapshot>,
@@ -61,10 +62,12 @@ impl Memory {
 fn size_bytes(key: &Key, entry: &Entry) -> usize {
     let id_bytes = match key {
         Key::Count(subject) | Key::Item(subject) => subject.id.as_str().len(),
-        Key::Top { limit, .. } => limit.as_ref().map_or(0, String::len),
+        Key::Top { query, .. } => query.len(),
     };
     let value_bytes = match &entry.snapshot.value {
-        Value::Count(_) => 0,
+        Value::Count(count) => {
+            count.reactions.as_ref().map_or(0, |amounts| ENTRY_BYTES + REACTION_BYTES * amounts.len())
+        }
         Value::Document { bytes, .. } => *bytes,
         Value::Missing(problem) => problem.detail.len(),
     };

@@ -65,6 +65,7 @@ impl Pool {
     /// Adds to `loads` if the key must be loaded and nobody is at it.
     pub fn look_up(&self, key: &Key, now_ms: u64, loads: &mut Vec<Load>) -> Result<Lookup, Problem> {
         let clicks = self.clicks(key);
+        let last_turn = clicks.as_ref().map_or(0, |clicks| clicks.turn);
         if let Some(entry) = self.memory.borrow_mut().get(key) {
             let (snapshot, is_complete) = with_clicks(&entry.snapshot, clicks);
             let is_good = is_complete && snapshot.freshness.is_fresh(snapshot.age_ms(now_ms));
@@ -79,7 +80,7 @@ impl Pool {
             }
         }
         // A load that started before a click was acknowledged may lack it.
-        match self.flight(key, now_ms).filter(|flight| clicks.is_none_or(|clicks| clicks.turn <= flight.started_turn)) {
+        match self.flight(key, now_ms).filter(|flight| last_turn <= flight.started_turn) {
             Some(flight) => {
                 flight.joined.set(flight.joined.get().saturating_add(1));
                 Ok(Lookup::Miss(flight))
@@ -99,8 +100,8 @@ impl Pool {
     }
 
     pub fn note_from_origin(&self, load: &Load, snapshot: &Snapshot) {
-        if let (Key::Count(subject), &Value::Count(count)) = (&load.key, &snapshot.value) {
-            let count = Dated { count, born_ms: snapshot.born_ms };
+        if let (Key::Count(subject), Value::Count(count)) = (&load.key, &snapshot.value) {
+            let count = Dated { count: count.clone(), born_ms: snapshot.born_ms };
             self.acknowledged.note_load(subject, load.flight.started_turn, count, now_ms());
         }
     }

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use seawall_shared::bodies::Count;
 use seawall_shared::freshness::{Freshness, Tier};
 use seawall_shared::ids::{Namespace, Subject};
 use seawall_shared::problem::Problem;
@@ -14,7 +15,11 @@ use wasm_bindgen::JsValue;
 pub enum Key {
     Count(Subject),
     Item(Subject),
-    Top { ns: Namespace, limit: Option<String> },
+    /// The query is encoded, and has only what decides the list.
+    Top {
+        ns: Namespace,
+        query: String,
+    },
 }
 
 impl Key {
@@ -24,15 +29,15 @@ impl Key {
         match self {
             Self::Count(subject) => under(wire::COUNTS_PATH, subject),
             Self::Item(subject) => under(wire::ITEMS_PATH, subject),
-            Self::Top { ns, limit: None } => format!("/v1/top/{ns}"),
-            Self::Top { ns, limit: Some(limit) } => format!("/v1/top/{ns}?limit={}", url::encode(limit)),
+            Self::Top { ns, query } if query.is_empty() => format!("/v1/top/{ns}"),
+            Self::Top { ns, query } => format!("/v1/top/{ns}?{query}"),
         }
     }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Value {
-    Count(u64),
+    Count(Count),
     /// Its bytes are the snapshot's body.
     Document {
         etag: Option<String>,

@@ -66,6 +66,12 @@ impl Reply {
         self
     }
 
+    /// Adds to a header that is a list.
+    pub fn also(mut self, name: &'static str, value: String) -> Self {
+        self.head.headers.push((name, value.into()));
+        self
+    }
+
     /// Adds the CORS headers for a page at `allowed`, which is what [`Cors::allow`] said.
     pub fn shared_with(self, cors: &Cors, allowed: Option<&str>) -> Self {
         let reply = if cors.varies() { self.header("vary", "Origin") } else { self };

@@ -1,16 +1,23 @@
 //! A client's request. Each part is copied out of JavaScript only when it is asked for.
 
-use crate::platform::js;
+use js_sys::Uint8Array;
+use seawall_shared::problem::Problem;
+use wasm_bindgen::JsCast;
+
+use crate::platform::{js, property, within};
+
+const BODY_MS: u64 = 10_000;
 
 pub struct Request {
     pub method: String,
     url: String,
     headers: js::Headers,
+    raw: js::Request,
 }
 
 impl Request {
     pub fn new(request: js::Request) -> Self {
-        Self { method: request.method(), url: request.url(), headers: request.headers() }
+        Self { method: request.method(), url: request.url(), headers: request.headers(), raw: request }
     }
 
     /// The name that the Worker was called by, without a port.
@@ -32,5 +39,21 @@ impl Request {
 
     pub fn header(&self, name: &str) -> Option<String> {
         self.headers.get(name)
+    }
+
+    /// The body. No more of it is read than it may have.
+    pub async fn text(&self, most_bytes: usize) -> Result<String, Problem> {
+        let Some(reader) = self.raw.body().map(|body| body.reader()) else { return Ok(String::new()) };
+        let read = async {
+            let (mut bytes, cut_short) = (Vec::new(), |_| Problem::bad_request("the body was cut short"));
+            while let Ok(chunk) = property(&reader.read().await.map_err(cut_short)?, "value").dyn_into::<Uint8Array>() {
+                if bytes.len() + chunk.length() as usize > most_bytes {
+                    return Err(Problem::new(413, format!("the body is larger than {most_bytes} bytes")));
+                }
+                bytes.extend(chunk.to_vec());
+            }
+            Ok(String::from_utf8_lossy(&bytes).into_owned())
+        };
+        within(BODY_MS, read).await.unwrap_or(Err(Problem::new(408, "the body took more than 10 s to arrive")))
     }
 }

@@ -1,10 +1,11 @@
 //! Sends a batch of likes, so that it is applied at most once and never after its callers were answered.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use seawall_shared::folding::{Folding, fold};
+use seawall_shared::bodies::Outcome;
 use seawall_shared::problem::Problem;
-use seawall_shared::wire::{COUNT_AGE_HEADER, Click, LIKES_PATH, LikeBatch, Outcome, UNAPPLIED_HEADER};
+use seawall_shared::wire::{COUNT_AGE_HEADER, Click, LIKES_PATH, LikeBatch, UNAPPLIED_HEADER};
 
 use super::failover::Origins;
 use super::messages::{answers, to_json};
@@ -70,8 +71,7 @@ impl Job for Likes {
 
 impl Likes {
     async fn deliver(&self, context: &Context, clicks: Vec<Click>, made_ms: u64, until_ms: u64) -> Answers<Outcome> {
-        let (folding, clicks) = fold(clicks);
-        let mut batch = LikeBatch { deadline_ms: 0, made_by_ms: None, clicks };
+        let mut batch = LikeBatch { deadline_ms: 0, made_by_ms: None, knows_reactions: true, clicks };
         let (mut problem, left) = (no_answer(), self.acknowledged.turn());
         for origin in self.origins.in_turn(context) {
             let mut result = attempt(origin, &mut batch, made_ms, until_ms).await;
@@ -80,8 +80,8 @@ impl Likes {
             }
             match result {
                 Ok(delivered) => {
-                    self.note(&folding, &delivered, left);
-                    return Ok(folding.unfold_answers(delivered.answers));
+                    self.note(&batch.clicks, &delivered, left);
+                    return Ok(delivered.answers);
                 }
                 Err(Failure::MaybeApplied(problem)) => return Err(problem),
                 Err(Failure::Late(cause) | Failure::Unapplied(cause)) => problem = cause,
@@ -90,20 +90,20 @@ impl Likes {
         Err(problem)
     }
 
-    fn note(&self, folding: &Folding, Delivered { answers, born_ms }: &Delivered, left: Turn) {
+    fn note(&self, clicks: &[Click], Delivered { answers, born_ms }: &Delivered, left: Turn) {
         // A subject's last count includes all its clicks, unless one of them got none.
-        let mut counts = vec![None; folding.subjects().len()];
-        for (subject, answer) in folding.subject_indices().zip(answers) {
+        let mut last = BTreeMap::<_, Option<&Outcome>>::new();
+        for (click, answer) in clicks.iter().zip(answers) {
             if let Ok(outcome) = answer {
-                counts[subject] = Some(outcome.count.filter(|_| counts[subject] != Some(None)));
+                let kept = last.entry(&click.subject).or_insert(Some(outcome));
+                *kept = kept.and(outcome.count).and(Some(outcome));
             }
         }
         let now_ms = now_ms();
-        for (subject, count) in folding.subjects().iter().zip(counts) {
-            if let Some(count) = count {
-                let dated = count.zip(*born_ms).map(|(count, born_ms)| Dated { count, born_ms });
-                self.acknowledged.note_clicks(subject, left, dated, now_ms);
-            }
+        for (subject, outcome) in last {
+            let count = outcome.and_then(Outcome::counted);
+            let dated = count.zip(*born_ms).map(|(count, born_ms)| Dated { count, born_ms });
+            self.acknowledged.note_clicks(subject, left, dated, now_ms);
         }
     }
 }

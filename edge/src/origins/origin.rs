@@ -85,7 +85,8 @@ impl Origin {
     /// Sends an empty batch, which shows whether the origin is there and what its clock says.
     pub async fn probe(&self) -> Result<(), Problem> {
         const DAY_MS: u64 = 24 * 60 * 60_000;
-        let json = to_json(&LikeBatch { deadline_ms: now_ms() + DAY_MS, made_by_ms: None, clicks: Vec::new() })?;
+        let deadline_ms = now_ms() + DAY_MS;
+        let json = to_json(&LikeBatch { deadline_ms, made_by_ms: None, knows_reactions: true, clicks: Vec::new() })?;
         let call = Call {
             path: LIKES_PATH,
             headers: &[("authorization", &self.authorization)],

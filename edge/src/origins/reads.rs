@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use seawall_shared::bodies::Own;
 use seawall_shared::ids::{Subject, User};
 use seawall_shared::limits::OPERATIONS_PER_BATCH;
 use seawall_shared::problem::Problem;
@@ -41,13 +42,13 @@ pub struct OwnLikes(pub Rc<Origins>);
 
 impl Job for OwnLikes {
     type Entry = (Subject, User);
-    type Answer = bool;
+    type Answer = Own;
     const FULL: usize = OPERATIONS_PER_BATCH;
     const WINDOW_MS: u64 = READ_WINDOW_MS;
     const BUDGET_MS: u64 = READ_BUDGET_MS;
 
-    async fn send(&self, context: &Context, pairs: Vec<Self::Entry>, until_ms: u64) -> Answers<bool> {
-        let entries = pairs.len();
-        answers(&post(&self.0, context, wire::LIKED_PATH, &to_json(&LikedBatch { pairs })?, until_ms).await?, entries)
+    async fn send(&self, context: &Context, pairs: Vec<Self::Entry>, until_ms: u64) -> Answers<Own> {
+        let (entries, json) = (pairs.len(), to_json(&LikedBatch { knows_reactions: true, pairs })?);
+        answers(&post(&self.0, context, wire::LIKED_PATH, &json, until_ms).await?, entries)
     }
 }

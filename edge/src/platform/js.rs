@@ -15,6 +15,17 @@ extern "C" {
     pub fn method(this: &Request) -> String;
     #[wasm_bindgen(method, getter)]
     pub fn headers(this: &Request) -> Headers;
+    #[wasm_bindgen(method, getter)]
+    pub fn body(this: &Request) -> Option<Stream>;
+
+    pub type Stream;
+    #[wasm_bindgen(method, js_name = getReader)]
+    pub fn reader(this: &Stream) -> Reader;
+
+    pub type Reader;
+    /// Gives an object whose `value` is the next bytes, or is undefined at the end.
+    #[wasm_bindgen(method, catch)]
+    pub async fn read(this: &Reader) -> Result<JsValue, JsValue>;
 
     pub type Response;
     #[wasm_bindgen(constructor)]

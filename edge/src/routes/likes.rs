@@ -1,7 +1,6 @@
 //! A user's own likes. Nothing here is cached or shared between requests.
 
-use std::collections::BTreeMap;
-
+use seawall_shared::bodies::{ById, Liked, Own};
 use seawall_shared::ids::{Namespace, Subject};
 use seawall_shared::problem::Problem;
 use seawall_shared::url;
@@ -17,10 +16,12 @@ pub async fn set_like(invocation: &Invocation, ns: &str, id: Option<&str>) -> Re
     let Invocation { isolate, request, environment, context } = invocation;
     let made_ms = now_ms();
     let user = isolate.auth.user(context, request).await?;
-    let subject = id.map_or_else(|| url::queried_subject(ns, request.path_and_query().1), |id| url::subject(ns, id))?;
+    let (_, query) = request.path_and_query();
+    let subject = id.map_or_else(|| url::queried_subject(ns, query), |id| url::subject(ns, id))?;
+    let (reaction, amount) = url::reaction(query)?;
     let _permit = isolate.waiting_writes.try_acquire(1, now_ms())?;
     let decision = LIKE_LIMIT.ask(environment, user.key())?;
-    let click = Click { subject, user, liked: request.method == "PUT" };
+    let click = Click { subject, user, liked: request.method == "PUT", reaction, amount };
     Ok(Reply::json(&isolate.likes.submit_one(context, WaitingClick { click, made_ms, decision }).await?))
 }
 
@@ -35,6 +36,7 @@ pub async fn read_liked(invocation: &Invocation, ns: &str, query: &str) -> Resul
     if let Some(problem) = answers.iter().filter_map(|answer| answer.as_ref().err()).min_by_key(|each| each.status) {
         return Err(problem.clone());
     }
-    let liked: BTreeMap<_, _> = ids.iter().zip(answers.into_iter().flatten()).collect();
-    Ok(Reply::json(&BTreeMap::from([("liked", liked)])))
+    let has_reactions = answers.iter().any(|answer| matches!(answer, Ok(Own::Reacted { .. })));
+    let likes = ById(ids.iter().zip(answers.into_iter().map(Result::ok)).collect());
+    Ok(Reply::json(&Liked::new(&likes, has_reactions)))
 }

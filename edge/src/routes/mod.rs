@@ -8,7 +8,7 @@ mod visitors;
 use seawall_shared::cors::PREFLIGHT_HEADERS;
 use seawall_shared::freshness::BUTTON_CACHED;
 use seawall_shared::problem::Problem;
-use seawall_shared::{BUTTON_JS, SCRIPT_TYPE, url};
+use seawall_shared::{BUTTON_JS, SCRIPT_TYPE, ignored, url};
 
 use crate::http::Reply;
 use crate::isolate::Invocation;
@@ -40,6 +40,7 @@ enum Route<'a> {
         ns: &'a str,
         id: &'a str,
     },
+    Adopt,
     Visitors,
     Button,
     Home,
@@ -57,6 +58,7 @@ impl<'a> Route<'a> {
             ["v1", "counts", ns] => Self::Counts { ns },
             ["v1", "me", "liked", ns] => Self::OwnLiked { ns },
             ["v1", "me", "likes", ns] => Self::OwnLikes { ns },
+            ["v1", "me", "adopt"] => Self::Adopt,
             ["v1", "top", ns] => Self::Top { ns },
             ["v1", "items", ns, id] => Self::Item { ns, id },
             ["v1", "visitors"] => Self::Visitors,
@@ -70,7 +72,7 @@ impl<'a> Route<'a> {
     fn methods(&self) -> &'static [&'static str] {
         match self {
             Self::Like { .. } => &["PUT", "DELETE"],
-            Self::Visitors => &["POST"],
+            Self::Adopt | Self::Visitors => &["POST"],
             _ => &["GET", "HEAD"],
         }
     }
@@ -79,7 +81,11 @@ impl<'a> Route<'a> {
 pub async fn answer(invocation: &Invocation) -> Reply {
     let cors = &invocation.isolate.cors;
     let page = if cors.varies() { invocation.request.header("origin") } else { None };
-    let reply = dispatch(invocation).await.unwrap_or_else(|problem| Reply::problem(&problem));
+    let mut reply = dispatch(invocation).await.unwrap_or_else(|problem| Reply::problem(&problem));
+    let (path, query) = invocation.request.path_and_query();
+    if let Some(names) = ignored::in_query(query, ignored::public_parameters(path)) {
+        reply = reply.also(ignored::HEADER, names);
+    }
     reply.shared_with(cors, cors.allow(page.as_deref()))
 }
 
@@ -104,6 +110,7 @@ async fn dispatch(invocation: &Invocation) -> Result<Reply, Problem> {
         Route::OwnLikes { ns } => relay::list_own_likes(invocation, ns).await,
         Route::Top { ns } => reads::list_top(invocation, ns, query).await,
         Route::Item { ns, id } => reads::read_item(invocation, ns, id).await,
+        Route::Adopt => relay::adopt(invocation).await,
         Route::Visitors => visitors::mint_visitor(invocation).await,
         Route::Button => Ok(Reply::new(200).body(SCRIPT_TYPE, BUTTON_JS.into()).header("cache-control", BUTTON_CACHED)),
         Route::Home => Ok(Reply::new(302).header("location", "/demo")),

@@ -1,12 +1,10 @@
 //! The reads that are the same for everyone, and so come from the cache.
 
-use std::collections::BTreeMap;
-
+use seawall_shared::bodies::{ById, Counts};
 use seawall_shared::freshness::{NEVER_CACHED, etag_matches};
 use seawall_shared::ids::{Namespace, Subject};
 use seawall_shared::problem::Problem;
 use seawall_shared::url;
-use serde::Serialize;
 
 use crate::batcher::no_answer;
 use crate::cache::{Key, Served, Value};
@@ -24,10 +22,14 @@ pub async fn read_item(invocation: &Invocation, ns: &str, id: &str) -> Result<Re
 
 pub async fn list_top(invocation: &Invocation, ns: &str, query: &str) -> Result<Reply, Problem> {
     let ns = Namespace::parse(ns)?;
-    let limit = url::values(query, "limit").next().transpose()?;
-    // The origin judges the limit. One spelling per number keeps a client from making keys at will.
-    let limit = limit.map(|text| text.parse::<u64>().map_or_else(|_| text.into_owned(), |number| number.to_string()));
-    read_one(invocation, Key::Top { ns, limit }, None).await
+    let mut parameters = Vec::new();
+    for name in ["by", "limit", "window"] {
+        let Some(text) = url::values(query, name).next().transpose()? else { continue };
+        // The origin judges the values. One spelling per number keeps a client from making keys at will.
+        let value = text.parse::<u64>().map_or_else(|_| url::encode(&text).into_owned(), |number| number.to_string());
+        parameters.push(format!("{name}={value}"));
+    }
+    read_one(invocation, Key::Top { ns, query: parameters.join("&") }, None).await
 }
 
 pub async fn read_counts(invocation: &Invocation, ns: &str, query: &str) -> Result<Reply, Problem> {
@@ -40,26 +42,22 @@ pub async fn read_counts(invocation: &Invocation, ns: &str, query: &str) -> Resu
         (Some(oldest), None | Some(Problem { status: 500.., .. })) => oldest,
         (_, problem) => return Err(problem.cloned().unwrap_or_else(no_answer)),
     };
-    let count_of = |result: &Result<Served, Problem>| match result.as_ref().ok()?.snapshot.value {
-        Value::Count(count) => Some(count),
+    let count_of = |result: &Result<Served, Problem>| match &result.as_ref().ok()?.snapshot.value {
+        Value::Count(count) => Some(count.clone()),
         _ => None,
     };
-    let counts: BTreeMap<_, _> = ids.iter().zip(results.iter().map(count_of)).collect();
-    let reply = with_age(Reply::json(&BTreeMap::from([("counts", counts)])), oldest);
+    let counts = ById(ids.iter().zip(results.iter().map(count_of)).collect());
+    let has_reactions = counts.0.iter().any(|(_, count)| count.as_ref().is_some_and(|count| count.score.is_some()));
+    let reply = with_age(Reply::json(&Counts::new(&counts, has_reactions)), oldest);
     Ok(if problem.is_some() { reply.header("cache-control", NEVER_CACHED) } else { reply })
 }
 
 async fn read_one(invocation: &Invocation, key: Key, if_none_match: Option<String>) -> Result<Reply, Problem> {
-    #[derive(Serialize)]
-    struct Count {
-        count: u64,
-    }
-
     let Invocation { isolate, request, context, .. } = invocation;
     let served = isolate.cache.read(context, request, &[key]).await.pop().ok_or_else(no_answer)??;
     let document = || Reply::new(200).body("application/json", served.snapshot.body.clone());
     let reply = match &served.snapshot.value {
-        Value::Count(count) => Reply::json(&Count { count: *count }),
+        Value::Count(count) => Reply::json(count),
         Value::Missing(problem) => Reply::problem(problem),
         Value::Document { etag: None, .. } => document(),
         Value::Document { etag: Some(etag), .. } => {

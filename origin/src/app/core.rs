@@ -11,16 +11,18 @@ use crate::commit::Committer;
 use crate::config::Config;
 use crate::counts::{Counts, RollUp};
 use crate::events::EventTopic;
+use crate::facts::Facts;
 use crate::hot::HotKeys;
+use crate::jobs::Jobs;
 use crate::ledger::{Ledger, Settings};
 use crate::likes::{Consumer, Drain};
 use crate::live::{Doubts, LiveTier};
 use crate::metrics::Metrics;
-use crate::model::Policies;
+use crate::model::{Policies, Vocabulary};
 use crate::stores::sqlite::Role;
-use crate::support::StoreResult;
 use crate::support::pace::Pace;
 use crate::support::tasks::Tasks;
+use crate::support::{Reported, StoreResult};
 use crate::upkeep::reconciler::Reconciler;
 use crate::upkeep::{RepairWatch, kafka_marks};
 
@@ -32,11 +34,13 @@ pub struct Core {
     pub live: Arc<dyn LiveTier>,
     pub topic: Option<Arc<dyn EventTopic>>,
     pub policies: Policies,
+    pub facts: Arc<Facts>,
     pub doubts: Arc<Doubts>,
     pub hot: Arc<HotKeys>,
     pub counts: Arc<Counts>,
     pub committer: Arc<Committer>,
     pub drain: Drain,
+    pub jobs: Arc<Jobs>,
     pub repair_watch: RepairWatch,
     pub reconciler: Reconciler,
     pub metrics: Metrics,
@@ -47,12 +51,12 @@ pub struct Core {
 impl Core {
     /// The Ledger stays shut until [`Self::open_ledger`] has succeeded.
     pub async fn connect(config: &Config, role: Role) -> anyhow::Result<Arc<Self>> {
-        let ledger = stores::ledger(config, role)?;
+        let (ledger, vocabulary) = (stores::ledger(config, role)?, Vocabulary::default());
         let topic = match &config.kafka {
-            Some(kafka) => Some(stores::topic(kafka).await.context("kafka")?),
+            Some(kafka) => Some(stores::topic(kafka, vocabulary.clone()).await.context("kafka")?),
             None => None,
         };
-        Ok(Self::assemble(config, ledger, stores::live_tier(config).await?, topic))
+        Ok(Self::assemble(config, ledger, stores::live_tier(config).await?, topic, vocabulary))
     }
 
     pub fn assemble(
@@ -60,7 +64,9 @@ impl Core {
         ledger: Arc<dyn Ledger>,
         live: Arc<dyn LiveTier>,
         topic: Option<Arc<dyn EventTopic>>,
+        vocabulary: Vocabulary,
     ) -> Arc<Self> {
+        let facts = Facts::new(ledger.clone(), vocabulary, config.reactions());
         let doubts = Arc::<Doubts>::default();
         let hot = HotKeys::new(live.clone(), config.hot.clone());
         let (policies, memory_bytes) = (config.policies(), u64::from(config.cache.counts_mb) << 20);
@@ -71,11 +77,13 @@ impl Core {
             policies: policies.clone(),
             memory_bytes,
         };
-        let (counts, roll_up) = (Counts::new(ledger.clone(), parts), RollUp::new(ledger.clone()));
+        let counts = Counts::new(ledger.clone(), facts.clone(), parts);
+        let roll_up = RollUp::new(ledger.clone(), facts.clone(), live.lanes());
         let committer = Arc::new(Committer {
             ledger: ledger.clone(),
             live: live.clone(),
             topic: topic.clone(),
+            facts: facts.clone(),
             counts: counts.clone(),
             roll_up: roll_up.clone(),
             ack: config.likes.ack,
@@ -100,9 +108,11 @@ impl Core {
             live,
             topic,
             policies,
+            facts,
             doubts,
             hot,
             counts,
+            jobs: Jobs::new(committer.clone(), drain.clone()),
             committer,
             drain,
             repair_watch,
@@ -129,6 +139,7 @@ impl Core {
             Err(error) => return Err(error).context(self.ledger_key),
         }
         self.ledger.clone().open().await;
+        _ = self.facts.catch_up().await.reported("reading aliases, bans and reactions");
         if self.live.is_shared() {
             self.repair_watch.look(&mut Vec::new()).await;
         }
@@ -138,6 +149,7 @@ impl Core {
     /// What every process that commits likes does in the background. With `consume` it joins Kafka's consumer group.
     pub fn background_work(&self, consume: bool) -> Tasks {
         let mut tasks = Tasks::default();
+        tasks.spawn(self.facts.clone().run());
         tasks.spawn(self.committer.roll_up.clone().run());
         if self.live.is_shared() {
             tasks.spawn(self.repair_watch.clone().run());

@@ -8,6 +8,8 @@ mod stores;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::Context;
+
 pub use self::core::Core;
 pub use self::stores::ledger;
 use crate::auth::Authorizer;
@@ -15,7 +17,9 @@ use crate::cache::Parts;
 use crate::config::Config;
 use crate::counts::Top;
 use crate::items::Items;
+use crate::likes::lists::Lists;
 use crate::likes::{Loader, OwnLikes, Relay, Steps, Writer};
+use crate::support::Reported;
 use crate::support::tasks::Tasks;
 use crate::upkeep::set_aside::SetAside;
 use crate::upkeep::{Losses, Replayer, Sweeper, Tombstones, kafka_marks};
@@ -35,7 +39,8 @@ pub struct App {
 
 impl App {
     pub async fn new(config: Config, core: Arc<Core>) -> anyhow::Result<Arc<Self>> {
-        let Core { ledger, live, doubts, counts, .. } = &*core;
+        let Core { ledger, live, facts, doubts, counts, .. } = &*core;
+        _ = facts.declare_weights().await.reported("recording the reactions' weights");
         let loader = Loader::new(live.clone(), ledger.clone());
         let steps = Steps {
             live: live.clone(),
@@ -56,12 +61,18 @@ impl App {
             policies: core.policies.clone(),
             memory_bytes: u64::from(config.cache.items_mb) << 20,
         };
-        let own_likes = OwnLikes { live: live.clone(), ledger: ledger.clone(), doubts: doubts.clone(), loader };
+        let own_likes = OwnLikes {
+            live: live.clone(),
+            ledger: ledger.clone(),
+            doubts: doubts.clone(),
+            facts: facts.clone(),
+            loader,
+        };
         let app = Arc::new(Self {
             auth: Authorizer::new(&config, None)?,
             writer: Arc::new(Writer::new(steps)),
             own_likes: Arc::new(own_likes),
-            top: Arc::new(Top::new(ledger.clone(), core.policies.clone())),
+            top: Arc::new(Top::new(ledger.clone(), facts.clone(), core.policies.clone())),
             items: Arc::new(Items::new(ledger.clone(), stores::sources(&config, |_, _| None).await?, cache)),
             core,
             config,
@@ -80,7 +91,9 @@ impl App {
         let sources = stores::sources(&config, |ns, source| {
             running.get(ns).filter(|_| self.config.namespaces[ns].source.as_ref() == Some(source)).cloned()
         });
-        self.items.sources.store(Arc::new(sources.await?));
+        let sources = sources.await?;
+        self.core.facts.declare(config.reactions()).await.context("recording the reactions")?;
+        self.items.sources.store(Arc::new(sources));
         self.core.policies.replace(&config.policies());
         Ok(Arc::new(Self {
             config,
@@ -91,6 +104,10 @@ impl App {
             top: self.top.clone(),
             items: self.items.clone(),
         }))
+    }
+
+    pub fn lists(&self) -> Lists<'_> {
+        Lists { ledger: &*self.core.ledger, facts: &self.core.facts }
     }
 
     fn losses(&self) -> Losses {
@@ -117,6 +134,7 @@ impl App {
             Tombstones { ledger: ledger(), live: live(), drain: core.drain.clone(), ttl: likes.tombstone_ttl }.run(),
         );
         tasks.spawn(core.reconciler.clone().run_every(likes.reconcile_every));
+        tasks.spawn(core.jobs.clone().run());
         tasks.spawn(core.hot.clone().run());
         let counts = core.counts.clone();
         tasks.spawn(core.hot.clone().keep_warm(move |subjects| counts.refresh_ahead(subjects)));

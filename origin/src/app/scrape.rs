@@ -108,11 +108,12 @@ pub fn render(app: &App, status: &Status) -> String {
         ("redis_lanes_down", "Lanes whose primary cannot be reached", Some(status.lanes_down.into())),
         (
             "backlog",
-            "Operations, events, repairs and roll-ups that are waiting; absent when unknown",
+            "Operations, events, repairs, roll-ups and jobs that are waiting; absent when unknown",
             status.backlog.map(|count| count as f64),
         ),
         ("backlog_oldest_seconds", "The age of the oldest of them", status.oldest_ms.map(|ms| ms as f64 / 1_000.0)),
         ("set_aside", "Rows that keep failing to commit, or cannot be read", status.set_aside.map(|rows| rows as f64)),
+        ("jobs", "Merges, bans and other jobs that are running", status.jobs.map(|jobs| jobs as f64)),
         ("outbox_operations", "Operations in the outboxes", status.outbox.map(|count| count as f64)),
         ("outbox_limit", "How many operations the outboxes may hold", Some(status.outbox_limit as f64)),
         ("hot_keys", "Promoted keys", Some(hot.len() as f64)),

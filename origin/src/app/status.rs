@@ -23,12 +23,14 @@ pub struct Status {
     pub ledger: String,
     /// `redis` or `none`.
     pub live_tier: &'static str,
-    /// 0 only when no operation, event, repair or roll-up is waiting anywhere.
+    /// 0 only when no operation, event, repair, roll-up or job is waiting anywhere.
     pub backlog: Option<u64>,
     pub oldest_ms: Option<u64>,
     pub outbox: Option<u64>,
     pub outbox_limit: u64,
     pub repairs: Option<u64>,
+    /// Those that are running. They may take long, and so do not count for `oldest_ms`.
+    pub jobs: Option<u64>,
     /// Rows that keep failing to commit, which `backlog` counts too, and rows that cannot be read, which it does not.
     pub set_aside: Option<u64>,
     pub lanes_down: u32,
@@ -96,11 +98,15 @@ impl Status {
         };
         let repairs = async { if live.is_shared() { waiting(&**ledger, Queue::Repairs).await } else { Some((0, 0)) } };
         let stuck_likes = waiting(&**ledger, Queue::StuckLikes).await;
+        // A job leaves repairs and roll-ups behind, and a roll-up may start a job.
+        let jobs_before = ledger.count_running_jobs().await.ok();
         let (repairs, roll_ups, last_reconcile) =
             tokio::join!(repairs, waiting(&**ledger, Queue::RollUps), reconciler.last_report());
         let (stuck_sums, unreadable) =
             tokio::join!(waiting(&**ledger, Queue::StuckSums), waiting(&**ledger, Queue::Unreadable));
-        let queues: Option<Vec<_>> = [outbox, events, stuck_likes, repairs, roll_ups, stuck_sums].into_iter().collect();
+        let jobs = jobs_before.zip(ledger.count_running_jobs().await.ok()).map(|(before, after)| before.max(after));
+        let queues = [outbox, events, stuck_likes, repairs, roll_ups, stuck_sums, jobs.map(|jobs| (jobs, 0))];
+        let queues: Option<Vec<_>> = queues.into_iter().collect();
 
         Self {
             version: env!("CARGO_PKG_VERSION"),
@@ -111,6 +117,7 @@ impl Status {
             outbox: outbox.map(|(operations, _)| operations),
             outbox_limit: app.config.likes.outbox_limit.get(),
             repairs: repairs.map(|(rows, _)| rows),
+            jobs,
             set_aside: [stuck_likes, stuck_sums, unreadable].into_iter().map(|queue| Some(queue?.0)).sum(),
             lanes_down: live.lanes().all().map(|lane| u32::from(!live.is_up(lane))).sum(),
             redis: live.primaries(),

@@ -11,6 +11,7 @@ use crate::events::EventTopic;
 use crate::items::Sources;
 use crate::ledger::Ledger;
 use crate::live::{LiveTier, NoLiveTier};
+use crate::model::Vocabulary;
 use crate::source::ItemSource;
 use crate::stores::mysql::Mysql;
 use crate::stores::mysql::source::Query;
@@ -33,12 +34,12 @@ pub async fn live_tier(config: &Config) -> anyhow::Result<Arc<dyn LiveTier>> {
 }
 
 #[cfg(feature = "kafka")]
-pub async fn topic(config: &KafkaConfig) -> anyhow::Result<Arc<dyn EventTopic>> {
-    Ok(crate::stores::kafka::Kafka::connect(config).await?)
+pub async fn topic(config: &KafkaConfig, vocabulary: Vocabulary) -> anyhow::Result<Arc<dyn EventTopic>> {
+    Ok(crate::stores::kafka::Kafka::connect(config, vocabulary).await?)
 }
 
 #[cfg(not(feature = "kafka"))]
-pub async fn topic(_: &KafkaConfig) -> anyhow::Result<Arc<dyn EventTopic>> {
+pub async fn topic(_: &KafkaConfig, _: Vocabulary) -> anyhow::Result<Arc<dyn EventTopic>> {
     anyhow::bail!("this seawall was built without Kafka: build it with `--features kafka`, or remove the section")
 }
 

@@ -93,6 +93,16 @@ impl Authorizer {
         }
     }
 
+    /// The visitor whose token this is.
+    pub fn visitor(&self, token: &str) -> Result<User, Problem> {
+        match self.rules.check(token, clock::now_seconds()) {
+            Ok(Checked::Done(user)) if user.is_visitor() => Ok(user),
+            Ok(_) => Err(Problem::bad_request("visitor_token is not a visitor's token")),
+            // A 401 would say that the user's own token is at fault.
+            Err(problem) => Err(Problem::bad_request(format!("visitor_token is of no use: {problem}"))),
+        }
+    }
+
     pub fn namespace(&self, ns: &Namespace) -> Result<&NamespaceConfig, Problem> {
         self.namespaces.get(ns).ok_or_else(|| Problem::not_found(format!("the namespace \"{ns}\" is not declared")))
     }

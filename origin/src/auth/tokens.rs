@@ -16,19 +16,21 @@ pub struct Tokens<Scope> {
     entries: Vec<(Digest, TokenConfig<Scope>)>,
 }
 
-/// The namespaces that a token is good for.
+/// What a token is good for.
 #[derive(Clone, Copy)]
-pub struct Grant<'a>(Option<&'a [Namespace]>);
+pub struct Grant<'a> {
+    /// Its name in the config, or else its place there.
+    pub name: &'a str,
+    namespaces: Option<&'a [Namespace]>,
+}
 
 impl<Scope: Clone + PartialEq + Debug> Tokens<Scope> {
     pub fn new(kind: &'static str, tokens: &[TokenConfig<Scope>]) -> Self {
-        Self {
-            kind,
-            entries: tokens
-                .iter()
-                .map(|entry| (digest(&SHA256, entry.token.expose().as_bytes()), entry.clone()))
-                .collect(),
-        }
+        let entry = |(place, token): (usize, &TokenConfig<Scope>)| {
+            let name = token.name.clone().or_else(|| Some(format!("{kind}_tokens[{place}]")));
+            (digest(&SHA256, token.token.expose().as_bytes()), TokenConfig { name, ..token.clone() })
+        };
+        Self { kind, entries: tokens.iter().enumerate().map(entry).collect() }
     }
 
     pub fn check(&self, headers: &HeaderMap, scope: Scope) -> Result<Grant<'_>, Problem> {
@@ -39,13 +41,13 @@ impl<Scope: Clone + PartialEq + Debug> Tokens<Scope> {
         if entry.scopes.as_ref().is_some_and(|scopes| !scopes.contains(&scope)) {
             return Err(Problem::forbidden(format!("the token lacks the scope \"{scope:?}\"").to_lowercase()));
         }
-        Ok(Grant(entry.namespaces.as_deref()))
+        Ok(Grant { name: entry.name.as_deref().unwrap_or_default(), namespaces: entry.namespaces.as_deref() })
     }
 }
 
 impl Grant<'_> {
     pub fn covers(self, ns: &Namespace) -> Result<(), Problem> {
-        match self.0 {
+        match self.namespaces {
             Some(allowed) if !allowed.contains(ns) => {
                 Err(Problem::forbidden(format!("the token is not good for \"{ns}\"")))
             }
@@ -54,7 +56,7 @@ impl Grant<'_> {
     }
 
     pub fn covers_all(self) -> Result<(), Problem> {
-        match self.0 {
+        match self.namespaces {
             Some(_) => Err(Problem::forbidden("this concerns every namespace, and the token is limited to some")),
             None => Ok(()),
         }

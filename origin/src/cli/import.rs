@@ -9,15 +9,27 @@ use indicatif::HumanCount;
 use crate::app::Core;
 use crate::config::Config;
 use crate::support::tasks::Tasks;
-use crate::transfer::{self, Checked, DateOrder, Imported, Rules, Source};
+use crate::transfer::{self, Checked, DateOrder, Imported, Layout, Renamed, Rules, Skip, Source};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// CSV or JSON Lines, with the columns ns,id,user[,at][,visitor] for likes or ns,id,count for totals
+    /// CSV or JSON Lines, with the columns ns,id,user[,at][,visitor][,reaction][,amount] for likes or ns,id,count for totals
     file: PathBuf,
     /// Check the file, and change nothing
     #[arg(long)]
     dry_run: bool,
+    /// The namespace of every row, for a file that has no such column
+    #[arg(long, value_name = "NAME")]
+    ns: Option<String>,
+    /// What the file calls a column, as in id=post_id. Repeat it, or use commas
+    #[arg(long = "column", value_name = "OURS=THEIRS", value_delimiter = ',')]
+    renamed: Vec<Renamed>,
+    /// Pass over the rows in which this column is set, as in deleted_at, or has a value, as in status=deleted
+    #[arg(long = "skip-if", value_name = "COLUMN[=VALUE]")]
+    skip: Option<Skip>,
+    /// The ids are addresses of pages: turn them into the button's default subjects
+    #[arg(long)]
+    addresses: bool,
     /// How to read dates like 03/04/2024, where no other date in the file settles it
     #[arg(long, value_name = "ORDER")]
     date_order: Option<DateOrder>,
@@ -28,17 +40,19 @@ pub struct Options {
 
 pub async fn run(
     config: &Config,
-    Options { file: path, dry_run, date_order, verbatim }: Options,
+    Options { file: path, dry_run, ns, renamed, skip, addresses, date_order, verbatim }: Options,
 ) -> anyhow::Result<()> {
-    let rules = Rules { namespaces: &config.namespaces, date_order, verbatim, now: jiff::Timestamp::now() };
+    let layout = Layout { namespaces: &config.namespaces, ns, renamed, skip };
+    let rules = Rules { layout, addresses, date_order, verbatim, now: jiff::Timestamp::now() };
     let (mut source, checked) =
         open_and_check(&path, rules).with_context(|| format!("nothing was imported from {}", path.display()))?;
     checked.notes.iter().for_each(|note| eprintln!("{note}"));
     if dry_run {
         println!(
-            "The file can be imported. Likes: {}. Totals: {}.",
+            "The file can be imported. Likes: {}. Totals: {}.\n{}",
             HumanCount(checked.likes),
-            HumanCount(checked.totals)
+            HumanCount(checked.totals),
+            checked.spread
         );
         return Ok(());
     }
@@ -68,9 +82,12 @@ fn open_and_check<'a>(path: &Path, rules: Rules<'a>) -> anyhow::Result<(Source<'
 
 fn report(checked: &Checked, imported: &Imported, ledger: &str) {
     if checked.likes > 0 || checked.totals == 0 {
-        let present = checked.likes - imported.new_likes - imported.unliked;
+        let present = checked.likes - imported.new_likes - imported.unliked - imported.passed_over;
         let [new, present, unliked] = [imported.new_likes, present, imported.unliked].map(HumanCount);
         println!("Likes: {new} new, {present} already there, {unliked} since unliked.");
+    }
+    if imported.passed_over > 0 {
+        println!("Likes of banned or erased users: {} passed over.", HumanCount(imported.passed_over));
     }
     if checked.totals > 0 {
         println!("Totals: {} set.", HumanCount(checked.totals));

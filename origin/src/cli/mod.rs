@@ -8,6 +8,7 @@ mod export;
 mod import;
 mod init;
 mod migrate;
+mod moderate;
 mod reconcile;
 mod reload;
 mod running;
@@ -64,6 +65,8 @@ enum Command {
     Export(export::Options),
     /// Copy everything into another, empty deployment, and compare the two
     Copy(copy::Options),
+    #[command(flatten)]
+    Moderate(moderate::Command),
     /// Copy the SQLite file as it is at one moment, while the origin runs
     Backup {
         /// Where the copy goes. It must not exist yet
@@ -114,6 +117,7 @@ async fn run(line: CommandLine) -> anyhow::Result<()> {
         Command::Import(options) => import::run(&tool_config()?, options).await,
         Command::Export(options) => export::run(&tool_config()?, options).await,
         Command::Copy(options) => copy::run(&tool_config()?, options).await,
+        Command::Moderate(command) => moderate::run(&tool_config()?, command).await,
         Command::Backup { file } => {
             let config =
                 tool_config()?.sqlite.context("`seawall backup` is for SQLite: back MySQL up with its own tools")?;

@@ -6,34 +6,40 @@
 //! | an outbox | if no replica has them | | |
 //! | the topic, or from being set aside | | yes, or else repaired | |
 //! | the reconciler | yes | yes | |
-//! | a file, or another format | yes | by the repairs | |
+//! | a request on all of a user's likes | yes | yes, and published at once | yes |
+//! | a job that removes likes | yes | by the repairs | yes |
+//! | a file, a merge, or another format | yes | by the repairs | |
 //! | another deployment, while no origin runs | | | |
 //!
 //! Every commit also queues its subjects' roll-ups, and a merge into the LiveTier has their counts published. With no
 //! LiveTier there is nothing to repair.
 
+mod fences;
 mod insist;
 
 use std::sync::Arc;
 
 use seawall_shared::ids::Subject;
-use seawall_shared::lanes::Lane;
+use seawall_shared::register::Register;
 use tokio::time::Instant;
 
+use self::fences::Fenced;
 pub use self::insist::insist;
 use crate::config::Ack;
 use crate::counts::{Counts, RollUp};
 use crate::events::EventTopic;
-use crate::ledger::{Fact, Ledger, Merged, Merging, Purpose, Queue, Repairs, stuck_rows};
+use crate::facts::Facts;
+use crate::ledger::{Ledger, Merged, Merging, Purpose, Queue, Repairs, stuck_rows};
 use crate::live::LiveLikes;
-use crate::model::{Repair, SliceChanges};
+use crate::model::{Change, Repair, SliceChanges, group_by_slice};
 use crate::support::pace::{Failing, Pace};
-use crate::support::{Defence, Reported, StoreResult};
+use crate::support::{Defence, Reported, StoreResult, clock};
 
 pub struct Committer {
     pub ledger: Arc<dyn Ledger>,
     pub live: Arc<dyn LiveLikes>,
     pub topic: Option<Arc<dyn EventTopic>>,
+    pub facts: Arc<Facts>,
     pub counts: Arc<Counts>,
     pub roll_up: Arc<RollUp>,
     pub ack: Ack,
@@ -57,6 +63,9 @@ pub enum Cause {
     /// and have loaded their subjects without them.
     Replay,
     Reconciler,
+    /// A request that changes many of a user's likes, and whose caller reads them next.
+    Request,
+    Job,
     Import,
     /// The LiveTier is emptied before any origin uses it.
     Copy,
@@ -65,8 +74,11 @@ pub enum Cause {
 impl Committer {
     /// No two groups may be of one slice. After an error any of them may have been committed, and all can be repeated.
     pub async fn commit(&self, groups: &[SliceChanges], cause: Cause) -> StoreResult<Vec<Merged>> {
-        let merged = self.ledger.merge(groups, self.merging(&cause)).await?;
+        let Fenced { groups, turned, dropped } = self.fence(groups, &cause).await?;
+        let merged = self.ledger.merge(&groups, self.merging(&cause)).await?;
         self.roll_up.wake();
+        self.repair(turned.iter()).await?;
+        self.record(Repairs::of_removals(&dropped)).await?;
         let applied = merged.iter().map(|merged| &merged.applied).filter(|group| !group.changes.is_empty());
         match cause {
             Cause::Callers(waits) => {
@@ -79,9 +91,37 @@ impl Committer {
                 let unsettled = results.filter(|(_, result)| !result.as_ref().is_ok_and(|done| done.is_settled()));
                 self.repair(unsettled.map(|(group, _)| group)).await?;
             }
+            Cause::Request => self.show(applied.cloned().collect()).await,
+            Cause::Job => self.topic.iter().for_each(|topic| topic.announce(&groups)),
             Cause::Outbox { .. } | Cause::Import | Cause::Copy => {}
         }
         Ok(merged)
+    }
+
+    pub async fn commit_rows(&self, rows: &[(Subject, Change)], cause: Cause) -> StoreResult<()> {
+        self.commit(&self.grouped(rows), cause).await.map(drop)
+    }
+
+    /// Takes stored likes back, as of a version or of their own if that is higher. So a later click still wins.
+    pub async fn unlike(&self, likes: &[(Subject, Change)], version: u64, cause: Cause) -> StoreResult<()> {
+        let erased = self.facts.erasures(likes.iter().map(|(_, like)| like)).await?;
+        let unlikes = likes.iter().map(|(subject, like)| {
+            // An erasure that is under way removes only the tombstones up to its own version.
+            let own = like.register.version();
+            let register =
+                Register::new(false, if erased.get(&like.user) >= Some(&own) { own } else { own.max(version) });
+            (subject.clone(), Change { user: like.user.clone(), register, at_us: clock::now_us() })
+        });
+        self.commit_rows(&Vec::from_iter(unlikes), cause).await
+    }
+
+    /// Removes stored registers without a trace.
+    pub async fn remove_rows(&self, rows: &[(Subject, Change)]) -> StoreResult<()> {
+        if !rows.is_empty() {
+            self.ledger.remove(&self.grouped(rows), self.live.is_shared()).await?;
+            self.roll_up.wake();
+        }
+        Ok(())
     }
 
     /// For acknowledged changes, sorted by subject. It commits them in parts that the Ledger can take in good time, and
@@ -117,14 +157,51 @@ impl Committer {
 
     /// Sets imported totals.
     pub async fn commit_bases(&self, bases: &[(Subject, u64)]) -> StoreResult<()> {
-        let facts: Vec<_> = bases.iter().map(|(subject, base)| Fact::Base(subject.clone(), *base)).collect();
-        let stale = bases.iter().filter(|_| self.live.is_shared()).map(|(subject, _)| self.repair_of_total(subject));
-        self.ledger.merge_facts(&facts, self.ledger.now_us().await?, Repairs::new(stale)).await
+        self.facts.ensure_fresh().await?;
+        let subjects = Vec::from_iter(bases.iter().map(|(subject, _)| subject.clone()));
+        self.ledger.merge_bases(bases, self.ledger.now_us().await?, self.repairs_of_totals(&subjects)).await?;
+        self.roll_up_bases(&subjects).await
+    }
+
+    /// For aliases that are new, whose bases now count elsewhere.
+    pub async fn show_bases(&self, subjects: &[Subject]) -> StoreResult<()> {
+        self.record(self.repairs_of_totals(subjects)).await?;
+        self.roll_up_bases(subjects).await
+    }
+
+    /// A base is in its own subject's count by itself. Only the roll-up brings it into a score, or through an alias.
+    pub async fn roll_up_bases(&self, subjects: &[Subject]) -> StoreResult<()> {
+        let (aliases, mut changed) = (self.facts.aliases().clone(), Vec::new());
+        for subject in subjects {
+            let target = aliases.target_of(subject);
+            if target.is_some() || self.facts.weights(&subject.ns).is_some() {
+                changed.extend(target.into_iter().chain([subject]).cloned());
+            }
+        }
+        self.roll_up.queue(&changed).await
     }
 
     /// For changes that have been committed, and that the LiveTier turns out to have lost.
     pub async fn repair(&self, groups: impl Iterator<Item = &SliceChanges>) -> StoreResult<()> {
         self.record(Repairs::of_likes(groups)).await
+    }
+
+    async fn fence<'a>(&self, groups: &'a [SliceChanges], cause: &Cause) -> StoreResult<Fenced<'a>> {
+        let fenced = Fenced::none(groups);
+        match cause {
+            Cause::Job | Cause::Copy => Ok(fenced),
+            // These are of just now, and an erasure waits for them before it looks.
+            Cause::Callers(_) | Cause::Request => Ok(fenced.by_bans(&self.facts)),
+            _ => {
+                self.facts.ensure_fresh().await?;
+                Ok(fenced.by_erasures(&self.facts).await?.by_bans(&self.facts))
+            }
+        }
+    }
+
+    fn grouped(&self, rows: &[(Subject, Change)]) -> Vec<SliceChanges> {
+        let lanes = self.live.lanes();
+        group_by_slice(rows.iter().map(|(subject, change)| (subject, lanes.of_user(&change.user), change.clone()))).0
     }
 
     fn merging(&self, cause: &Cause) -> Merging {
@@ -167,12 +244,14 @@ impl Committer {
         });
     }
 
-    fn repair_of_total(&self, subject: &Subject) -> (Lane, Repair) {
-        (self.live.lanes().home_of(subject), Repair::Total(subject.clone()))
+    fn repairs_of_totals(&self, subjects: &[Subject]) -> Repairs {
+        let aliases = self.facts.aliases();
+        let counted = subjects.iter().filter(|_| self.live.is_shared()).map(|subject| aliases.resolve(subject));
+        Repairs::new(counted.map(|subject| (self.live.lanes().home_of(subject), Repair::Total(subject.clone()))))
     }
 
     async fn record(&self, repairs: Repairs) -> StoreResult<()> {
-        match repairs.entries.is_empty() {
+        match repairs.entries.is_empty() || !self.live.is_shared() {
             true => Ok(()),
             false => self.ledger.record_repairs(Purpose::Background, repairs).await,
         }

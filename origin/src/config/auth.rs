@@ -57,6 +57,8 @@ pub enum AdminScope {
 #[serde(deny_unknown_fields)]
 pub struct TokenConfig<Scope> {
     pub token: Secret,
+    /// For the log.
+    pub name: Option<String>,
     pub scopes: Option<Vec<Scope>>,
     pub namespaces: Option<Vec<Namespace>>,
 }
@@ -65,7 +67,7 @@ pub struct TokenConfig<Scope> {
 fn tokens<'de, D: Deserializer<'de>, Scope: DeserializeOwned>(from: D) -> Result<Vec<TokenConfig<Scope>>, D::Error> {
     let read = |entry: toml::Value| match entry {
         toml::Value::Table(table) => table.try_into(),
-        token => Ok(TokenConfig { token: token.try_into()?, scopes: None, namespaces: None }),
+        token => Ok(TokenConfig { token: token.try_into()?, name: None, scopes: None, namespaces: None }),
     };
     let entries = secret::list::<D, toml::Value>(from)?.into_iter();
     entries.map(|entry| read(entry).map_err(|error| D::Error::custom(error.message()))).collect()

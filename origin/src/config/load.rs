@@ -58,6 +58,7 @@ impl Config {
         within("limits.visitors_per_address.per", self.limits.visitors_per_address.per, ms, 24 * HOUR)?;
         for (name, namespace) in &self.namespaces {
             let key = |key: &str| format!("namespaces.{name}.{key}");
+            namespace.check_reactions().map_err(|cause| anyhow!(key(&cause.to_string())))?;
             within(&key("memory_ttl"), namespace.memory_ttl, Duration::ZERO, 2_000 * ms)?;
             within(&key("redis_ttl"), namespace.redis_ttl, ms, year)?;
             within(&key("missing_ttl"), namespace.missing_ttl, ms, year)?;

@@ -22,7 +22,7 @@ pub use self::file::{ConfigFile, Reloaded};
 pub use self::kafka::KafkaConfig;
 pub use self::namespace::{Access, NamespaceConfig, SourceConfig};
 pub use self::secret::Secret;
-use crate::model::Policies;
+use crate::model::{Declarations, Policies};
 
 const MINUTE: Duration = Duration::from_secs(60);
 const HOUR: Duration = Duration::from_secs(60 * 60);
@@ -75,6 +75,10 @@ pub struct Config {
 impl Config {
     pub fn policies(&self) -> Policies {
         self.namespaces.iter().map(|(ns, namespace)| (ns.clone(), namespace.policy())).collect()
+    }
+
+    pub fn reactions(&self) -> Declarations {
+        self.namespaces.iter().filter_map(|(ns, namespace)| Some((ns.clone(), namespace.reactions()?))).collect()
     }
 }
 

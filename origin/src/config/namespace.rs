@@ -1,13 +1,20 @@
 //! `[namespaces.NAME]`
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use anyhow::{bail, ensure};
 use regex_lite::Regex;
+use seawall_shared::ids::is_reaction;
+use seawall_shared::limits::MOST_AMOUNT;
 use serde::Deserialize;
 
 use super::Secret;
-use crate::model::Policy;
+use crate::model::{Declared, Policy};
+
+const MOST_REACTIONS: usize = 16;
+const MOST_WEIGHT: i64 = 1_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -25,6 +32,9 @@ pub struct NamespaceConfig {
     pub top: Access,
     pub visitors: bool,
     pub id_pattern: Option<IdPattern>,
+    reactions: Option<Vec<String>>,
+    weights: BTreeMap<String, i64>,
+    max_amount: u8,
     #[serde(with = "humantime_serde")]
     pub memory_ttl: Duration,
     #[serde(with = "humantime_serde")]
@@ -48,6 +58,9 @@ impl Default for NamespaceConfig {
             top: Access::Service,
             visitors: false,
             id_pattern: None,
+            reactions: None,
+            weights: BTreeMap::new(),
+            max_amount: 1,
             memory_ttl,
             redis_ttl,
             missing_ttl,
@@ -62,6 +75,39 @@ impl NamespaceConfig {
     pub fn policy(&self) -> Policy {
         let Self { memory_ttl, redis_ttl, missing_ttl, max_stale, source_lag, .. } = *self;
         Policy { memory_ttl, redis_ttl, missing_ttl, max_stale, source_lag, is_filtered: self.source.is_none() }
+    }
+
+    pub fn reactions(&self) -> Option<Declared> {
+        let weighted = |name: &String| (name.clone(), self.weights.get(name).copied().unwrap_or(1));
+        Some(Declared {
+            reactions: self.reactions.as_ref()?.iter().map(weighted).collect(),
+            max_amount: self.max_amount,
+        })
+    }
+
+    /// An error starts with the key.
+    pub(super) fn check_reactions(&self) -> anyhow::Result<()> {
+        let names = self.reactions.as_deref().unwrap_or_default();
+        ensure!(
+            self.reactions.is_none() || (1..=MOST_REACTIONS).contains(&names.len()),
+            "reactions: must have 1 to {MOST_REACTIONS} names"
+        );
+        for (place, name) in names.iter().enumerate() {
+            ensure!(is_reaction(name), "reactions: {name:?} must be 1 to 16 of the characters a-z, 0-9 and _");
+            ensure!(!names[..place].contains(name), "reactions: {name:?} comes twice");
+        }
+        for (name, weight) in &self.weights {
+            ensure!(names.contains(name), "weights: {name:?} is not among the reactions");
+            ensure!(
+                (-MOST_WEIGHT..=MOST_WEIGHT).contains(weight),
+                "weights.{name}: must be from -{MOST_WEIGHT} to {MOST_WEIGHT}"
+            );
+        }
+        match self.max_amount {
+            2.. if names.is_empty() => bail!("max_amount: needs reactions, such as [\"clap\"]"),
+            1..=MOST_AMOUNT => Ok(()),
+            _ => bail!("max_amount: must be from 1 to {MOST_AMOUNT}"),
+        }
     }
 }
 

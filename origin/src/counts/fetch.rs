@@ -11,10 +11,12 @@ use tokio::time::Instant;
 
 use super::{Publisher, Total};
 use crate::cache::{Copies, Fetched, PendingFetch, Source};
+use crate::facts::{Aliases, Facts};
 use crate::ledger::{CountTables, Purpose, StoredCounts};
 use crate::live::{Doubts, LiveTotals};
 use crate::model::{LedgerCount, TotalParts};
 use crate::support::batcher::{Batcher, Bounds, OVERDUE_AFTER};
+use crate::support::hash::HashMap;
 use crate::support::tasks::spawn;
 use crate::support::{Reported, StoreResult, clock};
 
@@ -40,6 +42,7 @@ pub struct Tiers {
     pub ledger: Arc<dyn CountTables>,
     pub live: Arc<dyn LiveTotals>,
     pub doubts: Arc<Doubts>,
+    pub facts: Arc<Facts>,
     pub copies: Copies,
     pub publisher: Arc<Publisher>,
     /// The present second, times the number above, plus how many have been cached in it.
@@ -106,7 +109,10 @@ impl Tiers {
         // The LiveTier first: a slice that it does not hold at this moment is whole in the Ledger from now on.
         let begun = self.begin(&subjects).await;
         let has_fallback = begun.iter().all(|begun| begun.as_ref().is_some_and(|(_, parts)| parts.ledger.is_some()));
-        let stored = self.ledger.counts(Purpose::Counts, &subjects);
+        let aliases = self.facts.aliases().clone();
+        let with_aliases = subjects.iter().flat_map(|subject| aliases.sources_of(subject).iter().chain([*subject]));
+        let with_aliases = Vec::from_iter(with_aliases);
+        let stored = self.ledger.counts(Purpose::Counts, &with_aliases);
         let stored = self.ledger.breaker().within(if has_fallback { SHORT_WAIT } else { LONG_WAIT }, stored);
         let stored = stored.await.reported("reading counts");
 
@@ -115,7 +121,7 @@ impl Tiers {
             let is_doubted = was_doubted || begun.is_none();
             let (ticket, parts) = begun.unwrap_or_default();
             // A subject that was invalidated while it waited is in the batch twice.
-            let ledger = stored.as_ref().map(|stored| ledger_count(stored.get(subject))).map_err(Clone::clone);
+            let ledger = stored.as_ref().map(|stored| ledger_count(stored, subject, &aliases)).map_err(Clone::clone);
             let answer = self.combine(subject, &parts, &ledger, is_doubted, lag_ms);
             answers.push(answer.map(|(total, age_ms)| Fetched::new(total, Source::Loader, asked_at, age_ms)));
             if let Ok(count) = ledger
@@ -215,7 +221,8 @@ fn exact(value: &[u8]) -> Option<Total> {
     Some(Total::combine(&parts, parts.current_ledger()?, |_| true))
 }
 
-fn ledger_count(stored: Option<&StoredCounts>) -> LedgerCount {
-    let slices = stored.iter().flat_map(|stored| &stored.slices).map(|(lane, tally)| (*lane, tally.count()));
-    LedgerCount { base: stored.map_or(0, |stored| stored.base), slices: slices.collect() }
+/// The bases of its aliases count too.
+fn ledger_count(stored: &HashMap<Subject, StoredCounts>, subject: &Subject, aliases: &Aliases) -> LedgerCount {
+    let bases = aliases.sources_of(subject).iter().chain([subject]).filter_map(|each| Some(stored.get(each)?.base));
+    LedgerCount { base: bases.sum(), slices: stored.get(subject).map(|it| it.slices.clone()).unwrap_or_default() }
 }

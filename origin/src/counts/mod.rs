@@ -4,6 +4,7 @@ mod fetch;
 mod publisher;
 mod recent;
 mod roll_up;
+mod summaries;
 mod top;
 mod total;
 
@@ -22,9 +23,10 @@ use self::recent::RecentWrites;
 pub use self::roll_up::RollUp;
 #[cfg(test)]
 pub use self::top::Ranked;
-pub use self::top::{MOST_TOP, Top};
+pub use self::top::{List, MOST_TOP, Top};
 pub use self::total::{Counted, Total};
 use crate::cache::{Aged, Copies, MemoryTier, Parts};
+use crate::facts::Facts;
 use crate::hot::HotKeys;
 use crate::ledger::{CountTables, Purpose};
 use crate::live::{CopyKind, Doubts, Head, LiveLikes};
@@ -39,6 +41,7 @@ pub struct Counts {
     live: Arc<dyn LiveLikes>,
     doubts: Arc<Doubts>,
     hot: Arc<HotKeys>,
+    pub facts: Arc<Facts>,
     fetcher: Fetcher,
     pub recent: RecentWrites,
     pub publisher: Arc<Publisher>,
@@ -46,22 +49,26 @@ pub struct Counts {
 }
 
 impl Counts {
-    pub fn new(ledger: Arc<dyn CountTables>, parts: Parts) -> Arc<Self> {
+    pub fn new(ledger: Arc<dyn CountTables>, facts: Arc<Facts>, parts: Parts) -> Arc<Self> {
         let Parts { live, doubts, hot, policies, memory_bytes } = parts;
         let publisher = Publisher::new(live.clone(), doubts.clone());
         let fetcher = Fetcher::new(Tiers {
             ledger: ledger.clone(),
             live: live.clone(),
             doubts: doubts.clone(),
+            facts: facts.clone(),
             copies: Copies { board: live.clone(), hot: hot.clone(), kind: CopyKind::Total, rule: COUNT },
             publisher: publisher.clone(),
             unliked: Default::default(),
         });
         let memory = MemoryTier::new(COUNT, policies, memory_bytes, Total::bytes);
-        Arc::new(Self { ledger, live, doubts, hot, fetcher, recent: RecentWrites::new(), publisher, memory })
+        Arc::new(Self { ledger, live, doubts, hot, facts, fetcher, recent: RecentWrites::new(), publisher, memory })
     }
 
+    /// An alias has the count of the subject that it stands for.
     pub async fn read(&self, subjects: &[Subject]) -> Vec<Result<Aged<Total>, Problem>> {
+        let subjects = self.facts.aliases().resolve_all(subjects);
+        let subjects = &*subjects;
         self.hot.record(subjects);
         let counts = self.read_until(subjects, None).await;
         self.memory.count_reads(counts.iter().flatten());
@@ -69,8 +76,10 @@ impl Counts {
     }
 
     pub async fn read_one(&self, subject: &Subject) -> Result<Aged<Total>, Problem> {
-        let subjects = std::slice::from_ref(subject);
-        let Some(mut total) = self.memory.hit(subject) else { return only(Box::pin(self.read(subjects)).await) };
+        let (subjects, is_alias) = (std::slice::from_ref(subject), self.facts.aliases().target_of(subject).is_some());
+        let Some(mut total) = self.memory.hit(subject).filter(|_| !is_alias) else {
+            return only(Box::pin(self.read(subjects)).await);
+        };
         self.hot.record(subjects);
         self.memory.count_reads([&total]);
         self.recent.apply(subject, &mut total.value, total.age_ms);
@@ -92,7 +101,7 @@ impl Counts {
             let (is_fresh, total) = (COUNT.is_fresh(total.age_ms), &mut total.value);
             match head {
                 Ok((Head::Loaded(tally), ticket)) if !self.doubts.cover(subject, lane) => {
-                    *total = total.with([Counted { lane, likes: tally.count(), ticket }])
+                    *total = total.with([Counted { lane, tally, ticket }])
                 }
                 Ok((Head::InLedger, _)) => in_ledger.push((subject, total)),
                 // The Ledger trails the lane's outbox by an unknown time, so a fresh total must not take from it.
@@ -111,7 +120,11 @@ impl Counts {
         for (subject, total) in in_ledger {
             let tally =
                 stored.get(subject).and_then(|stored| stored.slices.iter().find(|(its_lane, _)| *its_lane == lane));
-            *total = total.with([Counted { lane, likes: tally.map_or(0, |(_, tally)| tally.count()), ticket: 0 }]);
+            *total = total.with([Counted {
+                lane,
+                tally: tally.map(|(_, tally)| tally.clone()).unwrap_or_default(),
+                ticket: 0,
+            }]);
         }
     }
 

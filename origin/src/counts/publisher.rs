@@ -105,9 +105,7 @@ impl Publisher {
         let (mut failed, mut counts) = (HashSet::default(), Vec::with_capacity(slices.len()));
         for (&(subject, lane), head) in slices.iter().zip(self.live.heads(slices).await) {
             match head.reported("reading counts to publish") {
-                Ok((Head::Loaded(tally), ticket)) => {
-                    counts.push((subject, (lane, ticket, SliceCount::Likes(tally.count()))))
-                }
+                Ok((Head::Loaded(tally), ticket)) => counts.push((subject, (lane, ticket, SliceCount::Likes(tally)))),
                 Ok((Head::InLedger, ticket)) => counts.push((subject, (lane, ticket, SliceCount::InLedger))),
                 Ok((Head::Unknown { since_ms }, ticket)) => {
                     counts.push((subject, (lane, ticket, SliceCount::Unknown(since_ms))))

@@ -56,11 +56,12 @@ impl RecentWrites {
     /// A write from before the total's age is in it already, and may have been followed by others.
     pub fn apply(&self, subject: &Subject, total: &mut Total, age_ms: u64) {
         let is_newer = |(slice, at): &&(Counted, Instant)| {
-            clock::millis(at.elapsed()) <= age_ms && total.slice(slice.lane).ticket < slice.ticket + TICKET_BLUR
+            clock::millis(at.elapsed()) <= age_ms
+                && total.slice(slice.lane).map_or(0, |known| known.ticket) < slice.ticket + TICKET_BLUR
         };
         let periods = self.0.read();
         let written = periods.written.iter().filter_map(|written| written.get(subject)).flatten();
-        let mut newer: Vec<_> = written.filter(is_newer).map(|(slice, _)| *slice).collect();
+        let mut newer: Vec<_> = written.filter(is_newer).map(|(slice, _)| slice.clone()).collect();
         drop(periods);
         if !newer.is_empty() {
             newer.sort_by_key(|slice| std::cmp::Reverse(slice.ticket));
@@ -72,18 +73,22 @@ impl RecentWrites {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{LedgerCount, SliceCount, TotalParts};
+    use crate::model::{LedgerCount, SliceCount, Tally, TotalParts};
 
     #[test]
     fn the_latest_write_counts_until_a_later_part_is_published() {
         let (recent, post) = (RecentWrites::new(), Subject::parse("posts", "a").unwrap());
         let count_when_published_at = |ticket| {
-            let parts = TotalParts { slices: vec![(2, ticket, SliceCount::Likes(10))], ..TotalParts::default() };
+            let parts =
+                TotalParts { slices: vec![(2, ticket, SliceCount::Likes(Tally::of(10)))], ..TotalParts::default() };
             let mut total = Total::combine(&parts, &LedgerCount::default(), |_| true);
             recent.apply(&post, &mut total, 60_000);
             total.count()
         };
-        recent.note([(6, 5_001), (5, 5_000)].map(|(likes, ticket)| (&post, Counted { lane: 2, likes, ticket })));
+        recent.note(
+            [(6, 5_001), (5, 5_000)]
+                .map(|(likes, ticket)| (&post, Counted { lane: 2, tally: Tally::of(likes), ticket })),
+        );
         assert_eq!([4_000, 5_900, 6_100].map(count_when_published_at), [6, 6, 10]);
     }
 }

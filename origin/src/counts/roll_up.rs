@@ -7,12 +7,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use seawall_shared::ids::Subject;
-use seawall_shared::lanes::Lane;
+use seawall_shared::lanes::{Lane, Lanes};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use crate::ledger::{Ledger, Queue, emptied, read_rows};
-use crate::model::format;
+use super::summaries::{Summaries, summarise};
+use crate::facts::Facts;
+use crate::ledger::{Ledger, Queue, StoredJob, emptied, read_rows, roll_ups};
+use crate::model::{Job, Stage, Work, format};
 use crate::support::pace::{Failing, Pace};
 use crate::support::{Reported, StoreResult, grouped};
 
@@ -31,22 +33,46 @@ const MOST_ROWS_PER_LANE: usize = 64;
 const STUCK_LANE: Lane = 0;
 const MOST_STUCK_ROWS: usize = 10_000;
 const RETRIES_PER_ROUND: usize = 16;
+const JOBS_SEARCHED: usize = 1_000;
 const CATCH_UP_PATIENCE: Duration = Duration::from_secs(120);
 
 pub struct RollUp {
     ledger: Arc<dyn Ledger>,
+    facts: Arc<Facts>,
+    lanes: Lanes,
     queued: Notify,
     pace: Pace,
     blocked: Failing,
 }
 
 impl RollUp {
-    pub fn new(ledger: Arc<dyn Ledger>) -> Arc<Self> {
-        Arc::new(Self { ledger, queued: Notify::new(), pace: Pace::new(16, 512, 2_048), blocked: Failing::default() })
+    pub fn new(ledger: Arc<dyn Ledger>, facts: Arc<Facts>, lanes: Lanes) -> Arc<Self> {
+        Arc::new(Self {
+            ledger,
+            facts,
+            lanes,
+            queued: Notify::new(),
+            pace: Pace::new(16, 512, 2_048),
+            blocked: Failing::default(),
+        })
     }
 
     pub fn wake(&self) {
         self.queued.notify_one();
+    }
+
+    /// For subjects whose sums have changed though their slices have not.
+    pub async fn queue(&self, subjects: &[Subject]) -> StoreResult<()> {
+        if !subjects.is_empty() {
+            let entries = roll_ups(subjects.iter().map(|subject| (self.lanes.home_of(subject), subject)));
+            self.ledger.enqueue(Queue::RollUps, &entries).await?;
+            self.wake();
+        }
+        Ok(())
+    }
+
+    pub async fn summarise<'a>(&self, subjects: &[&'a Subject]) -> StoreResult<Summaries<'a>> {
+        summarise(&*self.ledger, &self.facts, subjects).await
     }
 
     pub async fn run(self: Arc<Self>) {
@@ -120,7 +146,26 @@ impl RollUp {
     }
 
     async fn add_up(&self, subjects: &[&Subject]) -> StoreResult<()> {
-        let sums = self.ledger.sums(subjects).await?;
-        self.ledger.store_sums(&Vec::from_iter(sums.iter().map(|(subject, sum)| (subject, *sum))), false).await
+        let Summaries { each, unmerged } = self.summarise(subjects).await?;
+        self.merge_late(unmerged).await?;
+        self.ledger.store_sums(&each, false).await
+    }
+
+    /// A like can reach an alias at any time: from an origin that was frozen, or by a replay. Every commit is rolled up,
+    /// so this is where it shows. A job that has not begun yet will find it, and one that has may be past it.
+    async fn merge_late(&self, mut aliases: Vec<&Subject>) -> StoreResult<()> {
+        if aliases.is_empty() {
+            return Ok(());
+        }
+        for stored in self.ledger.running_jobs(JOBS_SEARCHED).await? {
+            if let Ok(Job { work: Work::Merge(alias), stage: Stage::Waiting, .. }) = format::decode(&stored.body) {
+                aliases.retain(|unmerged| **unmerged != alias);
+            }
+        }
+        for alias in aliases {
+            let job = Job::new(Work::Merge(alias.clone()), 0);
+            self.ledger.add_job(&StoredJob::new(&job, self.ledger.now_us().await?)).await?;
+        }
+        Ok(())
     }
 }

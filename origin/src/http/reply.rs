@@ -7,6 +7,7 @@ use axum::http::StatusCode;
 use axum::http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use axum::response::{IntoResponse, Response};
 use seawall_shared::freshness::{COUNT, Freshness, ITEM, Tier, etag_matches};
+use seawall_shared::ignored;
 use seawall_shared::problem::{self, Problem};
 use serde::Serialize;
 
@@ -57,6 +58,16 @@ pub fn json(body: &impl Serialize) -> Response {
         Ok(body) => with_type("application/json", body),
         Err(error) => Refusal(Problem::new(500, error.to_string())).into_response(),
     }
+}
+
+/// Names the fields of the request that had no effect.
+pub fn ignoring(mut reply: Response, fields: impl IntoIterator<Item: AsRef<str>>) -> Response {
+    name_ignored(reply.headers_mut(), ignored::header(fields));
+    reply
+}
+
+pub fn name_ignored(headers: &mut HeaderMap, names: Option<String>) {
+    names.into_iter().for_each(|names| _ = headers.append(ignored::HEADER, value(names)));
 }
 
 pub fn no_content() -> Response {

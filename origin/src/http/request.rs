@@ -1,5 +1,6 @@
 //! Reading requests. Ids are taken from the raw URL by the same code as at the edge, so both refuse alike.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::ops::{Deref, RangeInclusive};
 use std::time::Duration;
@@ -7,11 +8,12 @@ use std::time::Duration;
 use axum::body::Body;
 use axum::http::{HeaderMap, HeaderName, Uri};
 use http_body_util::BodyExt;
-use seawall_shared::ids::{Namespace, Subject};
+use seawall_shared::ids::{Namespace, Subject, User};
 use seawall_shared::limits::OPERATIONS_PER_BATCH;
 use seawall_shared::problem::Problem;
 use seawall_shared::url;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use tokio::sync::{Notify, Semaphore, SemaphorePermit};
 use tokio::time::{Instant, sleep_until, timeout};
 
@@ -30,6 +32,9 @@ const STRIDE_BYTES: usize = 16 << 10;
 /// How long a body may wait for room, which is just enough to find out whether those who hold it have stalled. This is
 /// for the whole body: one that waits keeps its share, so waiting anew for each chunk would let a crowd block itself.
 const ROOM_PATIENCE: Duration = Duration::from_millis(200);
+
+/// The fields of a body that its route does not know.
+pub type Unknown = BTreeMap<String, IgnoredAny>;
 
 /// The address at the other end of the connection.
 #[derive(Clone, Copy)]
@@ -70,6 +75,25 @@ pub fn number(uri: &Uri, name: &str, range: RangeInclusive<usize>) -> Result<Opt
         || Problem::bad_request(format!("{name} must be a whole number from {} to {}", range.start(), range.end()));
     let read = |text: String| text.parse().ok().filter(|number| range.contains(number)).ok_or_else(out_of_range);
     parameter(uri, name)?.map(read).transpose()
+}
+
+pub fn choice<T: Copy>(uri: &Uri, name: &str, choices: &[(&str, T)]) -> Result<Option<T>, Problem> {
+    let read = |text: String| {
+        let names = || Vec::from_iter(choices.iter().map(|(name, _)| *name)).join(", ");
+        let chosen = choices.iter().find(|(name, _)| *name == text).map(|(_, value)| *value);
+        chosen.ok_or_else(|| Problem::bad_request(format!("{name} must be one of {}", names())))
+    };
+    parameter(uri, name)?.map(read).transpose()
+}
+
+pub fn flag(uri: &Uri, name: &str) -> Result<bool, Problem> {
+    let read = |text: String| text.parse().map_err(|_| Problem::bad_request(format!("{name} must be true or false")));
+    parameter(uri, name)?.map_or(Ok(false), read)
+}
+
+/// From a path that ends in `{user}`, and `?visitor=`.
+pub fn user(uri: &Uri) -> Result<User, Problem> {
+    User::parse(&url::decode(last_segment(uri))?, flag(uri, "visitor")?)
 }
 
 pub fn page(uri: &Uri, default_limit: usize, most: usize) -> Result<PageRequest, Problem> {

@@ -13,13 +13,13 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{delete, get, post, put};
 use hyper::body::Incoming;
 use seawall_shared::problem::Problem;
-use seawall_shared::{cors, freshness, url, wire};
+use seawall_shared::{cors, freshness, ignored, url, wire};
 use tower_service::Service;
 
 use super::connections::Connection;
-use super::reply::Refusal;
+use super::reply::{Refusal, name_ignored};
 use super::request::Peer;
-use super::routes::{admin, edge, pages, probes, public, service};
+use super::routes::{admin, edge, moderation, pages, probes, public, service};
 use crate::app::App;
 
 pub fn public_routes() -> Router<Arc<App>> {
@@ -30,6 +30,7 @@ pub fn public_routes() -> Router<Arc<App>> {
         .route("/v1/counts/{ns}", get(public::get_counts))
         .route("/v1/me/liked/{ns}", get(public::get_liked))
         .route("/v1/me/likes/{ns}", get(public::list_likes))
+        .route("/v1/me/adopt", post(public::adopt))
         .route("/v1/top/{ns}", get(public::list_top))
         .route("/v1/visitors", post(public::create_visitor))
         .route("/v1/items/{ns}/{id}", get(public::get_item))
@@ -37,6 +38,7 @@ pub fn public_routes() -> Router<Arc<App>> {
         // For the site's own back end.
         .route("/v1/batch/likes", post(service::set_likes))
         .route("/v1/batch/read", post(service::read_page))
+        .route("/v1/batch/likers", post(service::read_likers))
         // For the edge.
         .route(wire::LIKES_PATH, post(edge::set_likes))
         .route(wire::COUNTS_PATH, post(edge::get_counts))
@@ -52,11 +54,30 @@ pub fn admin_routes() -> Router<Arc<App>> {
         .route("/admin/hot", get(admin::list_hot))
         .route("/admin/hot/{ns}/{id}", put(admin::pin_key).delete(admin::unpin_key))
         .route("/admin/likers/{ns}/{id}", get(admin::list_likers))
-        .route("/admin/users/{user}", delete(admin::remove_user))
+        .route("/admin/subjects/{ns}/{id}", delete(moderation::remove_subject))
+        .route("/admin/subjects/{ns}/{id}/merge", post(moderation::merge_subject))
+        .route("/admin/users/{user}", get(moderation::get_user).delete(moderation::remove_user))
+        .route("/admin/bans/{user}", put(moderation::ban_user).delete(moderation::lift_ban))
+        .route("/admin/rollback", post(moderation::roll_back))
+        .route("/admin/jobs/{job}", get(moderation::get_job))
         .route("/admin/reconcile", post(admin::reconcile))
         .route("/admin/status", get(admin::get_status))
         .route("/metrics", get(admin::get_metrics))
         .merge(pages::dashboard())
+}
+
+/// The parameters of the admin route at a path.
+fn admin_parameters(path: &str) -> &'static [&'static str] {
+    let mut segments = path.strip_prefix("/admin/").unwrap_or_default().split('/');
+    match (segments.next().unwrap_or_default(), segments.next()) {
+        ("hot", None) => &["sample"],
+        ("hot", _) => &["rate", "until"],
+        ("likers", _) => &["limit", "cursor"],
+        ("subjects" | "rollback", _) => &["dry_run"],
+        ("bans", _) => &["visitor", "dry_run"],
+        ("users", _) => &["visitor", "limit", "cursor", "erase", "dry_run"],
+        _ => &[],
+    }
 }
 
 pub fn probe_routes() -> Router<Arc<App>> {
@@ -91,12 +112,15 @@ impl Port {
     pub async fn answer(&self, request: hyper::Request<Incoming>, peer: IpAddr, connection: &Connection) -> Response {
         let (started_at, cors) = (Instant::now(), &self.app.auth.cors);
         let allowed = cors.allow(super::request::header(request.headers(), &header::ORIGIN)).filter(|_| self.is_public);
+        let known = if self.is_public { ignored::public_parameters } else { admin_parameters };
+        let ignored = request.uri().query().and_then(|query| ignored::in_query(query, known(request.uri().path())));
         let reply = self.route(request.map(Body::new), peer, connection).await;
         let mut reply = connection.admit_reply(reply).unwrap_or_else(|problem| Refusal(problem).into_response());
 
         let (status, headers) = (reply.status(), reply.headers_mut());
         headers.entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static(freshness::NEVER_CACHED));
         headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+        name_ignored(headers, ignored);
         if let Some(allowed) = allowed.and_then(|allowed| HeaderValue::from_str(allowed).ok()) {
             headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, allowed);
             headers.insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static(cors::EXPOSED_HEADERS));

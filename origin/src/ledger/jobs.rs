@@ -1,10 +1,11 @@
-//! Work that one origin at a time does for all, under a lease that expires.
+//! Work that one origin at a time does for all, under a lease that expires, and the queue of the jobs that were asked for.
 
 use std::time::Duration;
 
 use async_trait::async_trait;
 
 use super::Database;
+use crate::model::{Job, format};
 use crate::support::{StoreError, StoreResult, unique_token};
 
 const LEASE: Duration = Duration::from_secs(10);
@@ -22,6 +23,58 @@ pub trait JobTable: Database {
 
     /// For a job that has been leased.
     async fn record_run(&self, job: &str, run: Run) -> StoreResult<()>;
+
+    /// Adds a running job to the queue.
+    async fn add_job(&self, job: &StoredJob) -> StoreResult<()>;
+
+    /// Changes a job only while it is running.
+    async fn save_job(&self, job: &StoredJob) -> StoreResult<()>;
+
+    async fn job(&self, id: &str) -> StoreResult<Option<StoredJob>>;
+
+    /// Oldest first.
+    async fn running_jobs(&self, limit: usize) -> StoreResult<Vec<StoredJob>>;
+
+    async fn count_running_jobs(&self) -> StoreResult<u64>;
+
+    /// Removes those that have ended, and were added before this time.
+    async fn expire_jobs(&self, before_us: u64) -> StoreResult<()>;
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct StoredJob {
+    pub id: String,
+    pub state: JobState,
+    /// How many rows it has moved or removed.
+    pub done: u64,
+    pub added_us: u64,
+    /// An encoded [`Job`]. It may name a user, so it is emptied when the job is done.
+    pub body: Vec<u8>,
+}
+
+impl StoredJob {
+    pub fn new(job: &Job, added_us: u64) -> Self {
+        Self { id: unique_token(), state: JobState::Running, done: 0, added_us, body: format::encode(job) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum JobState {
+    Running,
+    Done,
+    /// Its body cannot be read. Any other trouble is retried.
+    Failed,
+}
+
+impl JobState {
+    /// As it is stored and shown.
+    pub fn name(self) -> &'static str {
+        ["running", "done", "failed"][self as usize]
+    }
+
+    pub fn named(name: &str) -> Self {
+        [Self::Running, Self::Done].into_iter().find(|state| state.name() == name).unwrap_or(Self::Failed)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -1,12 +1,12 @@
 //! The registers, and the tombstones among them.
 
 use async_trait::async_trait;
-use seawall_shared::ids::{Namespace, Subject, User};
+use seawall_shared::ids::{Id, Namespace, Subject, User};
 use seawall_shared::lanes::Lane;
-use seawall_shared::register::Register;
+use seawall_shared::register::{Register, Value};
 
 use super::{Database, Merged, Merging, Purpose};
-use crate::model::{Change, Slice, SliceChanges};
+use crate::model::{Change, Selection, Slice, SliceChanges};
 use crate::support::StoreResult;
 use crate::support::hash::HashMap;
 
@@ -33,14 +33,30 @@ pub trait LikeTable: Database {
     /// The likes that stand, of one subject or of all: by subject, then by lane, and then as in [`Self::page`].
     async fn likes(&self, of: Option<&Subject>, after: Option<&LikeRow>, limit: usize) -> StoreResult<Vec<LikeRow>>;
 
-    /// What a user likes, and since when. Given a namespace, they come newest first, and start after the row `before`.
+    /// The rows of a namespace or of one id in it, tombstones included, in the order of [`Self::likes`].
+    async fn rows(
+        &self,
+        ns: &Namespace,
+        id: Option<&Id>,
+        after: Option<&(Subject, Change)>,
+        limit: usize,
+    ) -> StoreResult<Vec<(Subject, Change)>>;
+
+    /// This scans every row of the namespace or the id.
+    async fn count_likes(&self, selection: &Selection) -> StoreResult<u64>;
+
+    /// What a user likes: by namespace, time and id, all descending. It starts after the row `before`, with its time.
     async fn likes_of(
         &self,
         user: &User,
         ns: Option<&Namespace>,
         before: Option<&(Subject, u64)>,
         limit: usize,
-    ) -> StoreResult<Vec<(Subject, u64)>>;
+    ) -> StoreResult<Vec<(Subject, Change)>>;
+
+    /// A user's unlikes up to a version. Some may have been replaced since.
+    async fn tombstones_of(&self, user: &User, up_to_version: u64, limit: usize)
+    -> StoreResult<Vec<(Subject, Change)>>;
 
     /// The oldest unlikes up to a version, oldest first. Some may have been replaced since.
     async fn tombstones(&self, up_to_version: u64, limit: usize) -> StoreResult<Vec<(Subject, Change)>>;
@@ -48,6 +64,10 @@ pub trait LikeTable: Database {
     /// Removes these tombstones, where nothing has replaced them. Every change up to the newest of them must have
     /// been merged, since from now on a replay of one that finds no row is dropped.
     async fn forget(&self, tombstones: &[SliceChanges]) -> StoreResult<()>;
+
+    /// Removes these registers without a trace, where nothing has replaced them, and adjusts their slices. With `repair`,
+    /// it queues the same for the LiveTier. Something else must keep a replay from bringing them back.
+    async fn remove(&self, groups: &[SliceChanges], repair: bool) -> StoreResult<()>;
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -64,4 +84,5 @@ pub struct LikeRow {
     pub lane: Lane,
     pub user: User,
     pub at_us: u64,
+    pub value: Value,
 }

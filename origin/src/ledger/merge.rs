@@ -1,13 +1,14 @@
 //! What a merge decides, which is the same in every Ledger. A store locks and reads the slices, calls
 //! [`Merging::decide`], and writes what comes out.
 
-use seawall_shared::ids::User;
+use seawall_shared::ids::{Subject, User};
+use seawall_shared::lanes::Lane;
 use seawall_shared::register::Register;
 use tokio::time::Instant;
 
 use super::queues::pack;
 use super::{Entry, Purpose, Repairs};
-use crate::model::{Change, Encounter, Slice, SliceChanges, Tally};
+use crate::model::{Buckets, Change, Encounter, Slice, SliceChanges, Tally};
 use crate::support::clock;
 use crate::support::hash::HashMap;
 
@@ -34,14 +35,74 @@ pub struct Merging {
 #[derive(Default)]
 pub struct StoredSlice {
     pub tally: Tally,
-    /// Of the users that the merge names.
-    pub registers: HashMap<User, Register>,
+    pub buckets: Buckets,
+    /// Of the users that the merge names, each with the time of its like.
+    pub registers: HashMap<User, (Register, u64)>,
+}
+
+impl StoredSlice {
+    /// Counts a like in, or with -1 out.
+    fn count(&mut self, (register, at_us): (Register, u64), likes: i64, now_us: u64) {
+        if let Some(value) = register.said() {
+            self.tally.add_likes(value, likes);
+            self.buckets.at(at_us, now_us).into_iter().for_each(|bucket| bucket.add_likes(value, likes));
+        }
+    }
+
+    /// Liking again what is liked keeps the time of the first like.
+    fn replace(&mut self, change: &Change, now_us: u64) {
+        let old = self.registers.get(&change.user).copied();
+        let stays_liked = |(old, _): &(Register, u64)| old.liked() && change.register.liked();
+        let new = (change.register, old.filter(stays_liked).map_or(change.at_us, |(_, at_us)| at_us));
+        self.registers.insert(change.user.clone(), new);
+        old.into_iter().for_each(|old| self.count(old, -1, now_us));
+        self.count(new, 1, now_us);
+    }
+
+    /// Takes out those of a group's registers that are the stored ones.
+    pub fn remove(mut self, group: &SliceChanges) -> Removed {
+        let (now_us, mut rows) = (clock::now_us(), Vec::new());
+        self.buckets.age(now_us);
+        for change in &group.changes {
+            if let Some(&stored) = self.registers.get(&change.user).filter(|(stored, _)| *stored == change.register) {
+                self.registers.remove(&change.user);
+                self.count(stored, -1, now_us);
+                rows.push(change.clone());
+            }
+        }
+        self.buckets.age(now_us);
+        Removed { rows: group.with(rows), tally: self.tally, buckets: self.buckets }
+    }
+}
+
+/// The rows that go from a slice, and what it has afterwards.
+pub struct Removed {
+    pub rows: SliceChanges,
+    pub tally: Tally,
+    pub buckets: Buckets,
+}
+
+impl Removed {
+    /// Only then does the slice's revision rise, and is its subject rolled up.
+    pub fn has_likes(&self) -> bool {
+        self.rows.changes.iter().any(|change| change.register.liked())
+    }
+
+    pub fn roll_ups(removed: &[Self]) -> Vec<Entry> {
+        roll_ups(removed.iter().filter(|removed| removed.has_likes()).map(|it| (it.rows.lane, &it.rows.subject)))
+    }
+}
+
+/// Each record is a subject whose sum must be made again.
+pub fn roll_ups<'a>(subjects: impl IntoIterator<Item = (Lane, &'a Subject)>) -> Vec<Entry> {
+    pack(subjects, |_| 1, SUBJECTS_PER_ROW)
 }
 
 /// What became of one group.
 pub struct Merged {
-    /// The slice's, afterwards.
+    /// This and the next are the slice's, afterwards.
     pub tally: Tally,
+    pub buckets: Buckets,
     /// The changes with the versions that they ended with.
     pub applied: SliceChanges,
     /// The register that each of them met.
@@ -93,29 +154,30 @@ impl Merging {
     ) -> Vec<Merged> {
         let (now, now_us) = (Instant::now(), clock::now_us());
         let merged = groups.iter().enumerate().map(|(index, group)| {
-            let StoredSlice { mut tally, mut registers } = stored.remove(&group.slice()).unwrap_or_default();
+            let mut slice = stored.remove(&group.slice()).unwrap_or_default();
+            slice.buckets.age(now_us);
             let (mut applied, mut previous) = (group.clone(), Vec::with_capacity(group.changes.len()));
             if self.is_replay {
                 // With no row, so old a change was merged before, and the unlike that undid it has expired since.
                 applied.changes.retain(|Change { user, register, .. }| {
-                    registers.get(user).map_or(register.version() > forgotten, |stored| register >= stored)
+                    slice.registers.get(user).map_or(register.version() > forgotten, |(stored, _)| register >= stored)
                 });
             }
             let mut deadlines = self.restamp_until.get(index).into_iter().flatten();
             for change in &mut applied.changes {
-                let met = registers.get(&change.user).copied();
+                let met = slice.registers.get(&change.user).map(|(register, _)| *register);
                 if deadlines.next().is_some_and(|deadline| *deadline > Some(now))
                     && let Encounter::Restamp(higher) = change.encounter(met, now_us)
                 {
                     change.register = higher;
                 }
                 if Some(change.register) > met {
-                    registers.insert(change.user.clone(), change.register);
-                    tally.replace(met, change.register);
+                    slice.replace(change, now_us);
                 }
                 previous.push(met);
             }
-            Merged { tally, applied, previous }
+            slice.buckets.age(now_us);
+            Merged { tally: slice.tally, buckets: slice.buckets, applied, previous }
         });
         merged.collect()
     }
@@ -124,10 +186,9 @@ impl Merging {
         Repairs::of_likes(merged.iter().filter(|_| self.repair).map(|merged| &merged.applied))
     }
 
-    /// Each record is a subject whose sum must be made again.
     pub fn roll_ups(&self, merged: &[Merged]) -> Vec<Entry> {
         let changed = merged.iter().filter(|merged| merged.has_winners());
-        pack(changed.map(|Merged { applied, .. }| (applied.lane, &applied.subject)), |_| 1, SUBJECTS_PER_ROW)
+        roll_ups(changed.map(|Merged { applied, .. }| (applied.lane, &applied.subject)))
     }
 
     /// Each record is a subject, a change that won, and the register that it replaced.

@@ -6,12 +6,14 @@
 #[cfg(test)]
 pub mod conformance;
 mod counts;
+mod facts;
 mod jobs;
 mod likes;
 mod merge;
 mod queues;
 mod records;
 mod settings;
+mod sums;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,21 +22,29 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use seawall_shared::ids::{Id, Namespace, Subject};
 
-pub use self::counts::{Census, Chosen, CountTables, Fact, RolledUp, StoredCounts, Sum};
-pub use self::jobs::{JobTable, Run, exclusively};
+pub use self::counts::{Census, Chosen, CountTables, Recount, RolledUp, StoredCounts};
+pub use self::facts::{Fact, FactKind, FactTable};
+pub use self::jobs::{JobState, JobTable, Run, StoredJob, exclusively};
 pub use self::likes::{LikeRow, LikeTable, SliceRows};
-pub use self::merge::{Merged, Merging, StoredSlice};
+pub use self::merge::{Merged, Merging, Removed, StoredSlice, roll_ups};
 pub use self::queues::{
     Entry, Queue, QueueTables, Queued, Repairs, emptied, next_number, read_rows, stuck_rows, worked_off,
 };
-pub use self::records::{Kind, Record, RecordKey, RecordTables};
+pub use self::records::{Kind, Record, RecordKey, RecordTables, fact_records};
 pub use self::settings::{SCHEMA_VERSION, Settings};
+pub use self::sums::{AddedUp, Candidate, Order, Scored, Stretch, Sum, SumTables, Summary, rank_column};
 use crate::support::StoreResult;
 use crate::support::breaker::Breaker;
 
-pub trait Ledger: LikeTable + CountTables + QueueTables + ItemTable + JobTable + RecordTables {}
+pub trait Ledger:
+    LikeTable + CountTables + SumTables + FactTable + QueueTables + ItemTable + JobTable + RecordTables
+{
+}
 
-impl<T: LikeTable + CountTables + QueueTables + ItemTable + JobTable + RecordTables> Ledger for T {}
+impl<T: LikeTable + CountTables + SumTables + FactTable + QueueTables + ItemTable + JobTable + RecordTables> Ledger
+    for T
+{
+}
 
 /// What every table of a Ledger can be asked.
 #[async_trait]

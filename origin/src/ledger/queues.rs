@@ -101,13 +101,24 @@ pub struct Repairs {
 
 impl Repairs {
     pub fn new(repairs: impl IntoIterator<Item = (Lane, Repair)>) -> Self {
-        let weight = |repair: &Repair| if let Repair::Likes(group) = repair { group.changes.len() + 4 } else { 4 };
+        let weight = |repair: &Repair| match repair {
+            Repair::Likes(group) | Repair::Forget(group) => group.changes.len() + 4,
+            _ => 4,
+        };
         Self { entries: pack(repairs, weight, WEIGHT_PER_ROW), delay: Duration::ZERO }
     }
 
     pub fn of_likes<'a>(groups: impl IntoIterator<Item = &'a SliceChanges>) -> Self {
+        Self::of_groups(groups, Repair::Likes)
+    }
+
+    pub fn of_removals<'a>(groups: impl IntoIterator<Item = &'a SliceChanges>) -> Self {
+        Self::of_groups(groups, Repair::Forget)
+    }
+
+    fn of_groups<'a>(groups: impl IntoIterator<Item = &'a SliceChanges>, repair: fn(SliceChanges) -> Repair) -> Self {
         let parts = groups.into_iter().flat_map(|group| group.parts(WEIGHT_PER_ROW));
-        Self::new(parts.map(|part| (part.lane, Repair::Likes(part))))
+        Self::new(parts.map(|part| (part.lane, repair(part))))
     }
 }
 

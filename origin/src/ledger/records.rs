@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use seawall_shared::ids::{Subject, User};
 use serde::{Deserialize, Serialize};
 
-use super::{Database, Fact};
+use super::{Database, Fact, FactKind, FactTable};
 use crate::model::Change;
 use crate::support::StoreResult;
 
@@ -17,23 +17,22 @@ pub trait RecordTables: Database {
 
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
 pub enum Kind {
+    /// These come first, since rolling up depends on them.
+    Facts,
     /// Tombstones included.
     Likes,
     Bases,
-    Aliases,
-    Bans,
     Items,
 }
 
 impl Kind {
-    pub const ALL: [Self; 5] = [Self::Likes, Self::Bases, Self::Aliases, Self::Bans, Self::Items];
+    pub const ALL: [Self; 4] = [Self::Facts, Self::Likes, Self::Bases, Self::Items];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Likes => "likes and unlikes",
             Self::Bases => "imported totals",
-            Self::Aliases => "aliases",
-            Self::Bans => "bans",
+            Self::Facts => "aliases, bans, erasures and names of reactions",
             Self::Items => "items",
         }
     }
@@ -43,7 +42,8 @@ impl Kind {
 pub enum Record {
     Like(Subject, Change),
     /// With its version.
-    Fact(Fact, u64),
+    Base(Subject, u64, u64),
+    Fact(Fact),
     Item(Subject, Vec<u8>),
 }
 
@@ -51,17 +51,29 @@ pub enum Record {
 pub enum RecordKey {
     Member(Subject, User),
     Subject(Subject),
-    User(User),
+    Fact(FactKind, String),
 }
 
 impl Record {
     pub fn key(&self) -> RecordKey {
         match self {
             Self::Like(subject, change) => RecordKey::Member(subject.clone(), change.user.clone()),
-            Self::Fact(Fact::Base(subject, _) | Fact::Alias(subject, _), _) | Self::Item(subject, _) => {
-                RecordKey::Subject(subject.clone())
-            }
-            Self::Fact(Fact::Ban(user, _), _) => RecordKey::User(user.clone()),
+            Self::Base(subject, ..) | Self::Item(subject, _) => RecordKey::Subject(subject.clone()),
+            Self::Fact(fact) => RecordKey::Fact(fact.kind, fact.name.clone()),
         }
     }
+}
+
+/// A page of [`Kind::Facts`], which is the same in every store.
+pub async fn fact_records(table: &dyn FactTable, after: Option<&RecordKey>, limit: usize) -> StoreResult<Vec<Record>> {
+    let (first, name) = match after {
+        Some(RecordKey::Fact(kind, name)) => (*kind, name.as_str()),
+        _ => (FactKind::ALL[0], ""),
+    };
+    let mut records = Vec::new();
+    for kind in FactKind::ALL.into_iter().filter(|kind| *kind >= first) {
+        let facts = table.facts(kind, if kind == first { name } else { "" }, limit - records.len()).await?;
+        records.extend(facts.into_iter().map(Record::Fact));
+    }
+    Ok(records)
 }

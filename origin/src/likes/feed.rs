@@ -4,7 +4,7 @@ use seawall_shared::ids::{Subject, User};
 use seawall_shared::problem::Problem;
 use seawall_shared::register::Register;
 
-use super::OwnLikes;
+use super::{OwnLikes, Said};
 use crate::cache::Aged;
 use crate::counts::{Counts, Total};
 use crate::support::clock;
@@ -17,9 +17,10 @@ pub async fn read_feed(
     own_likes: &OwnLikes,
     subjects: &[Subject],
     viewer: &User,
-) -> (Vec<Result<Aged<Total>, Problem>>, Vec<Option<bool>>) {
+) -> (Vec<Result<Aged<Total>, Problem>>, Vec<Option<Said>>) {
+    let subjects = counts.facts.aliases().resolve_all(subjects);
     let pairs: Vec<_> = subjects.iter().map(|subject| (subject.clone(), viewer.clone())).collect();
-    let (mut totals, registers) = tokio::join!(counts.read(subjects), own_likes.registers(&pairs));
+    let (mut totals, registers) = tokio::join!(counts.read(&subjects), own_likes.registers(pairs));
 
     let now_ms = clock::now_ms();
     let may_lack_click = subjects.iter().zip(&mut totals).zip(&registers).filter_map(|((subject, total), register)| {
@@ -30,5 +31,5 @@ pub async fn read_feed(
     if !may_lack_click.is_empty() {
         counts.bring_up_to_date(own_likes.live.lanes().of_user(viewer), may_lack_click).await;
     }
-    (totals, registers.into_iter().map(|register| Some(register.ok()?.is_some_and(Register::liked))).collect())
+    (totals, registers.into_iter().map(|register| Some(register.ok()?.and_then(Register::said))).collect())
 }

@@ -5,8 +5,9 @@ use seawall_shared::lanes::Lane;
 use seawall_shared::problem::Problem;
 use tokio::time::Instant;
 
+use super::Said;
 use crate::live::Fence;
-use crate::model::{Change, SliceChanges, group_by_slice};
+use crate::model::{Change, SliceChanges, Tally, group_by_slice};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
@@ -35,13 +36,13 @@ pub struct Operation {
     pub change: Change,
     pub deadline: Instant,
     pub step: Step,
-    pub liked_before: Option<bool>,
-    pub slice_likes: Option<u64>,
+    pub said_before: Option<Said>,
+    pub slice_tally: Option<Tally>,
 }
 
 impl Operation {
     pub fn new(subject: Subject, lane: Lane, change: Change, deadline: Instant) -> Self {
-        Self { subject, lane, change, deadline, step: Step::Offer, liked_before: None, slice_likes: None }
+        Self { subject, lane, change, deadline, step: Step::Offer, said_before: None, slice_tally: None }
     }
 
     pub fn is_open(&self) -> bool {

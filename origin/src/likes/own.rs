@@ -7,7 +7,8 @@ use seawall_shared::ids::{Subject, User};
 use seawall_shared::problem::Problem;
 use seawall_shared::register::Register;
 
-use super::Loader;
+use super::{Loader, Said};
+use crate::facts::Facts;
 use crate::ledger::{LikeTable, Purpose};
 use crate::live::{Doubts, LiveLikes};
 use crate::support::Reported;
@@ -18,17 +19,24 @@ pub struct OwnLikes {
     pub live: Arc<dyn LiveLikes>,
     pub ledger: Arc<dyn LikeTable>,
     pub doubts: Arc<Doubts>,
+    pub facts: Arc<Facts>,
     pub loader: Loader,
 }
 
 impl OwnLikes {
-    pub async fn read(&self, pairs: &[(Subject, User)]) -> Vec<Result<bool, Problem>> {
-        self.registers(pairs).await.into_iter().map(|register| Ok(register?.is_some_and(Register::liked))).collect()
+    pub async fn read(&self, pairs: Vec<(Subject, User)>) -> Vec<Result<Said, Problem>> {
+        self.registers(pairs).await.into_iter().map(|register| Ok(register?.and_then(Register::said))).collect()
     }
 
-    pub async fn registers(&self, pairs: &[(Subject, User)]) -> Vec<Result<Option<Register>, Problem>> {
+    pub async fn registers(&self, mut pairs: Vec<(Subject, User)>) -> Vec<Result<Option<Register>, Problem>> {
+        let aliases = self.facts.aliases().clone();
+        for (subject, _) in &mut pairs {
+            if let Some(target) = aliases.target_of(subject) {
+                *subject = target.clone();
+            }
+        }
         let (mut answers, mut open) = (Vec::with_capacity(pairs.len()), Vec::new());
-        for ((subject, user), member) in pairs.iter().zip(self.live.members(pairs).await) {
+        for ((subject, user), member) in pairs.iter().zip(self.live.members(&pairs).await) {
             let lane = self.live.lanes().of_user(user);
             if self.live.is_shared() && member.as_ref().is_ok_and(|member| !member.loaded) {
                 self.loader.warm((subject.clone(), lane));

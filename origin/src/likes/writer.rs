@@ -9,13 +9,12 @@ use std::time::Duration;
 
 use seawall_shared::problem::Problem;
 use seawall_shared::register::Register;
-use seawall_shared::wire::{Click, Outcome};
 use tokio::sync::{Mutex, oneshot};
 use tokio::time::Instant;
 
-use super::Loader;
 use super::operation::{InRedis, Operation, Step, at, grouped, out_of_order, too_late};
 use super::replies::Clicks;
+use super::{Answer, Click, Loader};
 use crate::commit::{Cause, Committer};
 use crate::config::Ack;
 use crate::counts::{Counted, Counts};
@@ -84,7 +83,7 @@ impl Writer {
     }
 
     /// One result for each click. After the outer error, nothing was applied.
-    pub async fn write(&self, clicks: Vec<Click>) -> Result<Vec<Result<Outcome, Problem>>, Problem> {
+    pub async fn write(&self, clicks: Vec<Click>) -> Result<Vec<Result<Answer, Problem>>, Problem> {
         self.write_for_edge(clicks, PATIENCE, u64::MAX).await.map(|(results, _)| results)
     }
 
@@ -92,16 +91,21 @@ impl Writer {
     /// returns the age in milliseconds of the oldest count in the results.
     pub async fn write_for_edge(
         &self,
-        clicks: Vec<Click>,
+        mut clicks: Vec<Click>,
         patience: Duration,
         made_by_us: u64,
-    ) -> Result<(Vec<Result<Outcome, Problem>>, u64), Problem> {
+    ) -> Result<(Vec<Result<Answer, Problem>>, u64), Problem> {
         if clicks.is_empty() {
             return Ok(Default::default());
         }
         self.admit()?;
         self.steps.metrics.operations.inc_by(clicks.len() as u64);
         let deadline = Instant::now() + patience.min(PATIENCE);
+        for click in &mut clicks {
+            if let Some(target) = self.steps.committer.facts.aliases().target_of(&click.subject) {
+                click.subject = target.clone();
+            }
+        }
         let (clicks, mut operations) = Clicks::fold(clicks, self.steps.live.lanes(), deadline, made_by_us);
         let (reply, done) = oneshot::channel();
         let weight = operations.len();
@@ -202,9 +206,9 @@ impl Steps {
             let (groups, places) = grouped(&offered);
             let replies = self.live.accept(&groups, unloaded, self.lane_limit).await;
             self.counts.recent.note(groups.iter().zip(&replies).filter_map(|(group, reply)| {
-                let Ok(Offered::Taken(Accepted { loaded: true, likes, ticket, .. })) = *reply else { return None };
+                let Ok(Offered::Taken(Accepted { loaded: true, ref tally, ticket, .. })) = *reply else { return None };
                 let is_believed = !self.doubts.cover(&group.subject, group.lane);
-                is_believed.then_some((&group.subject, Counted { lane: group.lane, likes, ticket }))
+                is_believed.then(|| (&group.subject, Counted { lane: group.lane, tally: tally.clone(), ticket }))
             }));
             for (places, reply) in places.into_iter().zip(replies) {
                 let reply = reply.reported("writing likes to Redis");
@@ -232,8 +236,8 @@ impl Steps {
             }
         }
         if accepted.loaded && !self.doubts.cover(&operation.subject, operation.lane) {
-            operation.liked_before = Some(previous.is_some_and(Register::liked));
-            operation.slice_likes = Some(accepted.likes);
+            operation.said_before = Some(previous.and_then(Register::said));
+            operation.slice_tally = Some(accepted.tally.clone());
         }
         match (accepted.replication, self.ack) {
             (Replication::Confirmed, Ack::Replica) => Step::Done,
@@ -273,13 +277,13 @@ impl Steps {
                 if is_beaten && operation.step == Step::Commit(InRedis::Yes) {
                     // The Ledger has a click from a clock that is ahead, which Redis did not have yet. It restamps only
                     // what Redis has not taken, so this is committed again as that.
-                    (operation.liked_before, operation.slice_likes) = (None, None);
+                    (operation.said_before, operation.slice_tally) = (None, None);
                     operation.step = Step::Commit(InRedis::Unknown);
                 } else if is_beaten {
                     operation.fail(out_of_order());
                 } else if replace(&mut operation.step, Step::Done) == Step::Commit(InRedis::NotLoaded) {
-                    operation.liked_before = Some(previous.is_some_and(Register::liked));
-                    operation.slice_likes = Some(merged.tally.count());
+                    operation.said_before = Some(previous.and_then(Register::said));
+                    operation.slice_tally = Some(merged.tally.clone());
                 }
             }
         }

@@ -41,7 +41,7 @@ pub trait LiveLikes: Tier {
 /// What keeps the slices few and right, in the background.
 #[async_trait]
 pub trait LiveUpkeep: LiveLikes {
-    /// Removes these tombstones, where nothing has replaced them.
+    /// Removes these registers, where nothing has replaced them. A slice that loses a like is marked as changed.
     async fn forget(&self, groups: &[SliceChanges]) -> Vec<StoreResult<Replication>>;
 
     /// Takes back that these lanes hold all that the Ledger has of these subjects.
@@ -118,9 +118,9 @@ impl Offered {
 
 /// A group that was taken.
 pub struct Accepted {
-    /// Without this, `previous` and `likes` speak only of the members that happen to be present.
+    /// Without this, `previous` and `tally` speak only of the members that happen to be present.
     pub loaded: bool,
-    pub likes: u64,
+    pub tally: Tally,
     /// Orders the lane's batches, and is within a millisecond of the tickets of [`LiveLikes::heads`].
     pub ticket: u64,
     /// What each change met.

@@ -86,7 +86,16 @@ pub fn fold(mut groups: Vec<SliceChanges>) -> Vec<SliceChanges> {
     });
     for group in &mut groups {
         group.changes.sort_unstable_by(|a, b| (&a.user, b.register).cmp(&(&b.user, a.register)));
-        group.changes.dedup_by(|next, kept| next.user == kept.user);
+        // A like that only repeats or changes the one before it keeps that one's time.
+        let mut is_unbroken = true;
+        group.changes.dedup_by(|earlier, kept| {
+            let is_same = earlier.user == kept.user;
+            is_unbroken = !is_same || (is_unbroken && kept.register.liked() && earlier.register.liked());
+            if is_same && is_unbroken {
+                kept.at_us = earlier.at_us;
+            }
+            is_same
+        });
     }
     groups
 }
@@ -153,6 +162,15 @@ mod tests {
         let bytes = b"\x01\x01n\x017\x02\x01\x02u9\xac\x82\x80\x80\x80\x80\x80\x80\x80\x84\x04\x05";
         assert_eq!(format::encode(&valued), bytes);
         assert_eq!(format::decode::<SliceChanges>(bytes).unwrap(), valued);
+    }
+
+    #[test]
+    fn a_folded_like_has_the_time_since_which_it_has_stood() {
+        let at = |stamp| SliceChanges {
+            changes: vec![Change { at_us: stamp, ..group(1, 1, stamp).changes.remove(0) }],
+            ..group(1, 1, 0)
+        };
+        assert_eq!(fold([2, 5, 6, 8].map(at).into())[0].changes[0].at_us, 6);
     }
 
     proptest! {

@@ -2,13 +2,19 @@
 
 mod changes;
 pub mod format;
+mod job;
 mod parts;
 mod policy;
+mod reactions;
 mod repair;
 mod tally;
+pub mod windows;
 
 pub use self::changes::{Change, Encounter, Slice, SliceChanges, fold, group_by_slice};
+pub use self::job::{Job, Selection, Stage, Work};
 pub use self::parts::{LedgerCount, SliceCount, TotalParts};
 pub use self::policy::{Policies, Policy};
+pub use self::reactions::{Declarations, Declared, Reactions, Vocabulary};
 pub use self::repair::Repair;
 pub use self::tally::Tally;
+pub use self::windows::{Buckets, Window};

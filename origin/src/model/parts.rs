@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 use seawall_shared::lanes::Lane;
 use serde::{Deserialize, Serialize};
 
-use super::format;
+use super::{Tally, format};
 
 /// The numbers above those of the lanes. `publish.lua` knows both.
 const OUTDATED: u16 = 0xfffe;
@@ -25,9 +25,9 @@ pub struct TotalParts {
 }
 
 /// A stored format: variants are only ever added, at the end.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum SliceCount {
-    Likes(u64),
+    Likes(Tally),
     InLedger,
     /// The Ledger lacks changes that were accepted without loading, since this time in Unix milliseconds.
     Unknown(u64),
@@ -36,7 +36,7 @@ pub enum SliceCount {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct LedgerCount {
     pub base: u64,
-    pub slices: Vec<(Lane, u64)>,
+    pub slices: Vec<(Lane, Tally)>,
 }
 
 impl TotalParts {
@@ -57,18 +57,20 @@ impl TotalParts {
         self.slices.iter().any(|(.., count)| *count != SliceCount::InLedger)
     }
 
-    /// Each part is its number, its ticket and the length of its body, in 2, 8 and 2 big-endian bytes; then the body.
+    /// Each part is its number, its ticket and the length of its body, in 2, 8 and 3 big-endian bytes; then the body.
     /// They are in the order of their numbers, and of two for one lane only the later is written.
     pub fn encode(&self) -> Vec<u8> {
-        let mut slices = self.slices.clone();
-        slices.sort_unstable_by_key(|&(lane, ticket, _)| (lane, Reverse(ticket)));
+        let mut slices = Vec::from_iter(&self.slices);
+        slices.sort_unstable_by_key(|(lane, ticket, _)| (*lane, Reverse(*ticket)));
         slices.dedup_by_key(|(lane, ..)| *lane);
         let slices = slices.iter().map(|(lane, ticket, count)| (*lane, *ticket, format::encode(count)));
         let ledger = self.ledger.iter().map(|(ticket, count)| (LEDGER, *ticket, format::encode(count)));
         let mut bytes = Vec::new();
         for (number, ticket, body) in slices.chain(self.outdated_at.map(|at| (OUTDATED, at, Vec::new()))).chain(ledger)
         {
-            for field in [&number.to_be_bytes()[..], &ticket.to_be_bytes(), &(body.len() as u16).to_be_bytes(), &body] {
+            for field in
+                [&number.to_be_bytes()[..], &ticket.to_be_bytes(), &(body.len() as u32).to_be_bytes()[1..], &body]
+            {
                 bytes.extend_from_slice(field);
             }
         }
@@ -80,8 +82,8 @@ impl TotalParts {
         let mut parts = Self::default();
         while let Some((number, rest)) = bytes.split_first_chunk() {
             let (ticket, rest) = rest.split_first_chunk().map(|(ticket, rest)| (u64::from_be_bytes(*ticket), rest))?;
-            let (length, rest) = rest.split_first_chunk()?;
-            let (body, rest) = rest.split_at_checked(u16::from_be_bytes(*length).into())?;
+            let (&[high, middle, low], rest) = rest.split_first_chunk()?;
+            let (body, rest) = rest.split_at_checked(u32::from_be_bytes([0, high, middle, low]) as usize)?;
             bytes = rest;
             match u16::from_be_bytes(*number) {
                 LEDGER => parts.ledger = Some((ticket, format::decode(body).ok()?)),
@@ -99,12 +101,15 @@ mod tests {
 
     #[test]
     fn the_stored_form_is_pinned() {
-        let ledger = LedgerCount { base: 100, slices: vec![(1, 2)] };
-        let parts =
-            TotalParts { slices: vec![(3, 7, SliceCount::Likes(5))], outdated_at: Some(8), ledger: Some((9, ledger)) };
-        let bytes = b"\0\x03\0\0\0\0\0\0\0\x07\0\x03\x01\0\x05\
-            \xff\xfe\0\0\0\0\0\0\0\x08\0\0\
-            \xff\xff\0\0\0\0\0\0\0\x09\0\x05\x01\x64\x01\x01\x02";
+        let ledger = LedgerCount { base: 100, slices: vec![(1, Tally::of(2))] };
+        let parts = TotalParts {
+            slices: vec![(3, 7, SliceCount::Likes(Tally::of(5)))],
+            outdated_at: Some(8),
+            ledger: Some((9, ledger)),
+        };
+        let bytes = b"\0\x03\0\0\0\0\0\0\0\x07\0\0\x04\x01\0\x0a\0\
+            \xff\xfe\0\0\0\0\0\0\0\x08\0\0\0\
+            \xff\xff\0\0\0\0\0\0\0\x09\0\0\x06\x01\x64\x01\x01\x04\0";
         assert_eq!(parts.encode(), bytes);
         assert_eq!(TotalParts::decode(bytes).as_ref(), Some(&parts));
         assert_eq!(TotalParts::decode(&bytes[..bytes.len() - 1]), None);

@@ -15,6 +15,8 @@ pub enum Repair {
     Item(Subject),
     /// Drop the lane's share of a namespace's items.
     Flush(Namespace),
+    /// Remove these registers, where nothing has replaced them.
+    Forget(SliceChanges),
 }
 
 #[cfg(test)]

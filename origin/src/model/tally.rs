@@ -1,37 +1,56 @@
 //! What some registers add up to.
 
+use std::sync::Arc;
+
 use seawall_shared::register::{Register, Value};
+use serde::{Deserialize, Serialize};
 
 use super::format;
 use crate::support::StoreResult;
 
 /// A vector of counts. It is signed, so that it can be a difference too.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tally {
     /// How many users like it, whatever their reaction.
     pub likes: i64,
     /// Each reaction's summed amounts, with `likes` taken off the first and no zeros at the end. So where every like
-    /// is plain, this is empty and takes no room.
-    reactions: Vec<i64>,
+    /// is plain, there are none.
+    reactions: Option<Arc<Vec<i64>>>,
 }
 
 impl Tally {
-    /// From its stored form, in which the reactions may be missing.
+    /// Of plain likes.
+    pub fn of(likes: u64) -> Self {
+        Self { likes: likes as i64, reactions: None }
+    }
+
+    /// From its columns, of which the reactions may be missing.
     pub fn decode(likes: i64, reactions: Option<&[u8]>) -> StoreResult<Self> {
-        Ok(Self { likes, reactions: reactions.map(format::decode).transpose()?.unwrap_or_default() })
+        Ok(Self { likes, reactions: reactions.map(format::decode).transpose()? })
     }
 
     pub fn encoded_reactions(&self) -> Option<Vec<u8>> {
-        (!self.reactions.is_empty()).then(|| format::encode(&self.reactions))
+        self.reactions.as_ref().map(format::encode)
     }
 
     pub fn reactions(&self) -> &[i64] {
-        &self.reactions
+        self.reactions.as_ref().map_or(&[], |reactions| reactions)
     }
 
     /// The number of likes for a reader. A damaged tally may be below zero.
     pub fn count(&self) -> u64 {
         self.likes.max(0) as u64
+    }
+
+    /// The same for one reaction's summed amounts.
+    pub fn amount(&self, slot: usize) -> u64 {
+        (self.reactions().get(slot).unwrap_or(&0) + if slot == 0 { self.likes } else { 0 }).max(0) as u64
+    }
+
+    /// The weights are by slot.
+    pub fn score(&self, weights: &[i64]) -> i64 {
+        let worths = weights.iter().enumerate().map(|(slot, weight)| weight.saturating_mul(self.amount(slot) as i64));
+        worths.fold(0, i64::saturating_add)
     }
 
     pub fn add_likes(&mut self, value: Value, likes: i64) {
@@ -42,23 +61,36 @@ impl Tally {
         }
     }
 
-    pub fn add_to_reaction(&mut self, reaction: usize, amount: i64) {
-        self.reactions.resize(self.reactions.len().max(reaction + 1), 0);
-        self.reactions[reaction] += amount;
-        while self.reactions.pop_if(|last| *last == 0).is_some() {}
+    pub fn add_to_reaction(&mut self, slot: usize, amount: i64) {
+        let reactions = Arc::make_mut(self.reactions.get_or_insert_default());
+        reactions.resize(reactions.len().max(slot + 1), 0);
+        reactions[slot] += amount;
+        while reactions.pop_if(|last| *last == 0).is_some() {}
+        self.reactions.take_if(|reactions| reactions.is_empty());
     }
 
     /// Moves one user from one register to another.
     pub fn replace(&mut self, old: Option<Register>, new: Register) {
-        if let Some(old) = old {
-            self.add_likes(old.value(), -i64::from(old.liked()));
-        }
-        self.add_likes(new.value(), new.liked().into());
+        self.change(old.and_then(Register::said), new.said());
+    }
+
+    /// The same, by what the registers say.
+    pub fn change(&mut self, old: Option<Value>, new: Option<Value>) {
+        old.into_iter().for_each(|value| self.add_likes(value, -1));
+        new.into_iter().for_each(|value| self.add_likes(value, 1));
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.add_times(other, 1);
     }
 
     pub fn subtract(&mut self, other: &Self) {
-        self.likes -= other.likes;
-        other.reactions.iter().enumerate().for_each(|(reaction, amount)| self.add_to_reaction(reaction, -amount));
+        self.add_times(other, -1);
+    }
+
+    fn add_times(&mut self, other: &Self, times: i64) {
+        self.likes += times * other.likes;
+        other.reactions().iter().enumerate().for_each(|(slot, amount)| self.add_to_reaction(slot, times * amount));
     }
 }
 

@@ -8,12 +8,13 @@ use seawall_shared::freshness::{COUNT, ITEM};
 use seawall_shared::ids::Subject;
 use seawall_shared::register::Register;
 
-use super::history::{Deed, Violation};
+use super::history::{Deed, Violation, verb};
 use super::rules::Writes;
 use super::site::{Site, post};
 use super::traffic::call;
 use super::{eventually, pause};
 use crate::ledger::{Purpose, Queue};
+use crate::model::Tally;
 use crate::support::simulation::elapsed_ms;
 use crate::upkeep::reconciler::Scope;
 
@@ -65,9 +66,9 @@ async fn final_state(site: &Site) -> Result<(), Violation> {
     site.history.change(|history| {
         let (writes, now) = (Writes::new(history, &site.shape), elapsed_ms()..elapsed_ms());
         pairs.iter().zip(stored).try_for_each(|((subject, user), register)| {
-            let liked = register.is_some_and(Register::liked);
-            let detail = format_args!("{} ends with liked {liked}", user.name());
-            ensure(writes.allows(subject, user, liked, &now), "final state", Some(subject), detail)
+            let last = register.and_then(Register::said);
+            let detail = format_args!("in the end {} {}", user.name(), verb(last));
+            ensure(writes.allows(subject, user, |said| said == last, &now), "final state", Some(subject), detail)
         })
     })
 }
@@ -100,12 +101,18 @@ async fn every_origin_serves_the_truth(site: &Site) -> Result<(), Violation> {
             };
             let (totals, bodies) = origin.ask(served).await.unwrap();
             for ((subject, total), item) in subjects.iter().zip(totals).zip(bodies) {
-                let count = total.ok().filter(|total| COUNT.is_fresh(total.age_ms)).map(|total| total.value.count());
+                let count =
+                    total.ok().filter(|total| COUNT.is_fresh(total.age_ms)).map(|total| total.value.tally.clone());
                 let body = item
                     .ok()
                     .filter(|item| ITEM.is_fresh(item.age_ms))
                     .map(|item| item.value.map(|item| item.body().clone()));
-                let likes = counts.get(subject).map_or(0, |stored| stored.sum.likes as u64);
+                let mut likes = Tally::default();
+                counts
+                    .get(subject)
+                    .into_iter()
+                    .flat_map(|stored| &stored.slices)
+                    .for_each(|(_, slice)| likes.add(slice));
                 let stored = items.iter().find(|(id, _)| *id == subject.id).map(|(_, body)| body.clone());
                 let (served, truth) = ((count, body), (Some(likes), Some(stored)));
                 if served != truth {

@@ -6,6 +6,8 @@ use std::ops::Range;
 use parking_lot::Mutex;
 use seawall_shared::ids::{Subject, User};
 
+use crate::likes::Said;
+use crate::model::Tally;
 use crate::support::simulation::elapsed_ms;
 
 const LINES_SHOWN: usize = 30;
@@ -15,7 +17,7 @@ pub enum Deed {
     /// Through an edge, it is dated by when it was made, and may arrive late.
     Click {
         user: User,
-        liked: bool,
+        said: Said,
         through_edge: bool,
     },
     WriteItem(u64),
@@ -34,12 +36,13 @@ pub enum Answer {
     Ok(Seen),
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Seen {
-    /// A count, or the number in an item.
+    pub tally: Option<Tally>,
+    /// The number in an item.
     pub number: Option<u64>,
     pub age_ms: u64,
-    pub liked: Option<bool>,
+    pub own: Option<Said>,
     pub changed: Option<bool>,
 }
 
@@ -53,8 +56,8 @@ pub struct Call {
 }
 
 impl Call {
-    pub fn seen(&self) -> Option<Seen> {
-        if let Answer::Ok(seen) = self.answer { Some(seen) } else { None }
+    pub fn seen(&self) -> Option<&Seen> {
+        if let Answer::Ok(seen) = &self.answer { Some(seen) } else { None }
     }
 }
 
@@ -62,10 +65,8 @@ impl fmt::Display for Call {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "until {:>5} origin {}, {}: ", self.time.end, self.origin, self.subject.id)?;
         match &self.deed {
-            Deed::Click { user, liked, through_edge } => {
-                let (verb, way) =
-                    (if *liked { "likes" } else { "unlikes" }, if *through_edge { " through an edge" } else { "" });
-                write!(out, "{} {verb}{way}", user.name())
+            Deed::Click { user, said, through_edge } => {
+                write!(out, "{} {}{}", user.name(), verb(*said), if *through_edge { " through an edge" } else { "" })
             }
             Deed::WriteItem(number) => write!(out, "write item {number}"),
             Deed::ReadCount => write!(out, "read the count"),
@@ -76,14 +77,23 @@ impl fmt::Display for Call {
         match &self.answer {
             Answer::None => write!(out, " -> no answer"),
             Answer::Refused(detail) => write!(out, " -> 503, {detail}"),
-            Answer::Ok(Seen { number, age_ms, liked, changed }) => {
-                let number = number.map(|number| format!(", {number} aged {age_ms} ms"));
-                let flags = [("liked", liked), ("changed", changed)]
-                    .map(|(name, flag)| flag.map(|flag| format!(", {name} {flag}")));
-                write!(out, " -> 200{}", String::from_iter(number.into_iter().chain(flags.into_iter().flatten())))
+            Answer::Ok(Seen { tally, number, age_ms, own, changed }) => {
+                let parts = [
+                    tally.as_ref().map(|it| {
+                        format!(", {} {:?} aged {age_ms} ms", it.likes, [0, 1, 2].map(|slot| it.amount(slot)))
+                    }),
+                    number.map(|number| format!(", {number} aged {age_ms} ms")),
+                    own.map(|said| format!(", {}", verb(said))),
+                    changed.map(|changed| format!(", changed {changed}")),
+                ];
+                write!(out, " -> 200{}", String::from_iter(parts.into_iter().flatten()))
             }
         }
     }
+}
+
+pub fn verb(said: Said) -> &'static str {
+    said.map_or("unlikes", |value| ["likes", "dislikes", "claps"][usize::from(value.reaction())])
 }
 
 #[derive(Debug, Default, PartialEq)]

@@ -8,10 +8,13 @@ use std::ops::{Range, RangeInclusive};
 
 use seawall_shared::freshness::{COUNT, ITEM};
 use seawall_shared::ids::{Subject, User};
+use seawall_shared::register::Value;
 
-use super::history::{Answer, Call, Deed, History, Violation};
-use super::site::Shape;
+use super::history::{Answer, Call, Deed, History, Violation, verb};
+use super::site::{Shape, VALUES};
 use super::traffic::EDGE_MARGIN_MS;
+use crate::likes::Said;
+use crate::model::Tally;
 
 const LONGEST_CALL_MS: u64 = 4_000;
 /// After a fault, calls may still be refused and own likes may lag for this long.
@@ -58,16 +61,16 @@ impl<'a> Writes<'a> {
         pairs.map(|(subject, user)| (subject.clone(), user.clone())).collect()
     }
 
-    /// Whether a user's like can have been so at some moment of a time.
-    pub fn allows(&self, subject: &Subject, user: &User, liked: bool, time: &Range<u64>) -> bool {
+    /// Whether a user's register can have said something that fits at some moment of a time.
+    pub fn allows(&self, subject: &Subject, user: &User, fits: impl Fn(Said) -> bool, time: &Range<u64>) -> bool {
         let clicks = self.clicks.get(subject).and_then(|users| users.get(user)).map_or(&[][..], Vec::as_slice);
         let is_done = |call: &&&Call| call.seen().is_some() && call.time.end < time.start;
         let stands = |(index, click): (usize, &&Call)| {
-            matches!(click.deed, Deed::Click { liked: clicked, .. } if clicked == liked)
+            matches!(click.deed, Deed::Click { said, .. } if fits(said))
                 && click.time.start <= time.end
                 && !clicks[index + 1..].iter().filter(is_done).any(|later| self.must_win(later, click, clicks))
         };
-        (!liked && !clicks.iter().any(|click| is_done(&click))) || clicks.iter().enumerate().rev().any(stands)
+        (fits(None) && !clicks.iter().any(|click| is_done(&click))) || clicks.iter().enumerate().rev().any(stands)
     }
 
     fn must_win(&self, later: &Call, earlier: &Call, clicks: &[&Call]) -> bool {
@@ -100,12 +103,13 @@ impl<'a> Writes<'a> {
         self.history.outages.iter().all(|outage| time.end < outage.start || time.start > outage.end + RECOVERY_MS)
     }
 
-    fn counts(&self, subject: &Subject, time: &Range<u64>) -> RangeInclusive<u64> {
+    /// How many users can have said something that fits.
+    fn counts(&self, subject: &Subject, fits: impl Fn(Said) -> bool, time: &Range<u64>) -> RangeInclusive<u64> {
         let users = || self.clicks.get(subject).into_iter().flat_map(BTreeMap::keys);
-        let crowd =
-            self.history.crowd.iter().filter(|(crowded, _)| crowded == subject).map(|(_, likes)| likes).sum::<u64>();
-        let sure = users().filter(|user| !self.allows(subject, user, false, time)).count() as u64;
-        let possible = users().filter(|user| self.allows(subject, user, true, time)).count() as u64;
+        let crowd = self.history.crowd.iter().filter(|(crowded, _)| crowded == subject && fits(Some(Value::PLAIN)));
+        let crowd = crowd.map(|(_, likes)| likes).sum::<u64>();
+        let sure = users().filter(|user| !self.allows(subject, user, |said| !fits(said), time)).count() as u64;
+        let possible = users().filter(|user| self.allows(subject, user, &fits, time)).count() as u64;
         crowd + sure..=crowd + possible
     }
 
@@ -145,26 +149,38 @@ impl<'a> Writes<'a> {
             if rule.is_fresh(seen.age_ms) { time.start.saturating_sub(seen.age_ms + lag_ms + ROUNDING_MS) } else { 0 };
         let lately = since_ms..time.end;
         ensure(!is_calm || rule.is_fresh(seen.age_ms), "stays up", &"a value was stale with every tier up")?;
-        match (deed, seen.number) {
-            (Deed::ReadItem, Some(number)) => {
-                ensure(self.allows_item(subject, number, &lately), "fresh items", &"it was not so then")?
+        if let Some(number) = seen.number {
+            ensure(self.allows_item(subject, number, &lately), "fresh items", &"it was not so then")?;
+        }
+        if let Some(tally) = &seen.tally {
+            let counts = self.counts(subject, |said| said.is_some(), &lately);
+            ensure(counts.contains(&tally.count()), "fresh counts", &format_args!("the count was in {counts:?}"))?;
+            let mut whole = Tally::default();
+            for value in VALUES {
+                let users = tally.amount(value.reaction().into()) / u64::from(value.amount());
+                let counts = self.counts(subject, |said| said == Some(value), &lately);
+                let detail = format_args!("those who say {} were in {counts:?}", verb(Some(value)));
+                ensure(counts.contains(&users), "fresh counts", &detail)?;
+                whole.add_likes(value, users as i64);
             }
-            (_, Some(count)) => {
-                let counts = self.counts(subject, &lately);
-                ensure(counts.contains(&count), "fresh counts", &format_args!("the count was in {counts:?}"))?;
-            }
-            _ => {}
+            ensure(whole == *tally, "one reaction", &"a user is under two reactions, or under none")?;
         }
 
         let (Deed::Click { user, .. } | Deed::ReadOwnLike(user) | Deed::ReadFeed(user)) = deed else { return Ok(()) };
-        let Some(liked) = seen.liked.filter(|_| is_calm) else { return Ok(()) };
-        ensure(self.allows(subject, user, liked, time), "own likes", &"the user's last click is not shown")?;
+        let Some(own) = seen.own.filter(|_| is_calm) else { return Ok(()) };
+        ensure(
+            self.allows(subject, user, |said| said == own, time),
+            "own likes",
+            &"the user's last click is not shown",
+        )?;
         let before = time.start..time.start;
-        let was_so = |changed: bool| self.allows(subject, user, liked != changed, &before);
+        let was_so = |changed: bool| self.allows(subject, user, |said| (said != own) == changed, &before);
         ensure(seen.changed.is_none_or(was_so), "counted once", &"`changed` is wrong")?;
         let is_alone = subject.id.as_str().starts_with("of ")
-            && !self.allows(subject, user, !liked, &(time.end + 1..time.end + 1));
-        let agrees = seen.number.is_none_or(|count| count == u64::from(liked));
+            && !self.allows(subject, user, |said| said != own, &(time.end + 1..time.end + 1));
+        let mut alone = Tally::default();
+        alone.change(None, own);
+        let agrees = seen.tally.as_ref().is_none_or(|tally| *tally == alone);
         ensure(!is_alone || agrees, "own counts", &"the count lacks the user's own click")
     }
 }

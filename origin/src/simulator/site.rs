@@ -6,6 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use seawall_shared::ids::Subject;
 use seawall_shared::lanes::Lanes;
+use seawall_shared::register::Value;
 use tokio::sync::oneshot;
 
 use super::history::Recorder;
@@ -13,6 +14,7 @@ use crate::app::{App, Core};
 use crate::config::{Ack, Config};
 use crate::ledger::Ledger;
 use crate::live::{LiveTier, NoLiveTier};
+use crate::model::Vocabulary;
 use crate::stores::simulated::{Cluster, SimulatedRedis};
 use crate::stores::sqlite::simulated::Database;
 use crate::support::simulation::{Host, Server};
@@ -20,6 +22,8 @@ use crate::support::tasks;
 
 /// Every call to a store takes up to this long each way, when all is well.
 pub const USUAL_DELAY_MS: u64 = 2;
+/// One for each reaction, so that a tally tells how many users have chosen each.
+pub const VALUES: [Value; 3] = [Value::PLAIN, Value::new(1, 1), Value::new(2, 5)];
 
 #[derive(Clone, Debug)]
 pub struct Shape {
@@ -34,6 +38,7 @@ pub struct Shape {
     pub is_restless: bool,
     /// Whether one subject starts with slices that are too large to load at once.
     pub has_crowd: bool,
+    pub has_reactions: bool,
 }
 
 impl Shape {
@@ -52,6 +57,7 @@ impl Shape {
                 ack: if one_in(3) { Ack::Database } else { Ack::Replica },
                 is_restless: one_in(2),
                 has_crowd: one_in(16),
+                has_reactions: one_in(2),
             }
         };
         std::iter::repeat_with(draw).find(fits).unwrap()
@@ -62,12 +68,18 @@ impl Shape {
         self.has_replicas && self.ack == Ack::Replica
     }
 
+    /// What a like can say.
+    pub fn values(&self) -> &'static [Value] {
+        &VALUES[..if self.has_reactions { VALUES.len() } else { 1 }]
+    }
+
     fn config(&self) -> Config {
         let ack = if self.ack == Ack::Database { "database" } else { "replica" };
         let restless = if self.is_restless { "likes.idle_time = '1s'\nhot.threshold = 4" } else { "" };
         let lanes = self.lanes.count();
-        let text =
-            format!("sqlite.path = 'none'\nlikes.ack = '{ack}'\nlikes.lanes = {lanes}\n{restless}\n[namespaces.posts]");
+        let reactions = if self.has_reactions { "reactions = ['up', 'down', 'clap']\nmax_amount = 5" } else { "" };
+        let likes = format!("likes.ack = '{ack}'\nlikes.lanes = {lanes}\n{restless}");
+        let text = format!("sqlite.path = 'none'\n{likes}\n[namespaces.posts]\n{reactions}");
         Config::parse(&text, []).unwrap()
     }
 }
@@ -157,7 +169,7 @@ impl Site {
                 0 => Arc::new(NoLiveTier::new(lanes)),
                 _ => SimulatedRedis::connect(&site.cluster).await,
             };
-            let core = Core::assemble(&config, site.database.connect().await, live, None);
+            let core = Core::assemble(&config, site.database.connect().await, live, None, Vocabulary::default());
             core.open_ledger().await.unwrap().unwrap();
             let app = App::new(config, core).await.unwrap();
             let mut background = app.background_work();

@@ -6,16 +6,17 @@ use std::time::Duration;
 
 use seawall_shared::ids::{Subject, User};
 use seawall_shared::problem::Problem;
-use seawall_shared::register::Register;
-use seawall_shared::wire::Click;
+use seawall_shared::register::{Register, Value};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 
 use super::history::{Answer, Call, Deed, Seen};
 use super::pause;
 use super::site::{Origin, Site, post};
+use crate::cache::Aged;
 use crate::commit::Cause;
-use crate::likes::read_feed;
+use crate::counts::Total;
+use crate::likes::{Click, Said, read_feed};
 use crate::model::{Change, SliceChanges};
 use crate::support::only;
 use crate::support::simulation::elapsed_ms;
@@ -88,15 +89,17 @@ async fn browse(site: &Site, user: &User) {
         3..6 => shared_subjects()[0].clone(),
         _ => fastrand::choice(shared_subjects()).unwrap(),
     };
-    let click = |liked| Deed::Click { user: user.clone(), liked, through_edge: fastrand::bool() };
+    let click = |said| Deed::Click { user: user.clone(), said, through_edge: fastrand::bool() };
+    let choices = Vec::from_iter(site.shape.values().iter().copied().map(Some).chain([None]));
+    let any = || -> Said { choices[fastrand::usize(..choices.len())] };
     let deeds = match fastrand::u8(..8) {
-        0 | 1 => vec![click(fastrand::bool())],
-        2 => vec![click(fastrand::bool()), Deed::ReadFeed(user.clone())],
-        3 => vec![click(fastrand::bool()), Deed::ReadOwnLike(user.clone())],
+        0 | 1 => vec![click(any())],
+        2 => vec![click(any()), Deed::ReadFeed(user.clone())],
+        3 => vec![click(any()), Deed::ReadOwnLike(user.clone())],
         4 => {
-            let (liked, patience) = (fastrand::bool(), Duration::from_millis(fastrand::u64(1..300)));
-            call_within(patience, site, site.any_origin(), &subject, click(liked)).await;
-            vec![click(!liked)]
+            let (first, patience) = (any(), Duration::from_millis(fastrand::u64(1..300)));
+            call_within(patience, site, site.any_origin(), &subject, click(first)).await;
+            std::iter::repeat_with(any).find(|said| *said != first).map(click).into_iter().collect()
         }
         5 => vec![Deed::ReadFeed(user.clone())],
         _ => vec![Deed::ReadCount],
@@ -118,8 +121,11 @@ pub async fn burst(site: &Site, subjects: &[Subject]) -> Vec<(Subject, User)> {
     let pairs =
         subjects.iter().zip(0..).map(|(subject, number)| (subject.clone(), user(format!("b{start_ms}.{number}"))));
     let mut pairs = Vec::from_iter(pairs);
-    let clicks =
-        pairs.iter().map(|(subject, user)| Click { subject: subject.clone(), user: user.clone(), liked: true });
+    let clicks = pairs.iter().map(|(subject, user)| Click {
+        subject: subject.clone(),
+        user: user.clone(),
+        said: Some(Value::PLAIN),
+    });
     let results = origin.ask(origin.app.writer.write(clicks.collect())).await.unwrap();
     let mut results = results.unwrap_or_else(|problem| vec![Err(problem); pairs.len()]).into_iter();
     pairs.retain(|(subject, user)| {
@@ -127,7 +133,7 @@ pub async fn burst(site: &Site, subjects: &[Subject]) -> Vec<(Subject, User)> {
             .next()
             .unwrap()
             .map_or_else(|problem| Answer::Refused(problem.detail.into()), |_| Answer::Ok(Seen::default()));
-        let deed = Deed::Click { user: user.clone(), liked: true, through_edge: false };
+        let deed = Deed::Click { user: user.clone(), said: Some(Value::PLAIN), through_edge: false };
         record(site, start_ms, &origin, subject, deed, answer).seen().is_some()
     });
     pairs
@@ -170,9 +176,10 @@ async fn answer(
     made_at: Instant,
     made_us: u64,
 ) -> Result<Seen, Problem> {
-    let aged = |number, age_ms| Seen { number: Some(number), age_ms, ..Seen::default() };
+    let counted =
+        |total: Aged<Total>| Seen { tally: Some(total.value.tally.clone()), age_ms: total.age_ms, ..Seen::default() };
     Ok(match deed {
-        Deed::Click { user, liked, through_edge } => {
+        Deed::Click { user, said, through_edge } => {
             // Now and then a batch waits in the edge for the one before it.
             if through_edge && fastrand::u8(..8) == 0 {
                 pause(1..600).await;
@@ -180,26 +187,25 @@ async fn answer(
             let made_by_us = if through_edge { made_us + EDGE_MARGIN_MS * 1_000 } else { u64::MAX };
             let patience = EDGE_PATIENCE.saturating_sub(made_at.elapsed());
             let (results, age_ms) =
-                app.writer.write_for_edge(vec![Click { subject, user, liked }], patience, made_by_us).await?;
+                app.writer.write_for_edge(vec![Click { subject, user, said }], patience, made_by_us).await?;
             let outcome = only(results)?;
-            Seen { number: outcome.count, age_ms, liked: Some(outcome.liked), changed: outcome.changed }
+            Seen { tally: outcome.tally, number: None, age_ms, own: Some(outcome.said), changed: outcome.changed }
         }
         Deed::WriteItem(number) => {
             app.items.write(&subject, Some(number.to_string().as_bytes())).await.map(|()| Seen::default())?
         }
-        Deed::ReadCount => {
-            app.core.counts.read_one(&subject).await.map(|total| aged(total.value.count(), total.age_ms))?
-        }
+        Deed::ReadCount => app.core.counts.read_one(&subject).await.map(counted)?,
         Deed::ReadOwnLike(user) => {
-            Seen { liked: Some(only(app.own_likes.read(&[(subject, user)]).await)?), ..Seen::default() }
+            Seen { own: Some(only(app.own_likes.read(vec![(subject, user)]).await)?), ..Seen::default() }
         }
         Deed::ReadFeed(user) => {
-            let (totals, liked) = read_feed(&app.core.counts, &app.own_likes, &[subject], &user).await;
-            only(totals).map(|total| Seen { liked: liked[0], ..aged(total.value.count(), total.age_ms) })?
+            let (totals, own) = read_feed(&app.core.counts, &app.own_likes, &[subject], &user).await;
+            only(totals).map(|total| Seen { own: own[0], ..counted(total) })?
         }
         Deed::ReadItem => {
             let item = app.items.cache.get(&subject).await?;
-            aged(item.value.map_or(0, |item| serde_json::from_slice(item.body()).unwrap()), item.age_ms)
+            let number = item.value.map_or(0, |item| serde_json::from_slice(item.body()).unwrap());
+            Seen { number: Some(number), age_ms: item.age_ms, ..Seen::default() }
         }
     })
 }

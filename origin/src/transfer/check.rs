@@ -6,8 +6,9 @@ use anyhow::bail;
 use indicatif::HumanCount;
 
 use super::file::{Cell, Column, Ignored, Record};
-use super::rows::{Row, trimmed};
-use super::values::{DateOrder, OrderEvidence, counts};
+use super::rows::{Row, Rules, filled, trimmed};
+use super::spread::Spread;
+use super::values::{DateOrder, OrderEvidence, addresses, counts};
 use super::{Fault, Source, repeats, shown};
 
 const MOST_FAULTS_SHOWN: usize = 20;
@@ -17,6 +18,7 @@ const MOST_FAULTS_SHOWN: usize = 20;
 pub struct Checked {
     pub likes: u64,
     pub totals: u64,
+    pub spread: Spread,
     /// What was passed over or assumed, in sentences for the user.
     pub notes: Vec<String>,
     pub(super) date_order: DateOrder,
@@ -27,12 +29,17 @@ pub fn check<File: Read + Seek>(source: &mut Source<'_, File>, progress: &dyn Fn
     let (mut survey, mut faults) = (Survey::default(), Faults::default());
     let (mut records, rules) = source.start()?;
     while let Some(record) = records.next() {
-        if let Err(fault) = record.and_then(|record| rules.read(&record).map(|row| survey.add(&record, &row))) {
+        if let Err(fault) = record.and_then(|record| rules.read(&record).map(|row| survey.add(rules, &record, &row))) {
             faults.add(fault);
         }
         progress(records.bytes_read());
     }
     let notes = survey.notes(&records.ignored);
+    for column in Column::ALL.into_iter().filter(|column| !records.ignored.found[*column as usize]) {
+        if let Some(name) = rules.layout.given_name(column) {
+            faults.add(Fault::new(1, format!("no line has a key called {name}")));
+        }
+    }
     drop(records);
 
     repeats::find(source, survey.totals, &mut |fault| faults.add(fault))?;
@@ -42,7 +49,7 @@ pub fn check<File: Read + Seek>(source: &mut Source<'_, File>, progress: &dyn Fn
     }
     match survey.order.verdict().map_err(|fault| faults.add(fault)) {
         Ok(date_order) if faults.count == 0 => {
-            Ok(Checked { likes: survey.likes, totals: survey.totals, notes, date_order })
+            Ok(Checked { likes: survey.likes, totals: survey.totals, spread: survey.spread, notes, date_order })
         }
         _ => bail!("{faults}"),
     }
@@ -55,6 +62,9 @@ struct Survey {
     without_time: u64,
     without_offset: u64,
     raw_addresses: u64,
+    with_query: u64,
+    made_plain: u64,
+    spread: Spread,
     order: OrderEvidence,
     /// Counts like `7.000`. Any other count in the file shows that these are thousands.
     with_decimals: u64,
@@ -62,9 +72,18 @@ struct Survey {
 }
 
 impl Survey {
-    fn add(&mut self, record: &Record, row: &Row) {
+    fn add(&mut self, rules: &Rules<'_>, record: &Record, row: &Row) {
         let (Row::Like { subject, .. } | Row::Total { subject, .. }) = row;
-        self.raw_addresses += u64::from(is_raw_address(subject.id.as_str()));
+        self.raw_addresses += u64::from(addresses::is_raw(subject.id.as_str()));
+        self.with_query += u64::from(rules.addresses && subject.id.as_str().contains('?'));
+        match row {
+            Row::Like { user, reaction, .. } => {
+                self.spread.add(subject, Some(user), 1);
+                let has_value = [Column::Reaction, Column::Amount].iter().any(|it| filled(record, *it).is_some());
+                self.made_plain += u64::from(has_value && reaction.is_none());
+            }
+            Row::Total { count, .. } => self.spread.add(subject, None, *count),
+        }
         match row {
             Row::Like { at: None, .. } => {
                 self.likes += 1;
@@ -93,6 +112,9 @@ impl Survey {
             ("Likes with no `at`, dated now", self.without_time),
             ("Times with no offset, read as UTC", self.without_offset),
             ("Ids that are addresses, but not in the button's default form (/blog/post, decoded)", self.raw_addresses),
+            ("Addresses that keep their query, which their canonical links must have too", self.with_query),
+            ("Rows passed over by --skip-if", ignored.skipped_rows),
+            ("Reactions and amounts in a namespace that has none, read as plain likes", self.made_plain),
         ];
         let counted = counted.into_iter().filter(|(_, count)| *count > 0);
         let mut notes: Vec<_> = counted.map(|(what, count)| format!("{what}: {}", HumanCount(count))).collect();
@@ -100,19 +122,6 @@ impl Survey {
             notes.push(format!("Columns ignored: {}", Vec::from_iter(ignored.columns.iter().cloned()).join(", ")));
         }
         notes
-    }
-}
-
-/// Hosted buttons export pages like this. As ids they are valid, but a button with no `subject` would never read them.
-fn is_raw_address(id: &str) -> bool {
-    let is_escape = |three: &[u8]| three[0] == b'%' && three[1..].iter().all(u8::is_ascii_hexdigit);
-    match id.strip_prefix('/') {
-        Some(path) => {
-            ["/index.html", "/index.htm"].iter().any(|end| id.ends_with(end))
-                || path.ends_with('/')
-                || path.as_bytes().windows(3).any(is_escape)
-        }
-        None => id.starts_with("https://") || id.starts_with("http://"),
     }
 }
 

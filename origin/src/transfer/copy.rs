@@ -39,6 +39,8 @@ async fn resume(source: &dyn Ledger, target: &Committer, progress: &dyn Fn(Kind,
     let (noted, mut noted_at) = (noted.transpose().map_err(unreadable)?, Instant::now());
     for kind in Kind::ALL.into_iter().filter(|kind| noted.as_ref().is_none_or(|(first, _)| kind >= first)) {
         let after = noted.as_ref().filter(|(first, _)| *first == kind).map(|(_, key)| key);
+        // Rolling up goes by the facts, which come first.
+        target.facts.refresh().await?;
         let mut page = source.records(kind, after, page_size(kind)).await?;
         while let Some(last) = page.last().map(Record::key) {
             let written = |rows| progress(kind, rows);
@@ -61,21 +63,26 @@ pub(super) fn page_size(kind: Kind) -> usize {
 }
 
 async fn write(target: &Committer, records: &[Record]) -> StoreResult<()> {
-    let (mut likes, mut facts, mut items) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut facts, mut likes, mut bases, mut items) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for record in records {
         match record {
             Record::Like(subject, change) => {
                 likes.push((subject, target.live.lanes().of_user(&change.user), change.clone()));
             }
-            Record::Fact(fact, version) => facts.push((*version, fact.clone())),
+            Record::Fact(fact) => facts.push(fact.clone()),
+            Record::Base(subject, base, version) => bases.push((*version, (subject.clone(), *base))),
             Record::Item(subject, body) => {
                 items.push(target.ledger.write_item(subject, Some(body), Repairs::default()))
             }
         }
     }
     target.commit(&group_by_slice(likes).0, Cause::Copy).await?;
-    for (version, facts) in grouped(facts) {
-        target.ledger.merge_facts(&facts, version, Repairs::default()).await?;
+    if !facts.is_empty() {
+        target.ledger.merge_facts(&facts).await?;
+    }
+    for (version, bases) in grouped(bases) {
+        target.ledger.merge_bases(&bases, version, Repairs::default()).await?;
+        target.roll_up_bases(&Vec::from_iter(bases.into_iter().map(|(subject, _)| subject))).await?;
     }
     try_join_all(items).await.map(drop)
 }

@@ -3,8 +3,11 @@
 
 use std::io::Write;
 
+use seawall_shared::ids::Subject;
+
 use super::Output;
-use crate::ledger::{Chosen, CountTables, Ledger};
+use crate::facts::Aliases;
+use crate::ledger::{Chosen, CountTables, Ledger, LikeRow, Purpose};
 use crate::support::StoreResult;
 
 const ROWS_PER_PAGE: usize = 5_000;
@@ -25,6 +28,7 @@ pub async fn expected_rows(ledger: &dyn CountTables, content: Content) -> StoreR
 /// `progress` is told how many more rows have been written.
 pub async fn export(
     ledger: &dyn Ledger,
+    aliases: &Aliases,
     content: Content,
     output: &mut Output<impl Write>,
     progress: &dyn Fn(u64),
@@ -34,13 +38,19 @@ pub async fn export(
         let rows = match content {
             Content::Likes => {
                 let likes = ledger.likes(None, last_like.as_ref(), ROWS_PER_PAGE).await?;
-                likes.iter().try_for_each(|like| output.like(&like.subject, &like.user, like.at_us))?;
+                for LikeRow { subject, user, at_us, value, .. } in &likes {
+                    output.like(aliases.resolve(subject), user, *at_us, *value)?;
+                }
                 last_like = likes.last().cloned();
                 likes.len()
             }
             Content::Totals => {
                 let totals = ledger.subjects(Chosen::WithBase, last_subject.as_ref(), ROWS_PER_PAGE).await?;
-                totals.iter().try_for_each(|(subject, base)| output.total(subject, *base))?;
+                for (subject, base) in &totals {
+                    if let Some(base) = with_aliases(ledger, aliases, subject, *base).await? {
+                        output.total(aliases.resolve(subject), base)?;
+                    }
+                }
                 last_subject = totals.last().map(|(subject, _)| subject.clone());
                 totals.len()
             }
@@ -50,4 +60,21 @@ pub async fn export(
             return Ok(());
         }
     }
+}
+
+/// A file has no aliases, so a subject and its aliases get one total. It is written in place of the first that has a base.
+async fn with_aliases(
+    ledger: &dyn Ledger,
+    aliases: &Aliases,
+    subject: &Subject,
+    base: u64,
+) -> StoreResult<Option<u64>> {
+    let target = aliases.resolve(subject);
+    if aliases.sources_of(target).is_empty() {
+        return Ok(Some(base));
+    }
+    let mut stored =
+        ledger.counts(Purpose::Scan, &Vec::from_iter(aliases.sources_of(target).iter().chain([target]))).await?;
+    stored.retain(|_, counts| counts.base > 0);
+    Ok((stored.keys().min() == Some(subject)).then(|| stored.values().map(|counts| counts.base).sum()))
 }

@@ -13,6 +13,7 @@ mod import;
 mod output;
 mod repeats;
 mod rows;
+mod spread;
 #[cfg(test)]
 mod tests;
 mod transactions;
@@ -26,6 +27,7 @@ pub use self::check::{Checked, check};
 pub use self::compare::compare;
 pub use self::copy::copy;
 pub use self::export::{Content, expected_rows, export};
+pub use self::file::{Layout, Renamed, Skip};
 pub use self::import::{Imported, import};
 pub use self::output::{Format, Output};
 pub use self::rows::{Rules, Source};

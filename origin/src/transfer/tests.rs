@@ -4,26 +4,29 @@ use std::io::Cursor;
 
 use proptest::prelude::*;
 use seawall_shared::ids::{Subject, User};
+use seawall_shared::register::Value;
 
 use super::rows::Row;
 use super::*;
 use crate::support::clock;
 
 fn namespaces() -> Namespaces {
-    toml::from_str("posts = {}\n-1 = {}\ngoods = { id_pattern = '[0-9]+' }").unwrap()
+    toml::from_str("posts = {}\n-1 = {}\ngoods = { id_pattern = '[0-9]+' }\nvotes = { reactions = ['up', 'down'], max_amount = 9 }").unwrap()
 }
 
 /// Each row as a line of text, and the notes.
 fn read_with(file: &[u8], adjust: impl FnOnce(&mut Rules<'_>)) -> Result<(Vec<String>, Vec<String>), String> {
     let (namespaces, now) = (namespaces(), "2026-01-01T00:00:00Z".parse().unwrap());
-    let mut rules = Rules { namespaces: &namespaces, date_order: None, verbatim: false, now };
+    let layout = Layout { namespaces: &namespaces, ns: None, renamed: Vec::new(), skip: None };
+    let mut rules = Rules { layout, addresses: false, date_order: None, verbatim: false, now };
     adjust(&mut rules);
     let mut source = Source { file: Cursor::new(file), rules };
     let checked = check(&mut source, &|_| {}).map_err(|error| error.to_string())?;
     let (records, rules) = source.start().unwrap();
     let rows = records.map(|record| match rules.read(&record.unwrap()).unwrap() {
-        Row::Like { subject, user, at } => {
-            describe(&subject, &user, at.map(|at| at.readings[checked.date_order as usize].unwrap()))
+        Row::Like { subject, user, at, reaction } => {
+            let like = describe(&subject, &user, at.map(|at| at.readings[checked.date_order as usize].unwrap()));
+            like + &reaction.map_or(String::new(), |it| format!("|{} {}", it.reaction, it.amount))
         }
         Row::Total { subject, count } => format!("{}|{}|{count}", subject.ns, subject.id),
     });
@@ -177,6 +180,57 @@ fn addresses_that_the_button_would_not_read_are_noted() {
     }
 }
 
+/// With `--ns posts`, and a `--column` for each name.
+fn read_dump(file: &str, renamed: &[&str], skip: Option<&str>) -> Result<(Vec<String>, Vec<String>), String> {
+    read_with(file.as_bytes(), |rules| {
+        rules.layout.ns = Some("posts".into());
+        rules.layout.renamed = renamed.iter().map(|text| text.parse().unwrap()).collect();
+        rules.layout.skip = skip.map(|text| text.to_owned().into());
+    })
+}
+
+#[test]
+fn a_dump_is_read_under_its_own_column_names() {
+    let renamed = ["id=post_id", "user=user_id", "at=created_at"];
+    let files = [
+        "id,post_id,user_id,created_at,deleted_at\n1,a,u,2024-03-04,NULL\n2,b,u,2024-03-04,2024-03-05\n",
+        "Likes\nID;Post_ID;USER_ID;Created_At;Deleted_At\n1;a;u;2024-03-04;0000-00-00 00:00:00\n\n2;;;;1\n",
+        "{\"id\":1,\"post_id\":\"a\",\"user_id\":\"u\",\"created_at\":1709510400,\"deleted_at\":null}\n\
+         {\"id\":2,\"post_id\":\"b\",\"user_id\":\"u\",\"deleted_at\":true}",
+    ];
+    for file in files {
+        let (rows, _) = read_dump(file, &renamed, Some("deleted_at")).unwrap_or_else(|fault| panic!("{file}: {fault}"));
+        assert_eq!(rows, ["posts|a|u|2024-03-04T00:00:00Z"], "{file}");
+    }
+    let (rows, _) = read_dump("id,user,status\na,u,live\nb,u,Deleted\n", &[], Some("status=deleted")).unwrap();
+    assert_eq!(rows, ["posts|a|u|-"]);
+}
+
+#[test]
+fn a_flag_that_does_not_fit_the_file_is_a_fault() {
+    for (file, renamed, skip, wanted) in [
+        ("id,user\na,u\n", &["at=made"][..], None, "made"),
+        ("id,user\na,u\n", &[], Some("deleted_at"), "deleted_at"),
+        ("{\"id\":\"a\",\"user\":\"u\"}", &[], Some("deleted_at"), "no line has a key called deleted_at"),
+        ("ns,id,user\ngoods,1,u\n", &[], None, "line 2: the namespace \"goods\" is not the one that --ns names"),
+    ] {
+        let fault = read_dump(file, renamed, skip).unwrap_err();
+        assert!(fault.contains(wanted), "{fault}");
+    }
+    assert!(["post_id", "key=post_id", "id="].iter().all(|text| text.parse::<Renamed>().is_err()));
+}
+
+#[test]
+fn reactions_are_read_by_name() {
+    let file = "ns,id,user,Reaction,amount\nvotes,a,u, DOWN,3\nvotes,b,u,,\nposts,a,u,,\n";
+    assert_eq!(rows(file), ["votes|a|u|-|down 3", "votes|b|u|-|up 1", "posts|a|u|-"]);
+    assert_refused(
+        "ns,id,user,reaction\nvotes,a,u,wow\n",
+        "line 2: the reaction \"wow\" is not among those declared (up, down)",
+    );
+    assert_refused("ns,id,user,amount\nvotes,a,u,10\n", "line 2: the amount \"10\" must be a whole number from 1 to 9");
+}
+
 fn likes() -> impl Strategy<Value = (Subject, User, u64)> {
     let name = || "([-=+@'\";,|{ \\\\.0\u{feff}]|1E\\+9|NULL|\\PC){1,6}";
     let like = ("posts|-1", name(), name(), any::<bool>(), 0..4_000_000_000_000_000u64);
@@ -193,8 +247,8 @@ proptest! {
         let wanted: Vec<_> = likes.iter().map(|(subject, user, at_us)| describe(subject, user, Some(*at_us))).collect();
         for format in [Format::Csv, Format::Jsonl] {
             let mut file = Vec::new();
-            let mut output = Output::start(&mut file, format, Content::Likes).unwrap();
-            likes.iter().for_each(|(subject, user, at_us)| output.like(subject, user, *at_us).unwrap());
+            let mut output = Output::start(&mut file, format, Content::Likes, Default::default()).unwrap();
+            likes.iter().for_each(|(subject, user, at_us)| output.like(subject, user, *at_us, Value::PLAIN).unwrap());
             output.finish().unwrap();
             prop_assert_eq!(read_with(&file, |_| {}), Ok((wanted.clone(), Vec::new())));
         }

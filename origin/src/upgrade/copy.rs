@@ -59,6 +59,10 @@ async fn ensure_drained(source: &Core) -> anyhow::Result<()> {
     for queue in [Queue::StuckLikes, Queue::Unreadable] {
         ensure!(source.ledger.length(queue).await? == 0, "the source has set rows aside: see `seawall doctor`");
     }
+    ensure!(
+        source.ledger.count_running_jobs().await? == 0,
+        "the source has jobs that are running: let an origin finish them"
+    );
     let backlog = "the source has a backlog: take its traffic away, and let an origin run until the backlog is 0";
     source.drain.all(DRAIN_PATIENCE).await.context(backlog)
 }

@@ -16,6 +16,7 @@ use self::takeover::Retired;
 use crate::app::Core;
 use crate::config::Config;
 use crate::ledger::SCHEMA_VERSION;
+use crate::model::Work;
 use crate::stores::mysql::Mysql;
 use crate::stores::mysql::schema::Migration;
 use crate::stores::sqlite::{Role, Sqlite};
@@ -88,6 +89,7 @@ async fn from_format_1(config: &Config, mut migration: Migration<'_>, progress: 
             stale.discard(&core, progress).await?;
         }
         let taken_over = old.hand_over(&core, progress).await?;
+        core.jobs.add(Work::FillBuckets).await?;
         migration.finish().await?;
         anyhow::Ok(taken_over)
     };

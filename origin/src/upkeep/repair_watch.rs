@@ -67,7 +67,7 @@ impl RepairWatch {
             // One that cannot be read is about to be set aside.
             for repair in rows.iter().flat_map(|records| format::decode_all(records).unwrap_or_default()) {
                 match repair {
-                    Repair::Likes(group) => _ = doubted.subjects.insert(group.subject),
+                    Repair::Likes(group) | Repair::Forget(group) => _ = doubted.subjects.insert(group.subject),
                     Repair::Total(subject) | Repair::Item(subject) => _ = doubted.subjects.insert(subject),
                     Repair::Flush(_) => is_whole_lane = true,
                 }

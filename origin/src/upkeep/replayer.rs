@@ -10,7 +10,7 @@ use tokio::sync::watch;
 use crate::cache::TieredCache;
 use crate::counts::Publisher;
 use crate::ledger::{Queue, QueueTables, read_rows};
-use crate::live::{LiveLikes, Replication};
+use crate::live::{LiveUpkeep, Replication};
 use crate::model::{Repair, fold};
 use crate::support::{Reported, StoreResult, grouped};
 
@@ -23,7 +23,7 @@ const MOST_ROWS: usize = 1_024;
 
 pub struct Replayer {
     pub queues: Arc<dyn QueueTables>,
-    pub live: Arc<dyn LiveLikes>,
+    pub live: Arc<dyn LiveUpkeep>,
     pub publisher: Arc<Publisher>,
     pub items: TieredCache,
     pub retired: Counter,
@@ -86,9 +86,11 @@ impl Replayer {
 
     async fn apply(&self, repairs: Vec<(Lane, Repair)>) -> BTreeMap<Lane, Progress> {
         let (mut groups, mut totals, mut items, mut flushes) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let mut removals = Vec::new();
         for (lane, repair) in repairs {
             match repair {
                 Repair::Likes(group) => groups.push(group),
+                Repair::Forget(group) => removals.push(group),
                 Repair::Total(subject) => totals.push((lane, subject)),
                 Repair::Item(subject) => items.push((lane, subject)),
                 Repair::Flush(ns) => flushes.push((lane, ns)),
@@ -109,6 +111,7 @@ impl Replayer {
         // Whatever of this fails is left to the publisher, and so holds no lane up while another is away.
         self.publisher.publish(&Vec::from_iter(groups.iter().map(|group| (&group.subject, group.lane)))).await;
         groups.iter().zip(merged).for_each(|(group, result)| note(group.lane, result));
+        removals.iter().zip(self.live.forget(&removals).await).for_each(|(group, result)| note(group.lane, result));
         let (lanes, totals): (Vec<_>, Vec<_>) = BTreeSet::from_iter(totals).into_iter().unzip();
         for (lane, result) in lanes.into_iter().zip(self.publisher.outdate(&totals).await) {
             // After a failover the totals are made anew, so this needs no replica.

@@ -11,7 +11,7 @@ use utoipa::openapi::{Content, Ref, ResponseBuilder, Server};
 use utoipa::{OpenApi, ToSchema};
 
 use super::router::{admin_routes, probe_routes, public_routes};
-use super::routes::{admin, pages, probes, public, service};
+use super::routes::{admin, moderation, pages, probes, public, service};
 
 const SNAPSHOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/openapi.json");
 
@@ -23,18 +23,21 @@ const SNAPSHOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/openapi.jso
         (name = "public", description = "The same on the edge and on an origin's public port"),
         (name = "service", description = "On an origin's public port, for the site's own back end"),
         (name = "admin", description = "On an origin's admin port"),
+        (name = "moderation", description = "On an origin's admin port"),
         (name = "probes", description = "On both of an origin's ports"),
     ),
     paths(
         public::set_like, public::set_like_by_query, public::get_count, public::get_counts, public::get_liked,
-        public::list_likes, public::list_top, public::create_visitor, public::get_item, pages::get_button,
-        service::set_likes, service::read_page,
+        public::list_likes, public::adopt, public::list_top, public::create_visitor, public::get_item, pages::get_button,
+        service::set_likes, service::read_page, service::read_likers,
         admin::put_item, admin::delete_item, admin::invalidate_item, admin::flush_namespace, admin::list_hot,
-        admin::pin_key, admin::unpin_key, admin::list_likers, admin::remove_user, admin::reconcile,
+        admin::pin_key, admin::unpin_key, admin::list_likers, admin::reconcile,
         admin::get_status, admin::get_metrics,
+        moderation::merge_subject, moderation::remove_subject, moderation::roll_back, moderation::ban_user,
+        moderation::lift_ban, moderation::get_user, moderation::remove_user, moderation::get_job,
         probes::check_health, probes::check_readiness,
     ),
-    components(schemas(bodies::Problem)),
+    components(schemas(bodies::Problem, bodies::JobId, bodies::DryRun)),
 )]
 struct Annotations;
 
@@ -57,7 +60,7 @@ fn document() -> utoipa::openapi::OpenApi {
     for item in document.paths.paths.values_mut() {
         for operation in [&mut item.get, &mut item.put, &mut item.post, &mut item.delete].into_iter().flatten() {
             operation.responses.responses.insert("default".into(), Ref::from_response_name("Refusal").into());
-            if operation.tags.iter().flatten().any(|tag| tag == "admin") {
+            if operation.tags.iter().flatten().any(|tag| tag == "admin" || tag == "moderation") {
                 operation.servers = Some(vec![Server::new("http://127.0.0.1:8081")]);
             }
         }

@@ -90,3 +90,46 @@ pub struct IsVisitor {
     #[param(default = false)]
     visitor: Option<bool>,
 }
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Reaction {
+    /// One of the namespace's reactions; by default its first
+    #[param(pattern = "^[a-z0-9_]{1,16}$")]
+    reaction: Option<String>,
+    /// Up to the namespace's `max_amount`
+    #[param(minimum = 1, maximum = 100, default = 1)]
+    amount: Option<u32>,
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Ranking {
+    /// Counts only the likes that were made this lately
+    #[param(pattern = "^(1h|24h|7d|30d)$")]
+    window: Option<String>,
+    #[param(pattern = "^(count|score)$", default = "count")]
+    by: Option<String>,
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct DryRun {
+    /// Changes nothing
+    #[param(default = false)]
+    dry_run: Option<bool>,
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Erase {
+    /// Also removes the name from every store, as a job
+    #[param(default = false)]
+    erase: Option<bool>,
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Path)]
+pub struct JobName {
+    job: String,
+}

@@ -3,10 +3,9 @@
 use axum::body::Body;
 use axum::http::{HeaderMap, Uri};
 use jiff::Timestamp;
-use seawall_shared::ids::{Subject, User};
+use seawall_shared::ids::Subject;
 use seawall_shared::limits::ITEM_BYTES;
 use seawall_shared::problem::Problem;
-use seawall_shared::url;
 use serde::Serialize;
 use serde_json::json;
 
@@ -18,7 +17,6 @@ use crate::config::AdminScope::{self, Read, Write};
 use crate::http::openapi::{bodies, parameters::*};
 use crate::http::reply::{self, Reply};
 use crate::http::request::{self, Payload};
-use crate::likes::{self, lists};
 use crate::live::Pin;
 use crate::support::clock;
 use crate::upkeep::reconciler::Scope;
@@ -143,25 +141,8 @@ pub async fn unpin_key(app: State, headers: HeaderMap, uri: Uri) -> Reply {
 ))]
 pub async fn list_likers(app: State, headers: HeaderMap, uri: Uri) -> Reply {
     let (subject, page) = (subject(&app, &headers, &uri, Read)?, request::page(&uri, 100, 1_000)?);
-    let (likers, next) = lists::likers_of(&*app.core.ledger, &subject, &page).await?;
+    let (likers, next) = app.lists().likers_of(&subject, &page).await?;
     Ok(reply::json(&json!({ "likers": likers, "next": next })))
-}
-
-/// Unlikes everything that a user liked
-#[cfg_attr(test, utoipa::path(
-    delete, path = "/admin/users/{user}", params(UserName, IsVisitor), security(("admin" = ["write"])),
-    responses((status = 200, description = "How many likes went", body = bodies::Removal)),
-))]
-pub async fn remove_user(app: State, headers: HeaderMap, uri: Uri) -> Reply {
-    app.auth.admin.check(&headers, Write)?.covers_all()?;
-    let visitor = match request::parameter(&uri, "visitor")? {
-        Some(text) => text.parse().map_err(|_| Problem::bad_request("visitor must be true or false"))?,
-        None => false,
-    };
-    let user = User::parse(&url::decode(request::last_segment(&uri))?, visitor)?;
-    Ok(reply::json(
-        &json!({ "unliked": likes::remove_user(&*app.core.ledger, &app.core.drain, &app.writer, &user).await? }),
-    ))
 }
 
 /// Checks and mends the subjects that changed since the last run

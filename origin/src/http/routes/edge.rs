@@ -9,12 +9,13 @@ use seawall_shared::ids::Subject;
 use seawall_shared::problem::Problem;
 use seawall_shared::wire::{self, CountBatch, CountReply, LikeBatch, LikedBatch, Results};
 
-use super::{State, for_valid};
+use super::{State, checked_click, for_valid, outcomes};
 use crate::app::App;
 use crate::auth::{Feature, Grant};
 use crate::config::{NamespaceConfig, ServiceScope};
 use crate::http::reply::{self, Caching, Refusal, Reply};
 use crate::http::request::{self, BATCH_BYTES, Payload, check_batch_size};
+use crate::model::Reactions;
 use crate::support::clock;
 
 pub async fn set_likes(app: State, request: Request) -> Response {
@@ -30,7 +31,7 @@ async fn apply_likes(app: &App, request: Request) -> Reply {
     let (grant, body) = open(app, request).await?;
     app.core.metrics.edge_like_calls.inc();
     app.writer.admit()?;
-    let LikeBatch { deadline_ms, made_by_ms, clicks } = body.json()?;
+    let LikeBatch { deadline_ms, made_by_ms, knows_reactions, clicks } = body.json()?;
     check_batch_size(clicks.len())?;
     let patience = Duration::from_millis(deadline_ms.saturating_sub(clock::now_ms()));
     if patience.is_zero() {
@@ -38,13 +39,21 @@ async fn apply_likes(app: &App, request: Request) -> Reply {
     }
     let clicks = clicks.into_iter().map(|click| {
         app.auth.may_like(&click.subject, &click.user)?;
-        grant.covers(&click.subject.ns).map(|()| click)
+        grant.covers(&click.subject.ns)?;
+        match checked_click(app, click)? {
+            (click, reactions) if reactions.are_declared() && !knows_reactions => Err(Problem::new(
+                409,
+                format!("\"{}\" has reactions, which this Worker would drop: upgrade the Worker", click.subject.ns),
+            )),
+            checked => Ok(checked),
+        }
     });
     let (made_by_us, mut count_age_ms) = (made_by_ms.map_or(u64::MAX, |ms| ms.saturating_mul(1_000)), 0);
-    let write = async |clicks| {
-        let (results, age_ms) = app.writer.write_for_edge(clicks, patience, made_by_us).await?;
+    let write = async |checked: Vec<_>| {
+        let (clicks, reactions): (_, Vec<_>) = checked.into_iter().unzip();
+        let (answers, age_ms) = app.writer.write_for_edge(clicks, patience, made_by_us).await?;
         count_age_ms = age_ms;
-        Ok(results)
+        Ok(outcomes(answers, &reactions))
     };
     let mut reply = reply::json(&Results { results: for_valid(clicks, write).await? });
     reply.headers_mut().insert(wire::COUNT_AGE_HEADER, count_age_ms.into());
@@ -64,7 +73,8 @@ pub async fn get_counts(app: State, request: Request) -> Reply {
         let replies = subjects.iter().zip(app.core.counts.read(&subjects).await).map(|(subject, total)| {
             let (total, max_stale_ms) = (total?, clock::millis(app.auth.namespace(&subject.ns)?.max_stale));
             let cache_status = Caching::of_counts(&app).status(&total).to_str().unwrap_or_default().to_owned();
-            Ok(CountReply { count: total.value.count(), age_ms: total.age_ms, max_stale_ms, cache_status })
+            let count = app.core.facts.vocabulary.of(&subject.ns)?.count(&total.value.tally);
+            Ok(CountReply { count, age_ms: total.age_ms, max_stale_ms, cache_status })
         });
         Ok(replies.collect())
     });
@@ -73,12 +83,18 @@ pub async fn get_counts(app: State, request: Request) -> Reply {
 
 pub async fn get_liked(app: State, request: Request) -> Reply {
     let (grant, body) = open(&app, request).await?;
-    let LikedBatch { pairs } = body.json()?;
+    let LikedBatch { knows_reactions, pairs } = body.json()?;
     check_batch_size(pairs.len())?;
     let pairs = pairs.into_iter().map(|pair| admit(&app, grant, &pair.0, Feature::Likes).map(|_| pair));
-    Ok(reply::json(&Results {
-        results: for_valid(pairs, async |pairs: Vec<_>| Ok(app.own_likes.read(&pairs).await)).await?,
-    }))
+    let results = for_valid(pairs, async |pairs: Vec<(Subject, _)>| {
+        let namespaces = Vec::from_iter(pairs.iter().map(|(subject, _)| subject.ns.clone()));
+        let own = |(said, ns): (Result<_, _>, _)| match knows_reactions {
+            true => app.core.facts.vocabulary.of(&ns)?.own(said?),
+            false => Reactions::default().own(said?),
+        };
+        Ok(app.own_likes.read(pairs).await.into_iter().zip(namespaces).map(own).collect())
+    });
+    Ok(reply::json(&Results { results: results.await? }))
 }
 
 pub async fn get_item(app: State, request: Request) -> Reply {

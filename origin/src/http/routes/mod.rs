@@ -2,6 +2,7 @@
 
 pub mod admin;
 pub mod edge;
+pub mod moderation;
 pub mod pages;
 pub mod probes;
 pub mod public;
@@ -9,11 +10,18 @@ pub mod service;
 
 use std::sync::Arc;
 
+use seawall_shared::bodies::{ById, Count, Counts, Outcome, Reacted};
 use seawall_shared::ids::Subject;
 use seawall_shared::problem::Problem;
-use serde::{Serialize, Serializer};
+use seawall_shared::wire;
 
-type State = axum::extract::State<Arc<crate::app::App>>;
+use crate::app::App;
+use crate::cache::Aged;
+use crate::counts::Total;
+use crate::likes::{Answer, Click};
+use crate::model::Reactions;
+
+type State = axum::extract::State<Arc<App>>;
 
 /// Runs `work` on the entries that passed their checks, and returns a result for every entry, in order. So a bad
 /// entry never affects the others in its batch.
@@ -38,11 +46,38 @@ where
     Ok(results)
 }
 
-/// Serialises as an object from each subject's id to its value.
-struct ById<'a, V>(&'a [Subject], Vec<V>);
-
-impl<V: Serialize> Serialize for ById<'_, V> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.0.iter().map(|subject| &subject.id).zip(&self.1))
+/// A click of a user who may make it, as the protocol takes it, and how to answer it.
+fn checked_click(app: &App, click: wire::Click) -> Result<(Click, Reactions), Problem> {
+    let wire::Click { subject, user, liked, reaction, amount } = click;
+    let reactions = app.core.facts.vocabulary.of(&subject.ns)?;
+    let value = reactions.value(reaction.as_deref(), amount)?;
+    if liked {
+        app.core.facts.check_not_banned(&user)?;
     }
+    Ok((Click { subject, user, said: liked.then_some(value) }, reactions))
+}
+
+fn outcome(Answer { said, changed, tally }: Answer, reactions: &Reactions) -> Result<Outcome, Problem> {
+    let (reaction, count) =
+        (said.map(|value| reactions.name(value)).transpose()?, tally.map(|it| reactions.count(&it)));
+    let total = count.as_ref().map(|count| count.count);
+    let reacted = reactions.are_declared().then(|| {
+        let (reaction, amount) = reaction.flatten().map(|it| (it.reaction, it.amount)).unzip();
+        let Count { reactions, score, .. } = count.unwrap_or_default();
+        Box::new(Reacted { reaction, amount, reactions, score })
+    });
+    Ok(Outcome { liked: said.is_some(), changed, count: total, reacted })
+}
+
+fn outcomes(answers: Vec<Result<Answer, Problem>>, reactions: &[Reactions]) -> Vec<Result<Outcome, Problem>> {
+    answers.into_iter().zip(reactions).map(|(answer, reactions)| outcome(answer?, reactions)).collect()
+}
+
+fn by_id<V>(subjects: &[Subject], values: impl IntoIterator<Item = V>) -> ById<'_, V> {
+    ById(subjects.iter().map(|subject| &subject.id).zip(values).collect())
+}
+
+fn counts<'a>(subjects: &'a [Subject], totals: &[Result<Aged<Total>, Problem>], reactions: &Reactions) -> Counts<'a> {
+    let each = totals.iter().map(|total| total.as_ref().ok().map(|total| reactions.count(&total.value.tally)));
+    Counts::new(&by_id(subjects, each), reactions.are_declared())
 }

@@ -3,21 +3,25 @@
 use axum::Extension;
 use axum::extract::Request;
 use axum::http::{HeaderMap, Method, Uri};
+use seawall_shared::bodies::Liked;
 use seawall_shared::ids::Subject;
+use seawall_shared::limits::ADOPTION_BYTES;
 use seawall_shared::problem::Problem;
 use seawall_shared::url;
 use seawall_shared::wire::Click;
-use serde::Serialize;
+use serde::Deserialize;
 use serde_json::json;
 
-use super::{ById, State};
+use super::{State, by_id, checked_click, counts, outcome};
 use crate::auth::Feature;
-use crate::counts::MOST_TOP;
+use crate::counts::{List, MOST_TOP};
 #[cfg(test)]
 use crate::http::openapi::{bodies, parameters::*};
 use crate::http::reply::{self, Caching, Reply};
-use crate::http::request::{self, Peer};
-use crate::likes::lists;
+use crate::http::request::{self, Payload, Peer, Unknown};
+use crate::ledger::Order;
+use crate::likes;
+use crate::model::Window;
 use crate::support::only;
 
 const DEFAULT_LIMIT: usize = 20;
@@ -27,7 +31,7 @@ const MOST_LIKES: usize = 100;
 ///
 /// PUT likes and DELETE unlikes. Either is safe to repeat.
 #[cfg_attr(test, utoipa::path(
-    method(put, delete), path = "/v1/likes/{ns}/{id}", params(Ns, Id), security(("user" = [])),
+    method(put, delete), path = "/v1/likes/{ns}/{id}", params(Ns, Id, Reaction), security(("user" = [])),
     responses((status = 200, description = "It is stored", body = bodies::Outcome)),
 ))]
 pub async fn set_like(app: State, request: Request) -> Reply {
@@ -38,7 +42,7 @@ pub async fn set_like(app: State, request: Request) -> Reply {
 ///
 /// The same as with the id in the path. This form also passes proxies that refuse `%2F` in a path.
 #[cfg_attr(test, utoipa::path(
-    method(put, delete), path = "/v1/likes/{ns}", params(Ns, QueriedId), security(("user" = [])),
+    method(put, delete), path = "/v1/likes/{ns}", params(Ns, QueriedId, Reaction), security(("user" = [])),
     responses((status = 200, description = "It is stored", body = bodies::Outcome)),
 ))]
 pub async fn set_like_by_query(app: State, request: Request) -> Reply {
@@ -50,10 +54,12 @@ async fn click(app: State, request: Request, subject_of: fn(&Uri) -> Result<Subj
     let (head, _) = request.into_parts();
     let user = app.auth.user(&head.headers).await?;
     let subject = subject_of(&head.uri)?;
+    let (reaction, amount) = url::reaction(head.uri.query().unwrap_or_default())?;
     app.auth.count_like(&user)?;
     app.auth.may_like(&subject, &user)?;
-    let click = Click { subject, user, liked: head.method == Method::PUT };
-    Ok(reply::json(&only(app.writer.write(vec![click]).await?)?))
+    let (click, reactions) =
+        checked_click(&app, Click { subject, user, liked: head.method == Method::PUT, reaction, amount })?;
+    Ok(reply::json(&outcome(only(app.writer.write(vec![click]).await?)?, &reactions)?))
 }
 
 /// Reads a subject's count
@@ -62,15 +68,12 @@ async fn click(app: State, request: Request, subject_of: fn(&Uri) -> Result<Subj
     responses((status = 200, description = "At most 2 s old, unless Cache-Status says stale", body = bodies::Count)),
 ))]
 pub async fn get_count(app: State, request: Request) -> Reply {
-    #[derive(Serialize)]
-    struct Count {
-        count: u64,
-    }
     let subject = request::subject(request.uri())?;
     app.auth.declared(&subject)?;
     let is_shared = app.auth.reader(request.headers(), &subject.ns, Feature::Counts)?;
     let total = app.core.counts.read_one(&subject).await?;
-    Ok(Caching::of_counts(&app).describe(reply::json(&Count { count: total.value.count() }), &total, is_shared))
+    let count = app.core.facts.vocabulary.of(&subject.ns)?.count(&total.value.tally);
+    Ok(Caching::of_counts(&app).describe(reply::json(&count), &total, is_shared))
 }
 
 /// Reads several counts
@@ -79,21 +82,16 @@ pub async fn get_count(app: State, request: Request) -> Reply {
     responses((status = 200, description = "At least one count is known", body = bodies::Counts)),
 ))]
 pub async fn get_counts(app: State, request: Request) -> Reply {
-    #[derive(Serialize)]
-    struct Counts<'a> {
-        counts: ById<'a, Option<u64>>,
-    }
     let subjects = request::subjects(request.uri())?;
     subjects.iter().try_for_each(|subject| app.auth.declared(subject).map(drop))?;
-    let is_shared = app.auth.reader(request.headers(), &request::namespace(request.uri())?, Feature::Counts)?;
+    let ns = request::namespace(request.uri())?;
+    let is_shared = app.auth.reader(request.headers(), &ns, Feature::Counts)?;
     let totals = app.core.counts.read(&subjects).await;
     let Some(oldest) = totals.iter().flatten().max_by_key(|total| total.age_ms) else {
         return Err(only(totals).err().unwrap_or(Problem::unavailable("no count is known")).into());
     };
-    let counts =
-        ById(&subjects, totals.iter().map(|total| total.as_ref().ok().map(|total| total.value.count())).collect());
     Ok(Caching::of_counts(&app).describe(
-        reply::json(&Counts { counts }),
+        reply::json(&counts(&subjects, &totals, &app.core.facts.vocabulary.of(&ns)?)),
         oldest,
         is_shared && totals.iter().all(Result::is_ok),
     ))
@@ -105,18 +103,16 @@ pub async fn get_counts(app: State, request: Request) -> Reply {
     responses((status = 200, description = "As of the last acknowledged call", body = bodies::Liked)),
 ))]
 pub async fn get_liked(app: State, request: Request) -> Reply {
-    #[derive(Serialize)]
-    struct Liked<'a> {
-        liked: ById<'a, bool>,
-    }
     let (head, _) = request.into_parts();
     let user = app.auth.user(&head.headers).await?;
     let subjects = request::subjects(&head.uri)?;
     let pairs = subjects
         .iter()
         .map(|subject| app.auth.public(subject, Feature::Likes).map(|_| (subject.clone(), user.clone())));
-    let liked = app.own_likes.read(&pairs.collect::<Result<Vec<_>, _>>()?).await;
-    Ok(reply::json(&Liked { liked: ById(&subjects, liked.into_iter().collect::<Result<_, _>>()?) }))
+    let likes = app.own_likes.read(pairs.collect::<Result<_, _>>()?).await;
+    let reactions = app.core.facts.vocabulary.of(&request::namespace(&head.uri)?)?;
+    let likes = likes.into_iter().map(|said| reactions.own(said?).map(Some)).collect::<Result<Vec<_>, _>>()?;
+    Ok(reply::json(&Liked::new(&by_id(&subjects, likes), reactions.are_declared())))
 }
 
 /// Lists the user's likes
@@ -129,20 +125,47 @@ pub async fn list_likes(app: State, request: Request) -> Reply {
     let (user, ns) = (app.auth.user(&head.headers).await?, request::namespace(&head.uri)?);
     app.auth.public_namespace(&ns, Feature::Likes)?;
     let page = request::page(&head.uri, DEFAULT_LIMIT, MOST_LIKES)?;
-    let (likes, next) = lists::likes_of(&*app.core.ledger, &user, &ns, &page).await?;
+    let (likes, next) = app.lists().likes_in(&user, &ns, &page).await?;
     Ok(reply::json(&json!({ "likes": likes, "next": next })))
+}
+
+/// Moves a visitor's likes to the user who has signed in
+///
+/// It moves up to 1,000, and is safe to repeat.
+#[cfg_attr(test, utoipa::path(
+    post, path = "/v1/me/adopt", request_body = bodies::Adoption, security(("user" = [])),
+    responses((status = 200, description = "What was moved", body = likes::Adopted)),
+))]
+pub async fn adopt(app: State, request: Request) -> Reply {
+    #[derive(Deserialize)]
+    struct Adoption {
+        visitor_token: String,
+        #[serde(flatten)]
+        unknown: Unknown,
+    }
+    let (head, body) = request.into_parts();
+    let user = app.auth.user(&head.headers).await?;
+    app.auth.count_like(&user)?;
+    let Adoption { visitor_token, unknown } = Payload::read(body, ADOPTION_BYTES).await?.json()?;
+    if user.is_visitor() {
+        return Err(Problem::forbidden("only a signed-in user can adopt a visitor's likes").into());
+    }
+    let adopted = likes::adopt(&app.core.committer, &app.core.drain, &user, &app.auth.visitor(&visitor_token)?).await?;
+    Ok(reply::ignoring(reply::json(&adopted), unknown.keys()))
 }
 
 /// Lists the most liked subjects
 #[cfg_attr(test, utoipa::path(
-    get, path = "/v1/top/{ns}", params(Ns, Limit), security((), ("service" = ["read"])),
+    get, path = "/v1/top/{ns}", params(Ns, Limit, Ranking), security((), ("service" = ["read"])),
     responses((status = 200, description = "Highest first", body = bodies::Top)),
 ))]
 pub async fn list_top(app: State, request: Request) -> Reply {
     let ns = request::namespace(request.uri())?;
     let is_shared = app.auth.reader(request.headers(), &ns, Feature::Top)?;
     let limit = request::number(request.uri(), "limit", 1..=MOST_TOP)?.unwrap_or(DEFAULT_LIMIT);
-    let top = app.top.read(&ns).await?;
+    let order = request::choice(request.uri(), "by", &[("count", Order::Count), ("score", Order::Score)])?;
+    let window = request::choice(request.uri(), "window", &Window::ALL.map(|window| (window.name(), window)))?;
+    let top = app.top.read(&ns, List { order: order.unwrap_or(Order::Count), window }).await?;
     Ok(Caching::of_counts(&app).describe(
         reply::json(&json!({ "top": top.value[..limit.min(top.value.len())] })),
         &top,

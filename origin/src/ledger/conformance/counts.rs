@@ -1,20 +1,12 @@
 //! The cases of [`CountTables`](crate::ledger::CountTables).
 
-use seawall_shared::ids::Id;
-
 use super::*;
-use crate::ledger::{Chosen, Fact, Repairs, Sum};
+use crate::ledger::Chosen;
+use crate::model::Window;
+use crate::support::clock;
 
 impl dyn Tested + '_ {
-    async fn store_sum(&self, id: &str, likes: i64, revision: u64) {
-        self.store_sums(&[(&post(id), Sum { likes, revision })], false).await.unwrap();
-    }
-
-    async fn merge_fact(&self, fact: Fact, version: u64) {
-        self.merge_facts(&[fact], version, Repairs::default()).await.unwrap();
-    }
-
-    async fn chosen(&self, chosen: Chosen, size: usize) -> Vec<(Subject, u64)> {
+    async fn chosen(&self, chosen: Chosen<'_>, size: usize) -> Vec<(Subject, u64)> {
         let page = async |after: Option<&(Subject, u64)>, limit| {
             self.subjects(chosen, after.map(|row| &row.0), limit).await.unwrap()
         };
@@ -36,54 +28,32 @@ pub async fn tallies_are_vectors(ledger: &dyn Tested) {
         let mut counts = ledger.counts(Purpose::Counts, &[&post("a"), &post("none"), &post("a")]).await.unwrap();
         let StoredCounts { slices, sum, rolled_up, .. } = counts.remove(&post("a")).unwrap();
         assert_eq!((slices, sum.likes, rolled_up, counts.len()), (vec![(lane_of(&fans[0]), told)], likes, None, 0));
-        assert_eq!(ledger.sums(&[&post("a"), &post("none")]).await.unwrap(), [(post("a"), sum)]);
+        let sums = ledger.sums(&[&post("a"), &post("none")]).await.unwrap();
+        let added = &sums[&post("a")];
+        assert_eq!(
+            (added.tally.reactions(), added.revision, added.members, sums.len()),
+            (reactions, sum.revision, 3, 1)
+        );
         assert!(sum.revision > std::mem::replace(&mut revision, sum.revision));
     }
-}
-
-pub async fn the_sum_of_the_higher_revision_stays(ledger: &dyn Tested) {
-    let start_us = ledger.now_us().await.unwrap();
-    let steps = [
-        (5, 3, false, (5, 3)),
-        (9, 2, false, (5, 3)),
-        (6, 3, false, (6, 3)),
-        (4, 7, false, (4, 7)),
-        (1, 1, true, (1, 1)),
-    ];
-    for (likes, revision, force, expected) in steps {
-        ledger.store_sums(&[(&post("a"), Sum { likes, revision })], force).await.unwrap();
-        let rolled_up = ledger.stored("a").await.rolled_up.unwrap();
-        assert_eq!((rolled_up.sum.likes, rolled_up.sum.revision), expected);
-        assert!((start_us..=ledger.now_us().await.unwrap()).contains(&rolled_up.at_us));
-    }
-}
-
-pub async fn the_top_includes_bases(ledger: &dyn Tested) {
-    let elsewhere = Subject::parse("goods", "x").unwrap();
-    ledger.merge_facts(&[Fact::Base(post("both"), 4), Fact::Base(elsewhere, 99)], 1, Repairs::default()).await.unwrap();
-    for (id, likes) in [("a", 5), ("B", 5), ("both", 2), ("few", 1), ("none", 0), ("damaged", -1)] {
-        ledger.store_sum(id, likes, 1).await;
-    }
-    let top = [("both", 6), ("B", 5), ("a", 5), ("few", 1)].map(|(id, total)| (post(id).id, total));
-    assert_eq!(ledger.top(&post("a").ns, 9).await.unwrap(), top);
-    assert_eq!(ledger.top(&post("a").ns, 2).await.unwrap(), top[..2]);
 }
 
 pub async fn subjects_are_chosen_and_paged(ledger: &dyn Tested) {
     let goods = Subject::parse("goods", "z").unwrap();
     ledger.apply(&AWKWARD.map(|id| [by(id, "ann", like(1)), by(id, "bob", like(1))]).concat()).await;
-    ledger.merge_facts(&[Fact::Base(goods.clone(), 7), Fact::Base(post("1"), 8)], 1, Repairs::default()).await.unwrap();
+    ledger.merge_bases(&[(goods.clone(), 7), (post("1"), 8)], 1, Repairs::default()).await.unwrap();
     ledger.store_sum("A", 2, 2).await;
     ledger.store_sum("a", 2, 2).await;
     let since = Chosen::ChangedSince(ledger.now_us().await.unwrap());
     ledger.store_sum("a", 3, 3).await;
-    ledger.merge_fact(Fact::Base(post("1"), 9), 2).await;
+    ledger.merge_base(&post("1"), 9, 2).await;
 
     let mut all = vec![(goods.clone(), 7)];
     all.extend(AWKWARD.map(|id| (post(id), if id == "1" { 9 } else { 0 })));
     let cases = [
         (Chosen::All, all, (4, 5)),
-        (Chosen::WithBase, vec![(goods, 7), (post("1"), 9)], (2, 0)),
+        (Chosen::WithBase, vec![(goods.clone(), 7), (post("1"), 9)], (2, 0)),
+        (Chosen::In(&goods.ns), vec![(goods.clone(), 7)], (1, 0)),
         (since, vec![(post("1"), 9), (post("a"), 0)], (2, 3)),
     ];
     for (chosen, subjects, size) in cases {
@@ -98,7 +68,7 @@ pub async fn many_changed_subjects_are_paged(ledger: &dyn Tested) {
     let since = Chosen::ChangedSince(ledger.now_us().await.unwrap());
     let changed: Vec<_> = (10_000..15_500).map(|id| (post(&id.to_string()), 0)).collect();
     ledger
-        .store_sums(&Vec::from_iter(changed.iter().map(|(subject, _)| (subject, Sum::default()))), false)
+        .store_sums(&Vec::from_iter(changed.iter().map(|(subject, _)| (subject, Summary::default()))), false)
         .await
         .unwrap();
     assert_eq!(ledger.chosen(since, 2_000).await, changed);
@@ -121,7 +91,7 @@ pub async fn a_census_finds_damage_and_a_recount_mends_it(ledger: &dyn Tested) {
 
     for id in ids {
         let before = ledger.stored(id).await.sum.revision;
-        ledger.recount(&slice(id, "ann")).await.unwrap();
+        ledger.recount(lane_of(&fans[0]), &[post(id)]).await.unwrap();
         let StoredCounts { slices, sum, .. } = ledger.stored(id).await;
         assert_eq!(slices, [(lane_of(&fans[0]), tally(registers.into_iter().filter(|_| id != "no rows")))], "{id}");
         assert!(sum.revision > before);
@@ -129,22 +99,36 @@ pub async fn a_census_finds_damage_and_a_recount_mends_it(ledger: &dyn Tested) {
     assert_eq!(ledger.miscounted(&ids.map(post)).await, []);
 }
 
-pub async fn bases_aliases_and_bans_are_registers(ledger: &dyn Tested) {
+pub async fn a_base_is_a_register(ledger: &dyn Tested) {
     ledger.store_sum("a", 3, 1).await;
     // Each step is a version, a value, and the value that must stand afterwards.
     for (version, value, stands) in [(5, 1, 1), (4, 2, 1), (5, 0, 1), (5, 2, 2), (7, 0, 0), (6, 2, 0), (7, 1, 1)] {
-        let alias = |value: u64| [None, Some("B'"), Some("a\\")][value as usize].map(|id| Id::parse(id).unwrap());
-        let facts =
-            [Fact::Base(post("a"), value), Fact::Alias(post("a"), alias(value)), Fact::Ban(user("ann"), value > 0)];
-        ledger.merge_facts(&facts, version, Repairs::default()).await.unwrap();
+        ledger.merge_base(&post("a"), value, version).await;
         let stored = ledger.stored("a").await;
-        assert_eq!((stored.base, stored.alias, stored.rolled_up.unwrap().sum.likes), (stands, alias(stands), 3));
-        assert_eq!(ledger.is_banned(&user("ann")).await.unwrap(), stands > 0);
+        assert_eq!((stored.base, stored.rolled_up.unwrap().sum.likes), (stands, 3));
     }
-    assert!(!ledger.is_banned(&visitor("ann")).await.unwrap());
-    // A subject's two registers have a version each.
-    ledger.merge_fact(Fact::Alias(post("b"), Some(post("a").id)), 9).await;
-    ledger.merge_fact(Fact::Base(post("b"), 4), 1).await;
-    let stored = ledger.stored("b").await;
-    assert_eq!((stored.base, stored.alias), (4, Some(post("a").id)));
+}
+
+pub async fn buckets_follow_the_likes_that_stand(ledger: &dyn Tested) {
+    let (now_us, fans) = (clock::now_us(), neighbours(5));
+    let dated = |fan: usize, hours_ago: u64, register| {
+        (post("a"), Change { user: fans[fan].clone(), register, at_us: now_us - hours_ago * 3_600_000_000 })
+    };
+    let windows = async || {
+        let buckets = ledger.sums(&[&post("a")]).await.unwrap().remove(&post("a")).unwrap().buckets;
+        Window::ALL.map(|window| buckets.within(window, now_us)).map(|tally| [tally.amount(0), tally.amount(1)])
+    };
+    let ages = [0, 3, 50, 300, 1_000].into_iter().enumerate();
+    ledger.apply(&Vec::from_iter(ages.map(|(fan, hours)| dated(fan, hours, like(1))))).await;
+    assert_eq!(windows().await, [[1, 0], [2, 0], [3, 0], [4, 0]]);
+
+    // An unlike and a change of reaction touch the bucket of the like, and not that of the present.
+    ledger.apply(&[dated(1, 0, unlike(2)), dated(2, 0, reaction(2, 1, 7)), dated(4, 0, unlike(2))]).await;
+    let expected = [[1, 0], [1, 0], [1, 7], [2, 7]];
+    assert_eq!((windows().await, ledger.miscounted(&[post("a")]).await), (expected, vec![]));
+
+    ledger.tamper("UPDATE lane_counts SET buckets=NULL").await;
+    assert_eq!(ledger.miscounted(&[post("a")]).await, [slice("a", "ann")]);
+    ledger.recount(lane_of(&fans[0]), &[post("a")]).await.unwrap();
+    assert_eq!(windows().await, expected);
 }

@@ -8,6 +8,7 @@ use tokio::time::Instant;
 
 use super::*;
 use crate::ledger::{LikeRow, SliceRows};
+use crate::model::{Repair, Selection};
 use crate::support::clock;
 
 pub async fn the_higher_version_wins_then_the_unlike_then_the_value(ledger: &dyn Tested) {
@@ -125,7 +126,13 @@ pub async fn pages_are_in_byte_order_with_users_before_visitors(ledger: &dyn Tes
     assert_eq!(paged(1, page).await, all[5].changes);
     let mut standing = Vec::new();
     for SliceChanges { subject, lane, changes } in &all {
-        let row = |Change { user, at_us, .. }| LikeRow { subject: subject.clone(), lane: *lane, user, at_us };
+        let row = |Change { user, at_us, .. }| LikeRow {
+            subject: subject.clone(),
+            lane: *lane,
+            user,
+            at_us,
+            value: Value::PLAIN,
+        };
         standing.extend(changes.iter().filter(|change| change.register.liked()).cloned().map(row));
     }
     assert_eq!(paged(13, async |after, limit| ledger.likes(None, after, limit).await.unwrap()).await, standing);
@@ -144,17 +151,25 @@ pub async fn a_user_s_likes_come_newest_first(ledger: &dyn Tested) {
     let not_hers = [by("x", "ann", unlike(5)), by("y", "Ann", like(5)), write("z", &visitor("ann"), like(5))];
     ledger.apply(&[&liked[..], &not_hers, std::slice::from_ref(&elsewhere)].concat()).await;
 
-    let mut expected: Vec<_> = liked.into_iter().map(|(subject, change)| (subject, change.at_us)).collect();
-    expected.sort_by(|a, b| (b.1, &b.0).cmp(&(a.1, &a.0)));
-    assert_eq!(
-        paged(3, async |before, limit| ledger.likes_of(&ann, Some(&posts), before, limit).await.unwrap()).await,
-        expected
-    );
-    let mut everywhere = ledger.likes_of(&ann, None, None, 99).await.unwrap();
-    expected.push((elsewhere.0, elsewhere.1.at_us));
-    [&mut everywhere, &mut expected].into_iter().for_each(|rows| rows.sort());
-    assert_eq!(everywhere, expected);
-    assert_eq!(ledger.likes_of(&ann, None, None, 2).await.unwrap().len(), 2);
+    let mut expected = liked;
+    expected.sort_by(|a, b| (b.1.at_us, &b.0).cmp(&(a.1.at_us, &a.0)));
+    let page = async |before: Option<&Write>, limit| {
+        let before = before.map(|(subject, like)| (subject.clone(), like.at_us));
+        ledger.likes_of(&ann, Some(&posts), before.as_ref(), limit).await.unwrap()
+    };
+    assert_eq!(paged(3, page).await, expected);
+    let page = async |before: Option<&Write>, limit| {
+        let before = before.map(|(subject, like)| (subject.clone(), like.at_us));
+        ledger.likes_of(&ann, None, before.as_ref(), limit).await.unwrap()
+    };
+    expected.push(elsewhere);
+    assert_eq!(paged(2, page).await, expected);
+
+    let tombstones = async |up_to| {
+        let rows = ledger.tombstones_of(&ann, up_to, 9).await.unwrap();
+        Vec::from_iter(rows.into_iter().map(|(subject, change)| (subject, change.register)))
+    };
+    assert_eq!((tombstones(4).await, tombstones(5).await), (vec![], vec![(post("x"), unlike(5))]));
 }
 
 pub async fn only_tombstones_that_stand_are_forgotten(ledger: &dyn Tested) {
@@ -198,4 +213,47 @@ pub async fn a_replay_revives_nothing_that_was_forgotten(ledger: &dyn Tested) {
     // An import may bring a like of any age.
     ledger.apply(&writes[..1]).await;
     assert_eq!(ledger.register("gone", "ann").await, Some(like(4)));
+}
+
+pub async fn rows_are_selected_by_namespace_and_id(ledger: &dyn Tested) {
+    let (fans, ns) = ([user("ann"), user("bob"), visitor("ann"), user("cy")], post("a").ns);
+    let registers = [like(1), reaction(2, 1, 3), like(3), unlike(4)];
+    let of = |id| Vec::from_iter(fans.iter().zip(registers).map(|(fan, register)| write(id, fan, register)));
+    let mut all = AWKWARD.map(of).concat();
+    let elsewhere = ["goods", "q"].map(|ns| (Subject::parse(ns, "a").unwrap(), all[0].1.clone()));
+    ledger.apply(&[&all[..], &elsewhere].concat()).await;
+
+    all.sort_by_key(|(subject, row)| (subject.clone(), lane_of(&row.user), row.user.is_visitor(), row.user.clone()));
+    assert_eq!(paged(7, async |after, limit| ledger.rows(&ns, None, after, limit).await.unwrap()).await, all);
+    all.retain(|(subject, _)| *subject == post("a"));
+    let id = post("a").id;
+    assert_eq!(paged(1, async |after, limit| ledger.rows(&ns, Some(&id), after, limit).await.unwrap()).await, all);
+
+    let whole = Selection::all_of(&post("a"));
+    for (selection, likes) in [
+        (whole.clone(), 3),
+        (Selection { id: None, ..whole.clone() }, 48),
+        (Selection { made_us: 1_002..1_003, ..whole.clone() }, 1),
+        (Selection { id: None, visitors_only: true, ..whole }, 16),
+    ] {
+        assert_eq!(ledger.count_likes(&selection).await.unwrap(), likes, "{selection:?}");
+    }
+}
+
+pub async fn only_registers_that_stand_are_removed(ledger: &dyn Tested) {
+    let (fans, now_us) = (neighbours(4), clock::now_us());
+    let registers = [like(now_us), reaction(now_us, 2, 5), unlike(now_us), like(now_us)];
+    let rows = Vec::from_iter(fans.iter().zip(registers).map(|(fan, register)| write("a", fan, register)));
+    ledger.apply(&rows).await;
+    ledger.apply(&[write("a", &fans[3], reaction(now_us + 1, 1, 2))]).await;
+    for _ in 0..2 {
+        ledger.remove(&groups(&rows), true).await.unwrap();
+    }
+    let left = Vec::from_iter(ledger.page(&slice("a", "ann"), None, 9).await.unwrap().iter().map(|row| row.register));
+    assert_eq!(left, [reaction(now_us + 1, 1, 2)]);
+    assert_eq!(ledger.stored("a").await.slices, [(lane_of(&fans[0]), tally(left))]);
+    assert_eq!(ledger.miscounted(&[post("a")]).await, []);
+    assert_eq!(ledger.tombstones(u64::MAX, 9).await.unwrap(), []);
+    let repairs = records::<Repair>(&ledger.all_due(Queue::Repairs).await);
+    assert!(matches!(&repairs[0], Repair::Forget(group) if group.changes.len() >= 3), "{repairs:?}");
 }

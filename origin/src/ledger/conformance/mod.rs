@@ -1,10 +1,12 @@
 //! What every Ledger must do. A store runs it all with [`suite`].
 
 pub mod counts;
+pub mod facts;
 pub mod history;
 pub mod likes;
 pub mod others;
 pub mod queues;
+pub mod sums;
 
 use async_trait::async_trait;
 use seawall_shared::ids::{Subject, User};
@@ -12,7 +14,7 @@ use seawall_shared::lanes::{Lane, Lanes};
 use seawall_shared::register::{Register, Value};
 use serde::de::DeserializeOwned;
 
-use super::{Ledger, Merged, Merging, Purpose, Queue, Queued, StoredCounts};
+use super::{Ledger, Merged, Merging, Purpose, Queue, Queued, Repairs, StoredCounts, Sum, Summary};
 use crate::model::{Change, Slice, SliceChanges, Tally, format, group_by_slice};
 
 /// A Ledger with the default lanes, which is open and whose tables are empty.
@@ -37,13 +39,21 @@ macro_rules! suite {
             likes: a_user_s_likes_come_newest_first,
             likes: only_tombstones_that_stand_are_forgotten,
             likes: a_replay_revives_nothing_that_was_forgotten,
+            likes: rows_are_selected_by_namespace_and_id,
+            likes: only_registers_that_stand_are_removed,
             counts: tallies_are_vectors,
-            counts: the_sum_of_the_higher_revision_stays,
-            counts: the_top_includes_bases,
             counts: subjects_are_chosen_and_paged,
             counts: many_changed_subjects_are_paged,
             counts: a_census_finds_damage_and_a_recount_mends_it,
-            counts: bases_aliases_and_bans_are_registers,
+            counts: a_base_is_a_register,
+            counts: buckets_follow_the_likes_that_stand,
+            sums: the_sum_of_the_higher_revision_stays,
+            sums: the_top_includes_bases,
+            sums: scores_have_a_top_of_their_own,
+            sums: a_window_s_index_is_read_by_stretches,
+            facts: a_fact_is_a_register,
+            facts: a_fact_is_claimed_once,
+            facts: facts_are_paged_by_kind_and_found_when_they_change,
             queues: a_merge_queues_its_repairs_and_roll_ups,
             queues: a_write_whose_repairs_fail_leaves_nothing,
             queues: rows_fall_due_and_are_finished_or_postponed,
@@ -55,6 +65,7 @@ macro_rules! suite {
             others: every_record_is_read_once,
             others: a_lease_has_one_holder_until_it_ends,
             others: a_job_runs_alone_and_its_last_run_is_kept,
+            others: a_queued_job_changes_only_while_it_runs,
             others: the_first_start_records_the_shape,
             others: an_empty_batch_is_no_error,
             history: a_random_history_matches_a_model,
@@ -133,6 +144,10 @@ fn tally(registers: impl IntoIterator<Item = Register>) -> Tally {
     tally
 }
 
+fn summary(likes: i64, revision: u64) -> Summary {
+    Summary { sum: Sum { likes, revision }, ..Summary::default() }
+}
+
 fn records<T: DeserializeOwned>(rows: &[Queued]) -> Vec<T> {
     rows.iter().flat_map(|row| format::decode_all(&row.records).unwrap()).collect()
 }
@@ -162,6 +177,14 @@ impl dyn Tested + '_ {
 
     async fn stored(&self, id: &str) -> StoredCounts {
         self.counts(Purpose::Counts, &[&post(id)]).await.unwrap().remove(&post(id)).unwrap_or_default()
+    }
+
+    async fn store_sum(&self, id: &str, likes: i64, revision: u64) {
+        self.store_sums(&[(&post(id), summary(likes, revision))], false).await.unwrap();
+    }
+
+    async fn merge_base(&self, subject: &Subject, base: u64, version: u64) {
+        self.merge_bases(&[(subject.clone(), base)], version, Repairs::default()).await.unwrap();
     }
 
     async fn miscounted(&self, subjects: &[Subject]) -> Vec<Slice> {

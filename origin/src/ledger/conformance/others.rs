@@ -5,8 +5,9 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use seawall_shared::ids::Id;
 
+use super::facts::fact;
 use super::*;
-use crate::ledger::{Fact, Kind, Record, Repairs, Run, SCHEMA_VERSION, Settings, exclusively};
+use crate::ledger::{FactKind, JobState, Kind, Record, Run, SCHEMA_VERSION, Settings, StoredJob, exclusively};
 use crate::support::clock;
 
 const LONG: Duration = Duration::from_secs(600);
@@ -44,18 +45,15 @@ pub async fn every_record_is_read_once(ledger: &dyn Tested) {
         ];
         ledger.apply(&writes).await;
         stored.extend(writes.map(|(subject, change)| (Kind::Likes, Record::Like(subject, change))));
-        for (kind, fact) in [
-            (Kind::Bases, Fact::Base(post(name), version % 2)),
-            (Kind::Aliases, Fact::Alias(post(name), (version % 2 == 0).then(|| post("b").id))),
-            (Kind::Bans, Fact::Ban(user(name), version % 2 == 0)),
-        ] {
-            ledger.merge_facts(std::slice::from_ref(&fact), version, Repairs::default()).await.unwrap();
-            stored.push((kind, Record::Fact(fact, version)));
-        }
+        ledger.merge_base(&post(name), version % 2, version).await;
+        stored.push((Kind::Bases, Record::Base(post(name), version % 2, version)));
+        let facts = FactKind::ALL.map(|kind| fact(kind, name, name, version));
+        ledger.merge_facts(&facts).await.unwrap();
+        stored.extend(facts.map(|fact| (Kind::Facts, Record::Fact(fact))));
         ledger.write_item(&post(name), Some(name.as_bytes()), Repairs::default()).await.unwrap();
         stored.push((Kind::Items, Record::Item(post(name), name.into())));
     }
-    ledger.store_sums(&[(&post("without facts"), Default::default())], false).await.unwrap();
+    ledger.store_sum("without a base", 0, 0).await;
     for kind in Kind::ALL {
         let page = async |after: Option<&Record>, limit| {
             ledger.records(kind, after.map(Record::key).as_ref(), limit).await.unwrap()
@@ -94,6 +92,30 @@ pub async fn a_job_runs_alone_and_its_last_run_is_kept(ledger: &dyn Tested) {
     assert_eq!(ledger.last_run("another job").await.unwrap(), None);
 }
 
+pub async fn a_queued_job_changes_only_while_it_runs(ledger: &dyn Tested) {
+    let job = |id: &str, added_us| StoredJob {
+        id: id.into(),
+        state: JobState::Running,
+        done: 0,
+        added_us,
+        body: b"\0\xff'".into(),
+    };
+    let [newer, older] = [job("a", 20), job("b", 10)];
+    for job in [&newer, &older] {
+        ledger.add_job(job).await.unwrap();
+    }
+    assert_eq!(ledger.running_jobs(9).await.unwrap(), [older.clone(), newer.clone()]);
+    assert_eq!((ledger.running_jobs(1).await.unwrap().len(), ledger.count_running_jobs().await.unwrap()), (1, 2));
+
+    let done = StoredJob { state: JobState::Done, done: 7, body: Vec::new(), ..older.clone() };
+    ledger.save_job(&done).await.unwrap();
+    // An origin that has lost the lease may still save its step.
+    ledger.save_job(&older).await.unwrap();
+    assert_eq!((ledger.job("b").await.unwrap(), ledger.job("'").await.unwrap()), (Some(done), None));
+    ledger.expire_jobs(30).await.unwrap();
+    assert_eq!((ledger.job("b").await.unwrap(), ledger.running_jobs(9).await.unwrap()), (None, vec![newer]));
+}
+
 pub async fn the_first_start_records_the_shape(ledger: &dyn Tested) {
     let verify =
         async |lanes: u16, uses_redis| Settings::verify(ledger, lanes.try_into().unwrap(), uses_redis).await.unwrap();
@@ -120,7 +142,10 @@ pub async fn an_empty_batch_is_no_error(ledger: &dyn Tested) {
     assert_eq!(ledger.lateness(Queue::RollUps).await.unwrap(), []);
     ledger.forget(&[]).await.unwrap();
     ledger.store_sums(&[], false).await.unwrap();
-    ledger.merge_facts(&[], 1, Repairs::default()).await.unwrap();
+    ledger.merge_bases(&[], 1, Repairs::default()).await.unwrap();
+    ledger.merge_facts(&[]).await.unwrap();
+    ledger.remove(&[], true).await.unwrap();
+    assert!(ledger.sums(&[]).await.unwrap().is_empty());
     ledger.record_repairs(Purpose::Likes, Repairs::default()).await.unwrap();
     ledger.enqueue(Queue::StuckLikes, &[]).await.unwrap();
     ledger.finish(Queue::Repairs, &[], &[]).await.unwrap();

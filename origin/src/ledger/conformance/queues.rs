@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures_util::future::{join, join_all};
 
 use super::*;
-use crate::ledger::{Fact, Repairs, emptied, read_rows, stuck_rows};
+use crate::ledger::{emptied, read_rows, stuck_rows};
 use crate::model::Repair;
 
 type Logged = (Subject, Change, Option<Register>);
@@ -43,7 +43,7 @@ pub async fn a_write_whose_repairs_fail_leaves_nothing(ledger: &dyn Tested) {
         [
             ledger.merge(&likes, Merging { repair: true, ..logging() }).await.is_ok(),
             ledger.write_item(&a, Some(b"1"), repairs(0, "a")).await.is_ok(),
-            ledger.merge_facts(&[Fact::Base(a.clone(), 5)], 1, repairs(0, "a")).await.is_ok(),
+            ledger.merge_bases(&[(a.clone(), 5)], 1, repairs(0, "a")).await.is_ok(),
         ]
     };
     ledger.tamper("ALTER TABLE repairs RENAME TO away").await;

@@ -34,7 +34,7 @@ pub async fn a_batch_is_answered_in_its_order(tier: Tier<'_>) {
     for (index, (group, heads)) in groups.iter().zip(heads.chunks(lanes.into())).enumerate() {
         let kept = is_loaded(index).then_some(&group.changes);
         assert_eq!(taken[index], kept.is_some());
-        assert_eq!(accepted[index].as_ref().map(|group| group.likes), kept.map(|changes| changes.len() as u64));
+        assert_eq!(accepted[index].as_ref().map(|group| group.tally.count()), kept.map(|changes| changes.len() as u64));
         assert_eq!(found[index], Member { register: kept.map(|changes| changes[0].register), loaded: kept.is_some() });
         for (lane, (head, _)) in tier.lanes().all().zip(heads) {
             let counted = kept.filter(|_| lane == group.lane).map(|all| tally(all.iter().map(|each| each.register)));
@@ -63,8 +63,8 @@ pub async fn any_history_merges_to_the_highest_registers(tier: Tier<'_>) {
             });
             let met: Vec<_> = met.collect();
             if round % 2 == 0 {
-                let answer = accept(tier, &group, false).await.map(|each| (each.loaded, each.likes, each.previous));
-                assert_eq!(answer, held(tier, Some((true, tally(truth.values().copied()).count(), met))));
+                let answer = accept(tier, &group, false).await.map(|each| (each.loaded, each.tally, each.previous));
+                assert_eq!(answer, held(tier, Some((true, tally(truth.values().copied()), met))));
             } else {
                 one(tier.merge(&[group]).await);
             }
@@ -84,8 +84,8 @@ pub async fn a_slice_that_is_not_loaded_takes_only_forced_changes(tier: Tier<'_>
     assert_eq!(members(tier, &changes).await, [Member::default(); 3]);
     assert_eq!((head(tier, &subject).await, backlog(tier).await.operations), (Head::InLedger, 0));
 
-    let forced = accept(tier, &changes, true).await.map(|each| (each.loaded, each.likes, each.previous));
-    assert_eq!(forced, held(tier, Some((false, 2, vec![None; 3]))));
+    let forced = accept(tier, &changes, true).await.map(|each| (each.loaded, each.tally, each.previous));
+    assert_eq!(forced, held(tier, Some((false, tally(registers), vec![None; 3]))));
     assert_eq!(members(tier, &changes).await, registers.map(|register| member(tier, register, false)));
     assert_eq!(head(tier, &subject).await, unknown(tier, backlog(tier).await.oldest_ms));
     assert_eq!(relay(tier, Keeper::Ledger).await, held(tier, vec![changes]));
@@ -124,7 +124,7 @@ pub async fn a_slice_that_was_found_empty_is_loaded_by_its_first_changes(tier: T
         let unloaded =
             Unloaded { empty: fence.map(|fence| (group.slice(), fence)).into_iter().collect(), force: false };
         match one(tier.accept(std::slice::from_ref(group), &unloaded, u64::MAX).await) {
-            Offered::Taken(accepted) => Ok((accepted.loaded, accepted.likes)),
+            Offered::Taken(accepted) => Ok((accepted.loaded, accepted.tally.count())),
             Offered::Opened(fence) => Err(fence),
         }
     };

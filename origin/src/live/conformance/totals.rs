@@ -11,7 +11,17 @@ fn of_slices(slices: &[(Lane, u64, SliceCount)]) -> TotalParts {
 }
 
 fn of_ledger(ticket: u64, base: u64) -> TotalParts {
-    TotalParts { ledger: Some((ticket, LedgerCount { base, slices: vec![(LANE, 2)] })), ..TotalParts::default() }
+    TotalParts {
+        ledger: Some((ticket, LedgerCount { base, slices: vec![(LANE, tally([like(1), clap(1, 2, 3)]))] })),
+        ..TotalParts::default()
+    }
+}
+
+/// A tally of more than 255 bytes.
+fn widest() -> Tally {
+    let mut tally = Tally::of(1 << 40);
+    (0..64).for_each(|slot| tally.add_to_reaction(slot, 1 << 50));
+    tally
 }
 
 fn outdating() -> TotalParts {
@@ -41,11 +51,15 @@ pub async fn the_highest_ticket_wins_part_by_part(tier: Tier<'_>) {
     let tickets = async || Vec::from_iter(all(tier.begin_totals(&subjects).await).iter().map(|begun| begun.ticket));
     let (earlier, later) = (tickets().await, tickets().await);
     let first = |index: usize| TotalParts {
-        slices: vec![(0, TODAY + 1, Likes(index as u64)), (1, TODAY, Likes(9)), (2, TODAY, Unknown(5))],
+        slices: vec![
+            (0, TODAY + 1, Likes(Tally::of(index as u64))),
+            (1, TODAY, Likes(Tally::of(9))),
+            (2, TODAY, Unknown(5)),
+        ],
         ..of_ledger(later[index], index as u64)
     };
     let second = |index: usize| TotalParts {
-        slices: vec![(0, TODAY, Likes(7)), (1, TODAY + 1, InLedger), (255, 1, Likes(u64::MAX))],
+        slices: vec![(0, TODAY, Likes(Tally::of(7))), (1, TODAY + 1, InLedger), (255, 1, Likes(widest()))],
         ..of_ledger(earlier[index], 1_000)
     };
     // Half of the subjects get them in the other order.
@@ -59,8 +73,8 @@ pub async fn the_highest_ticket_wins_part_by_part(tier: Tier<'_>) {
     assert_eq!([stored.len(), begun.len()], [subjects.len(); 2]);
     for (index, (stored, begun)) in stored.iter().zip(begun).enumerate() {
         let (mut wanted, second) = (first(index), second(index));
-        wanted.slices[1] = second.slices[1];
-        wanted.slices.push(second.slices[2]);
+        wanted.slices[1] = second.slices[1].clone();
+        wanted.slices.push(second.slices[2].clone());
         assert_eq!(TotalParts::decode(stored), Some(held(tier, wanted)));
         assert_eq!((&begun.total, begun.ticket > later[index]), (stored, tier.is_shared()));
     }
@@ -100,7 +114,7 @@ pub async fn a_ledger_part_that_comes_late_is_dropped(tier: Tier<'_>) {
 pub async fn a_total_expires_unless_it_is_ahead_of_the_ledger(tier: Tier<'_>) {
     let [counted, unknown, lasting, brief] = [1, 2, 3, 4].map(post);
     let in_ledger = || of_slices(&[(0, 1, InLedger)]);
-    publish(tier, &counted, of_slices(&[(1, 1, Likes(1))]), BRIEF).await;
+    publish(tier, &counted, of_slices(&[(1, 1, Likes(Tally::of(1)))]), BRIEF).await;
     publish(tier, &unknown, in_ledger(), Duration::from_millis(100)).await;
     publish(tier, &unknown, of_slices(&[(1, 1, Unknown(1))]), BRIEF).await;
     publish(tier, &lasting, in_ledger(), LONG).await;

@@ -16,6 +16,15 @@ pub async fn only_the_very_tombstone_is_forgotten(tier: Tier<'_>) {
     assert_eq!(head(tier, &rows.subject).await, loaded(tier, [clap(2, 1, 1)]));
 }
 
+pub async fn a_like_that_is_forgotten_leaves_the_tally(tier: Tier<'_>) {
+    let rows = group(tier, &post(1), &[like(1), clap(1, 2, 5), clap(2, 1, 1)]);
+    load(tier, &rows).await;
+    for _ in 0..2 {
+        one(tier.forget(&[group(tier, &rows.subject, &[like(1), clap(1, 2, 5), clap(1, 1, 1)])]).await);
+        assert_eq!(head(tier, &rows.subject).await, loaded(tier, [clap(2, 1, 1)]));
+    }
+}
+
 pub async fn unloading_keeps_members_and_fences_loads(tier: Tier<'_>) {
     let [used, loading, other] = [1, 2, 3].map(|id| group(tier, &post(id), &[like(1)]));
     load(tier, &used.with(Vec::new())).await;

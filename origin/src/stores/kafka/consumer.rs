@@ -7,13 +7,11 @@ use async_trait::async_trait;
 use rdkafka::Message;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
-use seawall_shared::ids::Subject;
 
 use super::client::{Clients, blocking, failure};
 use super::producer::DeadLetter;
 use super::{Kafka, event};
-use crate::events::GroupMember;
-use crate::model::Change;
+use crate::events::{Event, GroupMember};
 use crate::support::{Reported, StoreError, StoreResult};
 
 const EVENTS_PER_BATCH: usize = 8_192;
@@ -41,13 +39,13 @@ pub struct Member {
 
 #[derive(Default)]
 struct Batch {
-    events: Vec<(Subject, Change)>,
+    events: Vec<Event>,
     dead_letters: Vec<DeadLetter>,
 }
 
 #[async_trait]
 impl GroupMember for Member {
-    async fn poll(&mut self) -> StoreResult<Vec<(Subject, Change)>> {
+    async fn poll(&mut self) -> StoreResult<Vec<Event>> {
         let client = self.client.clone();
         let batch = blocking(move || gather(&client)).await?;
         self.dead_letters = batch.dead_letters;

@@ -2,10 +2,13 @@
 
 use std::borrow::Cow;
 
-use seawall_shared::ids::{Subject, User};
+use seawall_shared::bodies::Reaction;
+use seawall_shared::ids::{Subject, User, is_reaction};
+use seawall_shared::limits::MOST_AMOUNT;
 use seawall_shared::register::Register;
 use serde::{Deserialize, Serialize};
 
+use crate::events;
 use crate::model::Change;
 use crate::support::clock;
 
@@ -26,6 +29,11 @@ struct Event<'a> {
     liked: bool,
     version: u64,
     at: jiff::Timestamp,
+    /// This and the next are only on a like in a namespace with reactions.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reaction: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    amount: Option<u8>,
 }
 
 /// The one field that every version of the form has.
@@ -39,7 +47,8 @@ pub fn key(subject: &Subject, user: &User) -> Vec<u8> {
     json(&(&subject.ns, &subject.id, user.name(), user.is_visitor()))
 }
 
-pub fn encode(subject: &Subject, Change { user, register, at_us }: &Change) -> Vec<u8> {
+pub fn encode(subject: &Subject, Change { user, register, at_us }: &Change, reaction: Option<Reaction>) -> Vec<u8> {
+    let (reaction, amount) = reaction.map(|it| (it.reaction, it.amount)).unzip();
     json(&Event {
         v: FORMAT_VERSION,
         ns: subject.ns.as_str().into(),
@@ -49,11 +58,13 @@ pub fn encode(subject: &Subject, Change { user, register, at_us }: &Change) -> V
         liked: register.liked(),
         version: register.version(),
         at: clock::timestamp(*at_us),
+        reaction,
+        amount,
     })
 }
 
 /// The error is the cause that goes with the dead letter.
-pub fn decode(bytes: &[u8]) -> Result<(Subject, Change), String> {
+pub fn decode(bytes: &[u8]) -> Result<events::Event, String> {
     let unreadable = |error: serde_json::Error| format!("not an event: {error}");
     let Envelope { v } = serde_json::from_slice(bytes).map_err(unreadable)?;
     if v != FORMAT_VERSION {
@@ -69,7 +80,13 @@ pub fn decode(bytes: &[u8]) -> Result<(Subject, Change), String> {
         register: Register::new(event.liked, event.version),
         at_us: u64::try_from(event.at.as_microsecond()).map_err(|_| "at is before 1970")?,
     };
-    Ok((subject, change))
+    match (event.reaction, event.amount.unwrap_or(1)) {
+        (None, 1) => Ok((subject, change, None)),
+        (Some(reaction), amount @ 1..=MOST_AMOUNT) if is_reaction(&reaction) => {
+            Ok((subject, change, Some(Reaction { reaction, amount })))
+        }
+        _ => Err(format!("an amount must be from 1 to {MOST_AMOUNT}, and go with a reaction's name")),
+    }
 }
 
 fn json(value: &impl Serialize) -> Vec<u8> {
@@ -94,8 +111,12 @@ mod tests {
         let user = User::parse("alice", false).unwrap();
         assert_eq!(key(&subject, &user), br#"["posts","42","alice",false]"#);
         let change = Change { user, register: Register::new(true, version), at_us: version };
-        assert_eq!(str::from_utf8(&encode(&subject, &change)), Ok(PINNED));
-        assert_eq!(decode(PINNED.replace('{', r#"{"added_later":[],"#).as_bytes()), Ok((subject, change)));
+        assert_eq!(str::from_utf8(&encode(&subject, &change, None)), Ok(PINNED));
+        let clap = Some(Reaction { reaction: "clap".into(), amount: 7 });
+        let clapped = PINNED.replace('}', r#","reaction":"clap","amount":7}"#);
+        assert_eq!(encode(&subject, &change, clap.clone()), clapped.as_bytes());
+        assert_eq!(decode(clapped.as_bytes()), Ok((subject.clone(), change.clone(), clap)));
+        assert_eq!(decode(PINNED.replace('{', r#"{"added_later":[],"#).as_bytes()), Ok((subject, change, None)));
     }
 
     #[test]
@@ -108,6 +129,7 @@ mod tests {
             ("1798000000000001", "4503599627370496", "the version must be from 1"),
             ("posts", "Posts", "a namespace is"),
             ("alice", r"\u0001alice", "the user holds a control character"),
+            ("}", r#","amount":2}"#, "an amount must be"),
             ("2026", "1969", "at is before 1970"),
         ] {
             let refusal = decode(PINNED.replace(from, to).as_bytes()).unwrap_err();
@@ -128,7 +150,7 @@ mod tests {
         ) {
             let (subject, user) = (Subject::parse("n", &name).unwrap(), User::parse(&name, visitor).unwrap());
             let change = Change { user, register: Register::new(liked, version), at_us };
-            prop_assert_eq!(decode(&encode(&subject, &change)), Ok((subject, change)));
+            prop_assert_eq!(decode(&encode(&subject, &change, None)), Ok((subject, change, None)));
         }
     }
 }

@@ -20,7 +20,7 @@ use rdkafka::producer::{FutureProducer, Producer};
 use self::client::{Clients, NAME, blocking, failure};
 use crate::config::KafkaConfig;
 use crate::events::{EventTopic, GroupMember, Offsets};
-use crate::model::SliceChanges;
+use crate::model::{SliceChanges, Vocabulary};
 use crate::support::breaker::Breaker;
 use crate::support::{StoreError, StoreResult};
 
@@ -30,6 +30,7 @@ const BROKERS_DEFAULT: TopicReplication<'_> = TopicReplication::Fixed(-1);
 
 pub struct Kafka {
     config: KafkaConfig,
+    vocabulary: Vocabulary,
     breaker: Breaker,
     clients: Clients,
     producer: ArcSwap<FutureProducer<Clients>>,
@@ -90,10 +91,11 @@ impl EventTopic for Kafka {
 
 impl Kafka {
     /// Returns after the first probe, whatever that found. Only a wrong setting is an error.
-    pub async fn connect(config: &KafkaConfig) -> anyhow::Result<Arc<Self>> {
+    pub async fn connect(config: &KafkaConfig, vocabulary: Vocabulary) -> anyhow::Result<Arc<Self>> {
         let clients = Clients::new(config);
         let kafka = Arc::new(Self {
             config: config.clone(),
+            vocabulary,
             breaker: Breaker::new(NAME, config.brokers.join(",")),
             producer: ArcSwap::from_pointee(clients.create(producer::SETTINGS)?),
             observer: Arc::new(clients.create(&[("group.id", &config.group), ("enable.auto.commit", "false")])?),

@@ -6,6 +6,8 @@ use std::time::Duration;
 use rdkafka::message::{Header, Message, OwnedHeaders};
 use rdkafka::producer::{DeliveryFuture, FutureRecord};
 use seawall_shared::lanes::subject_hash;
+use seawall_shared::problem::Problem;
+use seawall_shared::register::Value;
 
 use super::client::{NAME, failure};
 use super::{Kafka, event};
@@ -90,7 +92,14 @@ impl Kafka {
     /// different tallies, which hashing each user to a partition would not give.
     fn send_event(&self, group: &SliceChanges, change: &Change) -> StoreResult<DeliveryFuture> {
         let partition = subject_hash(&group.subject).wrapping_add(group.lane.into()) % self.events.partitions() as u64;
-        let (key, value) = (event::key(&group.subject, &change.user), event::encode(&group.subject, change));
+        // Without its name, a reaction would come back from the topic as a plain like.
+        let named = |value| match self.vocabulary.of(&group.subject.ns)?.name(value)? {
+            None if value != Value::PLAIN => Err(Problem::unavailable("this origin's config lacks a like's reaction")),
+            name => Ok(name),
+        };
+        let reaction = change.register.said().map_or(Ok(None), named);
+        let reaction = reaction.map_err(|problem| StoreError::Refused(NAME, problem.to_string()))?;
+        let (key, value) = (event::key(&group.subject, &change.user), event::encode(&group.subject, change, reaction));
         self.send(FutureRecord::to(&self.events.name).partition(partition as i32).key(&key[..]).payload(&value[..]))
     }
 

@@ -1,31 +1,38 @@
-//! The tables `lane_counts`, `subjects` and `bans`.
+//! The tables `lane_counts` and `subjects`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use async_trait::async_trait;
-use seawall_shared::ids::{Id, Namespace, Subject, User};
+use seawall_shared::ids::Subject;
+use seawall_shared::lanes::Lane;
 
-use super::client::{Lookup, Row, Sql, sql};
-use super::likes::keys::{after_subject, is_slice, read_tally, read_value};
+use super::client::{Lookup, Sql, sql};
+use super::likes::keys::{after_subject, read_buckets, read_tally, read_value};
 use super::likes::merge::Locked;
 use super::{Mysql, datetime, micros_of, queues};
-use crate::ledger::{Census, Chosen, CountTables, Fact, Purpose, Repairs, RolledUp, StoredCounts, Sum};
-use crate::model::{Slice, SliceChanges, Tally};
+use crate::ledger::{Census, Chosen, CountTables, Purpose, Recount, Repairs, RolledUp, StoredCounts, Sum};
+use crate::model::SliceChanges;
+use crate::model::windows::{TICK_US, Window};
 use crate::support::StoreResult;
 use crate::support::hash::HashMap;
 
 const SLICES_PER_PAGE: usize = 1_024;
-const SLICES: Lookup = Lookup::new("lane_counts", "ns,id");
+
+impl Mysql {
+    /// How to find all the slices of a subject.
+    pub(super) fn slices(&self) -> Lookup<'static> {
+        Lookup { rows_each: self.lanes.count().into(), ..Lookup::new("lane_counts", "ns,id") }
+    }
+}
 
 #[async_trait]
 impl CountTables for Mysql {
     async fn counts(&self, purpose: Purpose, subjects: &[&Subject]) -> StoreResult<HashMap<Subject, StoredCounts>> {
         let keys: Vec<_> = BTreeSet::from_iter(subjects).into_iter().map(|subject| sql!(*subject)).collect();
-        let of_subject = sql!("ns,id,NULL,likes,revision,", &micros_of("changed_at"), ",base,alias");
-        let slices = Lookup { rows_each: self.lanes.count().into(), ..SLICES };
+        let of_subject = sql!("ns,id,NULL,likes,revision,", &micros_of("changed_at"), ",base");
         let sql = sql! {
             &self.pool.dialect().select_by_key(&of_subject, Lookup::new("subjects", "ns,id"), &keys, ""),
-            &self.pool.dialect().select_by_key("ns,id,lane,likes,reactions,revision", slices, &keys, ""),
+            &self.pool.dialect().select_by_key("ns,id,lane,likes,reactions,revision", self.slices(), &keys, ""),
         };
         let mut counts = HashMap::<Subject, StoredCounts>::default();
         let read = self.pool.query(purpose, &sql, |mut row| {
@@ -36,8 +43,6 @@ impl CountTables for Mysql {
                 let sum = Sum { likes: row.take()?, revision: row.take()? };
                 stored.rolled_up = Some(RolledUp { sum, at_us: row.take()? });
                 stored.base = row.count()?;
-                stored.alias =
-                    Some(row.take::<String>()?).filter(|id| !id.is_empty()).and_then(|id| Id::parse(&id).ok());
             }
             Ok(())
         });
@@ -47,45 +52,9 @@ impl CountTables for Mysql {
         Ok(counts)
     }
 
-    async fn sums(&self, subjects: &[&Subject]) -> StoreResult<Vec<(Subject, Sum)>> {
-        let keys: Vec<_> = BTreeSet::from_iter(subjects).into_iter().map(|subject| sql!(*subject)).collect();
-        let sql = self.pool.dialect().select_by_key("ns,id,SUM(likes),SUM(revision)", SLICES, &keys, " GROUP BY ns,id");
-        let read = |mut row: Row| Ok((row.subject()?, Sum { likes: row.take()?, revision: row.take()? }));
-        self.pool.query(Purpose::Background, &sql, read).await
-    }
-
-    async fn store_sums(&self, sums: &[(&Subject, Sum)], force: bool) -> StoreResult<()> {
-        let update = self.pool.dialect().or_update(match force {
-            true => "likes=new.likes, revision=new.revision, changed_at=NOW(6)",
-            false => {
-                "likes=IF(new.revision>=subjects.revision,new.likes,subjects.likes), \
-                 revision=GREATEST(subjects.revision,new.revision), changed_at=NOW(6)"
-            }
-        });
-        // Everyone locks in the same order, so nobody deadlocks.
-        let (sums, mut sql) = (sums.iter().copied().collect::<BTreeMap<_, _>>(), Sql::default());
-        // By this comment each shard of Vitess commits for itself, so that holds across shards too.
-        let into = "INSERT /*vt+ MULTI_SHARD_AUTOCOMMIT=1 */ INTO subjects (ns,id,likes,revision)";
-        sql.insert(
-            into,
-            sums,
-            |sql, (subject, sum)| sql.push(&sql!(subject, ",", sum.likes, ",", sum.revision)),
-            &update,
-        );
-        self.pool.execute(Purpose::Background, &sql).await
-    }
-
-    async fn top(&self, ns: &Namespace, limit: usize) -> StoreResult<Vec<(Id, u64)>> {
-        let select = sql! {
-            "SELECT id,total FROM subjects FORCE INDEX (by_total) WHERE ns=", ns,
-            " AND total>0 ORDER BY total DESC,id LIMIT ", limit,
-        };
-        self.pool.query(Purpose::Counts, &select, |mut row| Ok((row.id()?, row.count()?))).await
-    }
-
     async fn subjects(
         &self,
-        chosen: Chosen,
+        chosen: Chosen<'_>,
         after: Option<&Subject>,
         limit: usize,
     ) -> StoreResult<Vec<(Subject, u64)>> {
@@ -107,31 +76,32 @@ impl CountTables for Mysql {
         Ok(subjects.into_iter().take(limit).collect())
     }
 
-    async fn size(&self, chosen: Chosen) -> StoreResult<(u64, u64)> {
+    async fn size(&self, chosen: Chosen<'_>) -> StoreResult<(u64, u64)> {
         let select = sql!("SELECT COUNT(*), COALESCE(SUM(likes),0) FROM subjects WHERE ", &condition(chosen));
         let size = self.pool.query(Purpose::Scan, &select, |mut row| Ok((row.count()?, row.count()?)));
         Ok(size.await?.pop().unwrap_or_default())
     }
 
     async fn census(&self, subjects: &[Subject]) -> StoreResult<Census> {
+        let (mut census, chosen) = (Census::begin(), is_any(subjects));
         if subjects.is_empty() {
-            return Ok(Census::default());
+            return Ok(census);
         }
-        let mut chosen = Sql::default();
-        chosen.list(" OR ", subjects, |sql, subject| sql.is_subject(subject));
+        let recent = census.recent_us();
         // A single statement reads one snapshot, so live writes cannot make the two sides differ.
         let select = sql! {
-            "SELECT ns,id,lane,COUNT(*),TRUE,SUM(liked),NULL,reaction,amount FROM likes WHERE ", &chosen,
+            "SELECT ns,id,lane,COUNT(*),TRUE,SUM(liked),NULL,NULL,reaction,amount,",
+            "SUM(liked AND liked_at>=", recent.start, " AND liked_at<", recent.end, ") FROM likes WHERE ", &chosen,
             " GROUP BY ns,id,lane,reaction,amount",
-            " UNION ALL SELECT ns,id,lane,members,FALSE,likes,reactions,NULL,NULL FROM lane_counts WHERE ", &chosen,
+            " UNION ALL SELECT ns,id,lane,members,FALSE,likes,reactions,buckets,NULL,NULL,0 FROM lane_counts WHERE ", &chosen,
         };
-        let (select, mut census) = (self.pool.dialect().unlimited(&select), Census::default());
+        let select = self.pool.dialect().unlimited(&select);
         let read = self.pool.query(Purpose::Scan, &select, |mut row| {
             let (slice, members, is_of_rows) = ((row.subject()?, row.take()?), row.take()?, row.take()?);
-            let tally = read_tally(&mut row)?;
+            let (tally, buckets) = (read_tally(&mut row)?, read_buckets(&mut row)?);
             match is_of_rows {
-                true => census.add_rows(slice, read_value(&mut row)?, tally.likes, members),
-                false => census.add_tally(slice, &tally, members),
+                true => census.add_rows(slice, read_value(&mut row)?, tally.likes, members, row.take()?),
+                false => census.add_stored(slice, &tally, members, &buckets),
             }
             Ok(())
         });
@@ -139,75 +109,81 @@ impl CountTables for Mysql {
         Ok(census)
     }
 
-    async fn recount(&self, (subject, lane): &Slice) -> StoreResult<()> {
-        let group = SliceChanges { subject: subject.clone(), lane: *lane, changes: Vec::new() };
-        let Locked { mut transaction, .. } = Locked::slices(&self.pool, Purpose::Scan, &[group]).await?;
-        let (slice, mut tally, mut members) = (is_slice(subject, *lane), Tally::default(), 0);
-        let select =
-            sql!("SELECT reaction,amount,SUM(liked),COUNT(*) FROM likes WHERE ", &slice, " GROUP BY reaction,amount");
-        for mut row in transaction.query(&select).await? {
-            tally.add_likes(read_value(&mut row)?, row.take()?);
-            members += row.count()?;
+    async fn recount(&self, lane: Lane, subjects: &[Subject]) -> StoreResult<()> {
+        let groups =
+            subjects.iter().map(|subject| SliceChanges { subject: subject.clone(), lane, changes: Vec::new() });
+        let Locked { mut transaction, .. } = Locked::slices(&self.pool, Purpose::Scan, &Vec::from_iter(groups)).await?;
+        let (mut recount, mut bucket) = (Recount::begin(subjects), sql!("CASE"));
+        for window in Window::ALL {
+            let (start_us, step_us) = (window.start(recount.now_us) * TICK_US, window.step() * TICK_US);
+            bucket.push(&sql!(" WHEN liked_at>=", start_us, " THEN liked_at DIV ", step_us, "*", step_us));
         }
-        let update = sql! {
-            "UPDATE lane_counts SET likes=", tally.likes, ", reactions=", tally.encoded_reactions().as_deref(),
-            ", members=", members, ", revision=revision+1 WHERE ", &slice, ";",
+        let select = sql! {
+            "SELECT ns,id,reaction,amount,", &bucket, " ELSE 0 END AS bucket,SUM(liked),COUNT(*) FROM likes",
+            " WHERE lane=", lane, " AND (", &is_any(subjects), ") GROUP BY ns,id,reaction,amount,bucket",
         };
-        transaction.commit(update).await
+        for mut row in transaction.query(&select).await? {
+            recount.add_rows(row.subject()?, read_value(&mut row)?, row.take()?, row.take()?, row.take()?);
+        }
+        let mut sql = Sql::default();
+        sql.insert(
+            "INSERT INTO lane_counts (ns,id,lane,likes,reactions,buckets,members)",
+            &recount.slices,
+            |sql, (subject, slice)| {
+                sql.push(&sql!(
+                    subject,
+                    ",",
+                    lane,
+                    ",",
+                    slice.tally.likes,
+                    ",",
+                    slice.tally.encoded_reactions().as_deref()
+                ));
+                sql.push(",").push(slice.buckets.encoded().as_deref()).push(",").push(slice.members)
+            },
+            &self.pool.dialect().or_update(
+                "likes=new.likes, reactions=new.reactions, buckets=new.buckets, members=new.members, \
+                 revision=lane_counts.revision+1",
+            ),
+        );
+        transaction.commit(sql).await
     }
 
-    async fn merge_facts(&self, facts: &[Fact], version: u64, repairs: Repairs) -> StoreResult<()> {
-        let (mut bases, mut aliases, mut bans) = (Vec::new(), Vec::new(), Vec::new());
-        for fact in facts {
-            match fact {
-                Fact::Base(subject, base) => bases.push(sql!(subject, ",", *base)),
-                Fact::Alias(subject, id) => {
-                    aliases.push(sql!(subject, ",", id.as_ref().map_or("", Id::as_str).as_bytes()))
-                }
-                Fact::Ban(user, banned) => bans.push(sql!(self.lanes.of_user(user), ",", user, ",", *banned)),
-            }
-        }
+    async fn merge_bases(&self, bases: &[(Subject, u64)], version: u64, repairs: Repairs) -> StoreResult<()> {
         let mut sql = queues::insert_repairs(&repairs);
         if self.pool.shards.load().count() > 1 {
-            // One shard may commit a fact while another fails to commit its repair. These fall due after either.
+            // One shard may commit a base while another fails to commit its repair. These fall due after either.
             let later = Repairs { delay: repairs.delay + Purpose::Background.timeout(), ..repairs };
             self.pool.execute(Purpose::Background, &queues::insert_repairs(&later)).await?;
         }
-        for (rows, table, key, value, its_version, also) in [
-            (bases, "subjects", "ns,id", "base", "base_version", ", changed_at=NOW(6)"),
-            (aliases, "subjects", "ns,id", "alias", "alias_version", ""),
-            (bans, "bans", "lane,visitor,user", "banned", "version", ""),
-        ] {
-            let (old, old_version) = (sql!(table, ".", value), sql!(table, ".", its_version));
-            let assignments = sql! {
-                value, "=IF((", version, ",new.", value, ")>(", &old_version, ",",
-                &old, "),new.", value, ",", &old, "), ",
-                its_version, "=GREATEST(", &old_version, ",", version, ")", also,
-            };
-            let update = self.pool.dialect().or_update(&assignments);
-            let into = sql!("INSERT INTO ", table, " (", key, ",", value, ",", its_version, ")");
-            sql.insert(&into, &rows, |sql, row| sql.push(row).push(",").push(version), &update);
-        }
+        sql.insert(
+            "INSERT INTO subjects (ns,id,base,base_version)",
+            bases,
+            |sql, (subject, base)| sql.push(&sql!(subject, ",", *base, ",", version)),
+            &self.pool.dialect().or_update(
+                "base=IF((new.base_version,new.base)>(subjects.base_version,subjects.base),new.base,subjects.base), \
+                 base_version=GREATEST(subjects.base_version,new.base_version), changed_at=NOW(6)",
+            ),
+        );
         self.pool.transact(Purpose::Background, &sql).await
     }
+}
 
-    async fn is_banned(&self, user: &User) -> StoreResult<bool> {
-        let select = sql! {
-            "SELECT banned FROM bans WHERE lane=", self.lanes.of_user(user), " AND visitor=", user.is_visitor(),
-            " AND user=", user.name().as_bytes(),
-        };
-        Ok(self.number(Purpose::Counts, &select).await? == 1)
-    }
+fn is_any(subjects: &[Subject]) -> Sql {
+    let mut sql = Sql::default();
+    sql.list(" OR ", subjects, |sql, subject| sql.is_subject(subject));
+    sql
 }
 
 fn page(after: Option<&Subject>, limit: usize) -> Sql {
     sql!(&after.map_or(sql!("TRUE"), after_subject), " ORDER BY ns,id LIMIT ", limit)
 }
 
-fn condition(chosen: Chosen) -> Sql {
+fn condition(chosen: Chosen<'_>) -> Sql {
     match chosen {
         Chosen::All => sql!("TRUE"),
         Chosen::ChangedSince(unix_us) => sql!("changed_at >= ", &datetime(unix_us)),
         Chosen::WithBase => sql!("base>0"),
+        Chosen::In(ns) => sql!("ns=", ns),
     }
 }

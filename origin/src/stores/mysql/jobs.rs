@@ -1,4 +1,4 @@
-//! The table `jobs`.
+//! The tables `jobs` and `job_queue`.
 
 use std::time::Duration;
 
@@ -6,8 +6,10 @@ use async_trait::async_trait;
 
 use super::client::{Row, sql};
 use super::{Mysql, datetime, micros_of};
-use crate::ledger::{JobTable, Purpose, Run};
+use crate::ledger::{JobState, JobTable, Purpose, Run, StoredJob};
 use crate::support::{StoreResult, clock};
+
+const COLUMNS: &str = "id,state,done,added_at,body";
 
 #[async_trait]
 impl JobTable for Mysql {
@@ -43,4 +45,45 @@ impl JobTable for Mysql {
         };
         self.pool.execute(Purpose::Background, &record).await
     }
+
+    async fn add_job(&self, StoredJob { id, state, done, added_us, body }: &StoredJob) -> StoreResult<()> {
+        let insert = sql! {
+            "INSERT INTO job_queue (", COLUMNS, ") VALUES (", id.as_bytes(), ",'", state.name(), "',", *done, ",",
+            *added_us, ",", &body[..], ")",
+        };
+        self.pool.execute(Purpose::Background, &insert).await
+    }
+
+    async fn save_job(&self, StoredJob { id, state, done, body, .. }: &StoredJob) -> StoreResult<()> {
+        let update = sql! {
+            "UPDATE job_queue SET state='", state.name(), "', done=", *done, ", body=", &body[..],
+            " WHERE state='running' AND id=", id.as_bytes(),
+        };
+        self.pool.execute(Purpose::Background, &update).await
+    }
+
+    async fn job(&self, id: &str) -> StoreResult<Option<StoredJob>> {
+        let select = sql!("SELECT ", COLUMNS, " FROM job_queue WHERE id=", id.as_bytes());
+        Ok(self.pool.query(Purpose::Background, &select, read_job).await?.pop())
+    }
+
+    async fn running_jobs(&self, limit: usize) -> StoreResult<Vec<StoredJob>> {
+        let select =
+            sql!("SELECT ", COLUMNS, " FROM job_queue WHERE state='running' ORDER BY added_at,id LIMIT ", limit);
+        self.pool.query(Purpose::Background, &select, read_job).await
+    }
+
+    async fn count_running_jobs(&self) -> StoreResult<u64> {
+        self.number(Purpose::Background, &sql!("SELECT COUNT(*) FROM job_queue WHERE state='running'")).await
+    }
+
+    async fn expire_jobs(&self, before_us: u64) -> StoreResult<()> {
+        let delete = sql!("DELETE FROM job_queue WHERE state IN ('done','failed') AND added_at<", before_us);
+        self.pool.execute(Purpose::Background, &delete).await
+    }
+}
+
+fn read_job(mut row: Row) -> StoreResult<StoredJob> {
+    let (id, state) = (row.take()?, JobState::named(&row.take::<String>()?));
+    Ok(StoredJob { id, state, done: row.take()?, added_us: row.take()?, body: row.take()? })
 }

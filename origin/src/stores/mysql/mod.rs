@@ -3,6 +3,7 @@
 mod client;
 mod counts;
 pub mod doctor;
+mod facts;
 mod items;
 mod jobs;
 mod likes;
@@ -10,6 +11,7 @@ mod queues;
 mod records;
 pub mod schema;
 pub mod source;
+mod sums;
 #[cfg(test)]
 mod tests;
 

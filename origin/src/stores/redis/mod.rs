@@ -135,7 +135,10 @@ mod tests {
         let home = tier.lanes().home_of(&subject);
         let ttl = async || tier.run_one::<i64>(Call::new(home, "TTL").arg(tier.total_key(&subject, home))).await;
         for ticket in [1, 2] {
-            let parts = TotalParts { slices: vec![(0, ticket, SliceCount::Likes(1))], ..TotalParts::default() };
+            let parts = TotalParts {
+                slices: vec![(0, ticket, SliceCount::Likes(crate::model::Tally::of(1)))],
+                ..TotalParts::default()
+            };
             tier.publish(&[(&subject, parts, Duration::from_secs(10))]).await.remove(0).unwrap();
             assert_eq!(ttl().await.unwrap(), -1);
             tokio::time::sleep(Duration::from_millis(2)).await;

@@ -97,8 +97,8 @@ impl LaneState {
             self.totals.mark_changed(&group.subject, now_ms);
             let slice = self.slice(&group.subject);
             (slice.is_loaded, slice.forced_ms) = (loaded, if loaded { slice.forced_ms } else { Some(now_ms) });
-            let (likes, replication) = (slice.tally.count(), Replication::NoReplica);
-            Offered::Taken(Accepted { loaded, likes, ticket, previous, replication })
+            let (tally, replication) = (slice.tally.clone(), Replication::NoReplica);
+            Offered::Taken(Accepted { loaded, tally, ticket, previous, replication })
         };
         Ok(offers.into_iter().map(accept).collect())
     }

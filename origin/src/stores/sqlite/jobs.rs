@@ -1,4 +1,4 @@
-//! The table `jobs`.
+//! The tables `jobs` and `job_queue`.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use async_trait::async_trait;
 
 use super::Sqlite;
 use super::client::{Now, Row, sql};
-use crate::ledger::{JobTable, Purpose, Run};
+use crate::ledger::{JobState, JobTable, Purpose, Run, StoredJob};
 use crate::support::{StoreResult, clock};
 
 #[async_trait]
@@ -35,4 +35,41 @@ impl JobTable for Sqlite {
         let record = sql!("UPDATE jobs SET last_start=?, report=? WHERE name=?", started_us, report.as_str(), job);
         self.execute(Purpose::Background, vec![record]).await
     }
+
+    async fn add_job(&self, StoredJob { id, state, done, added_us, body }: &StoredJob) -> StoreResult<()> {
+        let insert =
+            sql!("INSERT INTO job_queue VALUES (?,?,?,?,?)", id.as_str(), state.name(), *done, *added_us, &body[..]);
+        self.execute(Purpose::Background, vec![insert]).await
+    }
+
+    async fn save_job(&self, StoredJob { id, state, done, body, .. }: &StoredJob) -> StoreResult<()> {
+        let update = sql! {
+            "UPDATE job_queue SET state=?, done=?, body=? WHERE state='running' AND id=?",
+            state.name(), *done, &body[..], id.as_str(),
+        };
+        self.execute(Purpose::Background, vec![update]).await
+    }
+
+    async fn job(&self, id: &str) -> StoreResult<Option<StoredJob>> {
+        Ok(self.query(Purpose::Background, vec![sql!("SELECT * FROM job_queue WHERE id=?", id)], read_job).await?.pop())
+    }
+
+    async fn running_jobs(&self, limit: usize) -> StoreResult<Vec<StoredJob>> {
+        let select = sql!("SELECT * FROM job_queue WHERE state='running' ORDER BY added_at,id LIMIT ?", limit);
+        self.query(Purpose::Background, vec![select], read_job).await
+    }
+
+    async fn count_running_jobs(&self) -> StoreResult<u64> {
+        self.number(Purpose::Background, sql!("SELECT COUNT(*) FROM job_queue WHERE state='running'")).await
+    }
+
+    async fn expire_jobs(&self, before_us: u64) -> StoreResult<()> {
+        let delete = sql!("DELETE FROM job_queue WHERE state IN ('done','failed') AND added_at<?", before_us);
+        self.execute(Purpose::Background, vec![delete]).await
+    }
+}
+
+fn read_job(row: &mut Row) -> StoreResult<StoredJob> {
+    let (id, state) = (row.take()?, JobState::named(&row.take::<String>()?));
+    Ok(StoredJob { id, state, done: row.take()?, added_us: row.take()?, body: row.take()? })
 }

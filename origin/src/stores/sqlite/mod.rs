@@ -4,6 +4,7 @@ mod backup;
 mod client;
 mod counts;
 pub mod doctor;
+mod facts;
 mod file;
 mod items;
 mod jobs;
@@ -12,6 +13,7 @@ mod queues;
 mod records;
 #[cfg(test)]
 pub mod simulated;
+mod sums;
 #[cfg(test)]
 mod tests;
 

@@ -1,11 +1,10 @@
 //! Reading the tables whole.
 
 use async_trait::async_trait;
-use seawall_shared::ids::Id;
 
 use super::Sqlite;
 use super::client::{Row, sql};
-use crate::ledger::{Fact, Kind, Purpose, Record, RecordKey, RecordTables};
+use crate::ledger::{Kind, Purpose, Record, RecordKey, RecordTables, fact_records};
 use crate::support::StoreResult;
 
 type Read = fn(&mut Row) -> StoreResult<Record>;
@@ -25,30 +24,16 @@ impl RecordTables for Sqlite {
                 sql!(
                     "SELECT ns,id,base,base_version FROM subjects WHERE base+base_version>0 AND {} ORDER BY ns,id LIMIT ?"
                 ),
-                |row| Ok(Record::Fact(Fact::Base(row.subject()?, row.count()?), row.take()?)),
+                |row| Ok(Record::Base(row.subject()?, row.count()?, row.take()?)),
             ),
-            Kind::Aliases => (
-                sql!(
-                    "SELECT ns,id,alias,alias_version FROM subjects WHERE alias_version>0 AND {} ORDER BY ns,id LIMIT ?"
-                ),
-                |row| {
-                    Ok(Record::Fact(Fact::Alias(row.subject()?, Id::parse(&row.take::<String>()?).ok()), row.take()?))
-                },
-            ),
-            Kind::Bans => (
-                sql!("SELECT visitor,user,banned,version FROM bans WHERE {} ORDER BY lane,visitor,user LIMIT ?"),
-                |row| Ok(Record::Fact(Fact::Ban(row.user()?, row.take()?), row.take()?)),
-            ),
+            Kind::Facts => return fact_records(self, after, limit).await,
             Kind::Items => (sql!("SELECT ns,id,body FROM items WHERE {} ORDER BY ns,id LIMIT ?"), |row| {
                 Ok(Record::Item(row.subject()?, row.take()?))
             }),
         };
         let select = match after {
-            None => select.with("TRUE"),
+            Some(RecordKey::Fact(..)) | None => select.with("TRUE"),
             Some(RecordKey::Subject(subject)) => select.with("(ns,id)>(?,?)").bind(subject),
-            Some(RecordKey::User(user)) => {
-                select.with("(lane,visitor,user)>(?,?,?)").bind(self.lanes.of_user(user)).bind(user)
-            }
             Some(RecordKey::Member(subject, user)) => select
                 .with("(ns,id,lane,visitor,user)>(?,?,?,?,?)")
                 .bind(subject)

@@ -30,6 +30,7 @@ CREATE TABLE IF NOT EXISTS lane_counts (
   members   INTEGER NOT NULL DEFAULT 0,
   revision  INTEGER NOT NULL DEFAULT 0,
   reactions BLOB,
+  buckets   BLOB,
   PRIMARY KEY (ns, id, lane)
 ) STRICT, WITHOUT ROWID;
 
@@ -42,22 +43,49 @@ CREATE TABLE IF NOT EXISTS subjects (
   changed_at    INTEGER NOT NULL DEFAULT (unixepoch() * 1000000),
   revision      INTEGER NOT NULL DEFAULT 0,
   base_version  INTEGER NOT NULL DEFAULT 0,
-  alias         TEXT    NOT NULL DEFAULT '',
-  alias_version INTEGER NOT NULL DEFAULT 0,
+  buckets       BLOB,
+  rank_1h       INTEGER NOT NULL DEFAULT 0,
+  rank_24h      INTEGER NOT NULL DEFAULT 0,
+  rank_7d       INTEGER NOT NULL DEFAULT 0,
+  rank_30d      INTEGER NOT NULL DEFAULT 0,
   PRIMARY KEY (ns, id)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS by_total ON subjects (ns, total DESC, id);
 CREATE INDEX IF NOT EXISTS by_change ON subjects (changed_at);
 CREATE INDEX IF NOT EXISTS with_base ON subjects (ns, id) WHERE base > 0;
+CREATE INDEX IF NOT EXISTS subjects_rank_1h ON subjects (ns, rank_1h, id);
+CREATE INDEX IF NOT EXISTS subjects_rank_24h ON subjects (ns, rank_24h, id);
+CREATE INDEX IF NOT EXISTS subjects_rank_7d ON subjects (ns, rank_7d, id);
+CREATE INDEX IF NOT EXISTS subjects_rank_30d ON subjects (ns, rank_30d, id);
 
-CREATE TABLE IF NOT EXISTS bans (
-  lane    INTEGER NOT NULL,
-  visitor INTEGER NOT NULL,
-  user    TEXT    NOT NULL,
-  banned  INTEGER NOT NULL,
-  version INTEGER NOT NULL,
-  PRIMARY KEY (lane, visitor, user)
+CREATE TABLE IF NOT EXISTS scores (
+  ns       TEXT    NOT NULL,
+  id       TEXT    NOT NULL,
+  total    INTEGER NOT NULL,
+  score    INTEGER,
+  revision INTEGER NOT NULL,
+  buckets  BLOB,
+  rank_1h  INTEGER NOT NULL,
+  rank_24h INTEGER NOT NULL,
+  rank_7d  INTEGER NOT NULL,
+  rank_30d INTEGER NOT NULL,
+  PRIMARY KEY (ns, id)
 ) STRICT, WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS by_score ON scores (ns, score DESC, id);
+CREATE INDEX IF NOT EXISTS scores_rank_1h ON scores (ns, rank_1h, id);
+CREATE INDEX IF NOT EXISTS scores_rank_24h ON scores (ns, rank_24h, id);
+CREATE INDEX IF NOT EXISTS scores_rank_7d ON scores (ns, rank_7d, id);
+CREATE INDEX IF NOT EXISTS scores_rank_30d ON scores (ns, rank_30d, id);
+
+CREATE TABLE IF NOT EXISTS facts (
+  kind       TEXT    NOT NULL,
+  name       TEXT    NOT NULL,
+  value      TEXT    NOT NULL,
+  version    INTEGER NOT NULL,
+  changed_at INTEGER NOT NULL DEFAULT (unixepoch() * 1000000),
+  PRIMARY KEY (kind, name)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS facts_by_change ON facts (changed_at);
 
 CREATE TABLE IF NOT EXISTS tombstones (
   version INTEGER NOT NULL,
@@ -68,6 +96,7 @@ CREATE TABLE IF NOT EXISTS tombstones (
   user    TEXT    NOT NULL,
   PRIMARY KEY (version, ns, id, visitor, user)
 ) STRICT, WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS tombstones_by_user ON tombstones (user, visitor);
 
 CREATE TABLE IF NOT EXISTS repairs (
   lane    INTEGER NOT NULL,
@@ -142,3 +171,12 @@ CREATE TABLE IF NOT EXISTS jobs (
   last_start INTEGER,
   report     TEXT
 ) STRICT, WITHOUT ROWID;
+
+CREATE TABLE IF NOT EXISTS job_queue (
+  id       TEXT    NOT NULL PRIMARY KEY,
+  state    TEXT    NOT NULL,
+  done     INTEGER NOT NULL,
+  added_at INTEGER NOT NULL,
+  body     BLOB    NOT NULL
+) STRICT, WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS jobs_by_state ON job_queue (state, added_at);

@@ -2,8 +2,7 @@
 
 use csv::StringRecord;
 
-use super::Column;
-use crate::transfer::Namespaces;
+use super::{Column, Layout};
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
 
@@ -19,16 +18,21 @@ pub struct Header {
 }
 
 impl Header {
-    /// `None` for a line that does not name both `ns` and `id`.
-    pub fn find(line: &str) -> Result<Option<Self>, String> {
+    /// `None` for a line that lacks a column that every file needs.
+    pub fn find(line: &str, layout: &Layout<'_>) -> Result<Option<Self>, String> {
         for separator in SEPARATORS {
             let cells = split(line, separator);
             let mut names: Vec<_> = cells.iter().map(unpadded).collect();
-            let has = |wanted: Column| names.iter().any(|name| Column::named(name) == Some(wanted));
-            if has(Column::Ns) && has(Column::Id) {
+            if layout.needed().iter().all(|wanted| names.iter().any(|name| layout.column(name) == Some(*wanted))) {
                 while names.pop_if(|name| name.is_empty()).is_some() {}
                 let is_padded = cells.iter().take(names.len()).skip(1).all(|cell| cell.starts_with(' '));
-                return Ok(Some(Self { separator, places: places_of(&names)?, names, cells: cells.len(), is_padded }));
+                return Ok(Some(Self {
+                    separator,
+                    places: places_of(&names, layout)?,
+                    names,
+                    cells: cells.len(),
+                    is_padded,
+                }));
             }
         }
         Ok(None)
@@ -39,7 +43,8 @@ impl Header {
     }
 
     pub fn unknown_names(&self) -> impl Iterator<Item = &str> {
-        self.names.iter().map(String::as_str).filter(|name| Column::named(name).is_none())
+        let names = self.names.iter().enumerate();
+        names.filter(|(place, _)| !self.places.contains(&Some(*place))).map(|(_, name)| name.as_str())
     }
 
     /// Whether this row is the header again, as where two files were joined.
@@ -48,19 +53,33 @@ impl Header {
             && self.names.iter().zip(row).all(|(name, cell)| name.eq_ignore_ascii_case(cell.trim()))
     }
 
-    /// Whether a line that is about to be passed over has a declared namespace and an id in their places.
-    pub fn could_be_row(&self, line: &str, namespaces: &Namespaces) -> bool {
+    /// Whether a line that is about to be passed over has an id in its place, and a declared namespace in that one's.
+    /// A file without such a column must have the whole width of a row instead.
+    pub fn could_be_row(&self, line: &str, layout: &Layout<'_>) -> bool {
         let cells: Vec<_> = line.split(char::from(self.separator)).map(|cell| cell.trim_matches(['"', ' '])).collect();
         let cell = |column: Column| self.places[column as usize].and_then(|place| cells.get(place)).unwrap_or(&"");
-        namespaces.contains_key(cell(Column::Ns).to_ascii_lowercase().as_str()) && !cell(Column::Id).is_empty()
+        let fits = match self.places[Column::Ns as usize] {
+            Some(_) => layout.namespaces.contains_key(cell(Column::Ns).to_ascii_lowercase().as_str()),
+            None => cells.len() >= self.width() && [Column::User, Column::Count].iter().any(|it| !cell(*it).is_empty()),
+        };
+        fits && !cell(Column::Id).is_empty()
     }
 }
 
 /// Which of `ns` and `id` is missing from a line that otherwise looks like a header.
-pub fn lacks(line: &str) -> Option<Column> {
+pub fn lacks(line: &str, layout: &Layout<'_>) -> Option<Column> {
     let cells = line.split(SEPARATORS.map(char::from));
-    let named: Vec<_> = cells.filter_map(|cell| Column::named(&unpadded(cell))).collect();
-    [Column::Ns, Column::Id].into_iter().find(|column| !named.is_empty() && !named.contains(column))
+    let named: Vec<_> = cells.filter_map(|cell| layout.column(&unpadded(cell))).collect();
+    layout.needed().iter().copied().find(|column| !named.is_empty() && !named.contains(column))
+}
+
+pub fn needs(column: Column, layout: &Layout<'_>) -> String {
+    let mend = match (column, layout.given_name(column)) {
+        (_, Some(_)) => String::new(),
+        (Column::Ns, None) => "; or pass --ns".into(),
+        (_, None) => format!("; or pass --column {}=NAME", column.name()),
+    };
+    format!("the header needs a column called {}{mend}", layout.name_of(column))
 }
 
 /// A cell without the spaces around it, and without the quotes that those spaces hid from the CSV reader.
@@ -77,17 +96,28 @@ fn split(line: &str, separator: u8) -> StringRecord {
     reader.into_records().next().and_then(Result::ok).unwrap_or_default()
 }
 
-fn places_of(names: &[String]) -> Result<[Option<usize>; Column::ALL.len()], String> {
+fn places_of(names: &[String], layout: &Layout<'_>) -> Result<[Option<usize>; Column::ALL.len()], String> {
     let mut places = [None; Column::ALL.len()];
     for (place, name) in names.iter().enumerate() {
-        if let Some(column) = Column::named(name)
+        if let Some(column) = layout.column(name)
             && places[column as usize].replace(place).is_some()
         {
-            return Err(format!("two columns are called {}; rename the one that is not meant", column.name()));
+            return Err(format!("two columns are called {}; rename the one that is not meant", layout.name_of(column)));
         }
     }
+    if let Some(column) =
+        Column::ALL.into_iter().find(|it| layout.given_name(*it).is_some() && places[*it as usize].is_none())
+    {
+        return Err(needs(column, layout));
+    }
+    // Of the two, one that the user has named is the one that is meant.
+    for (named, other) in [(Column::User, Column::Count), (Column::Count, Column::User)] {
+        places[other as usize].take_if(|_| layout.given_name(named).is_some() && layout.given_name(other).is_none());
+    }
     match (places[Column::User as usize], places[Column::Count as usize]) {
-        (None, None) => Err("the header needs a column called user, for likes, or count, for totals".into()),
+        (None, None) => {
+            Err("the header needs a column called user, for likes, or count, for totals; or pass --column".into())
+        }
         (Some(_), Some(_)) => Err("the header has both user and count; rename the one that is not meant".into()),
         _ => Ok(places),
     }

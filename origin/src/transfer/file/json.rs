@@ -6,7 +6,7 @@ use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::lines::Lines;
-use super::{Cell, Column, Ignored, Record};
+use super::{Cell, Ignored, Layout, Record};
 use crate::transfer::Fault;
 
 pub struct JsonLines<'a> {
@@ -19,28 +19,29 @@ impl<'a> JsonLines<'a> {
         Self { lines, current_is_unread: true }
     }
 
-    pub fn read(&mut self, ignored: &mut Ignored) -> Result<Option<Record>, Fault> {
+    pub fn read(&mut self, layout: &Layout<'_>, ignored: &mut Ignored) -> Result<Option<Record>, Fault> {
         while std::mem::take(&mut self.current_is_unread) || self.lines.advance()? {
             let Lines { text, number: line, .. } = &self.lines;
             if !text.trim().is_empty() {
-                return record(*line, text, ignored).map(Some).map_err(|cause| Fault::new(*line, cause));
+                return record(*line, text, layout, ignored).map(Some).map_err(|cause| Fault::new(*line, cause));
             }
         }
         Ok(None)
     }
 }
 
-fn record(line: u64, text: &str, ignored: &mut Ignored) -> Result<Record, String> {
+fn record(line: u64, text: &str, layout: &Layout<'_>, ignored: &mut Ignored) -> Result<Record, String> {
     let mut reader = serde_json::Deserializer::from_str(text);
     let members = reader.deserialize_map(Members).and_then(|members| reader.end().map(|()| members));
     let members = members.map_err(|error| format!("this is not one whole JSON object: {}", without_line(&error)))?;
 
     let mut record = Record { line, cells: Default::default() };
     for (key, value) in members {
-        let Some(column) = Column::named(&key) else {
+        let Some(column) = layout.column(&key) else {
             ignored.column(&key);
             continue;
         };
+        ignored.found[column as usize] = true;
         let cell = match value.get().as_bytes().first() {
             Some(b'n') => continue,
             Some(b'{' | b'[') => return Err(format!("{} must be a string or a number", column.name())),

@@ -2,6 +2,7 @@
 
 mod header;
 mod json;
+mod layout;
 mod lines;
 mod table;
 
@@ -12,34 +13,13 @@ use anyhow::bail;
 
 use self::header::Header;
 use self::json::JsonLines;
+pub use self::layout::{Column, Layout, Renamed, Skip};
 use self::lines::Lines;
 use self::table::Table;
-use super::{Fault, Namespaces, shown};
+use super::{Fault, shown};
 
 const MOST_LINES_ABOVE_HEADER: usize = 50;
 const MOST_IGNORED_NAMES: usize = 20;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Column {
-    Ns,
-    Id,
-    User,
-    At,
-    Visitor,
-    Count,
-}
-
-impl Column {
-    const ALL: [Self; 6] = [Self::Ns, Self::Id, Self::User, Self::At, Self::Visitor, Self::Count];
-
-    pub fn name(self) -> &'static str {
-        ["ns", "id", "user", "at", "visitor", "count"][self as usize]
-    }
-
-    fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|column| column.name().eq_ignore_ascii_case(name.trim()))
-    }
-}
 
 #[derive(Debug)]
 pub enum Cell {
@@ -74,6 +54,9 @@ impl Record {
 pub struct Ignored {
     pub title_lines: usize,
     pub columns: BTreeSet<String>,
+    pub skipped_rows: u64,
+    /// By [`Column`], whether the file has it at all.
+    pub found: [bool; Column::ALL.len()],
 }
 
 impl Ignored {
@@ -86,6 +69,7 @@ impl Ignored {
 
 pub struct Records<'a> {
     form: Form<'a>,
+    layout: &'a Layout<'a>,
     pub ignored: Ignored,
 }
 
@@ -96,28 +80,29 @@ enum Form<'a> {
 
 impl<'a> Records<'a> {
     /// The content decides the form, not the file's name.
-    pub fn open(input: &'a mut dyn Read, namespaces: &'a Namespaces) -> anyhow::Result<Self> {
+    pub fn open(input: &'a mut dyn Read, layout: &'a Layout<'a>) -> anyhow::Result<Self> {
         let (mut lines, mut ignored) = (Lines::new(input), Ignored::default());
         let mut above: Vec<(u64, String)> = Vec::new();
         while above.len() <= MOST_LINES_ABOVE_HEADER && lines.advance()? {
             let text = lines.text.trim();
             if above.is_empty() && text.starts_with('{') {
-                return Ok(Self { form: Form::Json(JsonLines::from_current(lines)), ignored });
+                return Ok(Self { form: Form::Json(JsonLines::from_current(lines)), layout, ignored });
             }
-            if let Some(header) = Header::find(&lines.text).map_err(|cause| Fault::new(lines.number, cause))? {
-                if let Some((line, _)) = above.iter().find(|(_, text)| header.could_be_row(text, namespaces)) {
+            if let Some(header) = Header::find(&lines.text, layout).map_err(|cause| Fault::new(lines.number, cause))? {
+                if let Some((line, _)) = above.iter().find(|(_, text)| header.could_be_row(text, layout)) {
                     let cause = format!("this row stands above the header; move line {} to the top", lines.number);
                     bail!(Fault::new(*line, cause));
                 }
                 ignored.title_lines = above.len();
+                ignored.found = header.places.map(|place| place.is_some());
                 header.unknown_names().for_each(|name| ignored.column(name));
-                return Ok(Self { form: Form::Table(Box::new(Table::new(lines, header, namespaces))), ignored });
+                return Ok(Self { form: Form::Table(Box::new(Table::new(lines, header, layout))), layout, ignored });
             }
             if !text.is_empty() {
                 above.push((lines.number, text.to_owned()));
             }
         }
-        Err(why_no_header(&above))
+        Err(why_no_header(&above, layout))
     }
 
     /// How far into the file it has read.
@@ -133,24 +118,33 @@ impl Iterator for Records<'_> {
     type Item = Result<Record, Fault>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        match &mut self.form {
-            Form::Table(table) => table.read(),
-            Form::Json(json) => json.read(&mut self.ignored),
+        loop {
+            let record = match &mut self.form {
+                Form::Table(table) => table.read(),
+                Form::Json(json) => json.read(self.layout, &mut self.ignored),
+            };
+            let cell = record.iter().flatten().find_map(|record| record.get(Column::Skip));
+            if !cell.zip(self.layout.skip.as_ref()).is_some_and(|(cell, skip)| skip.matches(cell.text())) {
+                return record.transpose();
+            }
+            self.ignored.skipped_rows += 1;
         }
-        .transpose()
     }
 }
 
-fn why_no_header(lines: &[(u64, String)]) -> anyhow::Error {
+fn why_no_header(lines: &[(u64, String)], layout: &Layout<'_>) -> anyhow::Error {
     let Some((line, text)) = lines.first() else { return anyhow::anyhow!("the file is empty") };
     let cause = if text.strip_prefix('[').is_some_and(|rest| rest.is_empty() || rest.trim_start().starts_with('{')) {
         "this is one JSON array; `jq -c '.[]'` makes JSON Lines of it".to_owned()
     } else if lines.iter().any(|(_, text)| text.starts_with('{')) {
         format!("{} is not a JSON object; remove the line", shown(text))
-    } else if let Some((line, column)) = lines.iter().find_map(|(line, text)| Some((line, header::lacks(text)?))) {
-        return Fault::new(*line, format!("the header needs a column called {}", column.name())).into();
+    } else if let Some((line, column)) =
+        lines.iter().find_map(|(line, text)| Some((line, header::lacks(text, layout)?)))
+    {
+        return Fault::new(*line, header::needs(column, layout)).into();
     } else {
-        format!("the file starts with {}, and has no header with the columns ns,id,user or ns,id,count", shown(text))
+        let cause = "has no header with the columns ns,id,user or ns,id,count";
+        format!("the file starts with {}, and {cause}. For other names, pass --ns and --column", shown(text))
     };
     Fault::new(*line, cause).into()
 }

@@ -7,8 +7,8 @@ use csv::StringRecord;
 
 use super::header::{Header, unpadded};
 use super::lines::{Lines, MOST_ROW_BYTES};
-use super::{Cell, Record};
-use crate::transfer::{Fault, Namespaces};
+use super::{Cell, Layout, Record};
+use crate::transfer::Fault;
 
 const OPEN_QUOTE: &str = "a quote opens here and takes in the rows below; close it, or remove it";
 
@@ -17,15 +17,15 @@ pub struct Table<'a> {
     row: StringRecord,
     first_row_cells: Option<usize>,
     header: Header,
-    namespaces: &'a Namespaces,
+    layout: &'a Layout<'a>,
 }
 
 impl<'a> Table<'a> {
-    pub fn new(lines: Lines<'a>, header: Header, namespaces: &'a Namespaces) -> Self {
+    pub fn new(lines: Lines<'a>, header: Header, layout: &'a Layout<'a>) -> Self {
         let feed = Feed { lines, unread: VecDeque::new(), row_line: None, row_bytes: 0, fault: None };
         let mut builder = csv::ReaderBuilder::new();
         let reader = builder.delimiter(header.separator).has_headers(false).flexible(true).from_reader(feed);
-        Self { reader, row: StringRecord::new(), first_row_cells: None, header, namespaces }
+        Self { reader, row: StringRecord::new(), first_row_cells: None, header, layout }
     }
 
     pub fn lines(&self) -> &Lines<'a> {
@@ -51,7 +51,7 @@ impl<'a> Table<'a> {
         let (cells, usual_cells) = (self.row.len(), *self.first_row_cells.get_or_insert(self.row.len()));
         // A cell may hold line breaks. But a stray quote in an ignored column must not make rows vanish.
         let mut continued = self.row.iter().flat_map(|cell| cell.lines().skip(1));
-        if continued.any(|text| self.header.could_be_row(text, self.namespaces)) {
+        if continued.any(|text| self.header.could_be_row(text, self.layout)) {
             return Err(OPEN_QUOTE.into());
         }
         // Some programs end every row with a separator, and some leave out the empty cells at its end.

@@ -1,5 +1,6 @@
 //! The spellings of one cell.
 
+pub mod addresses;
 pub mod counts;
 mod date_order;
 pub mod names;

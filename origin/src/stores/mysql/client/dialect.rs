@@ -96,7 +96,7 @@ impl Dialect {
         let mut parts = assignments.0.split("new.");
         let mut text = format!(" ON DUPLICATE KEY UPDATE {}", parts.next().unwrap_or_default());
         for part in parts {
-            let end = part.find(|letter: char| !letter.is_ascii_lowercase() && letter != '_').unwrap_or(part.len());
+            let end = part.find(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_').unwrap_or(part.len());
             text.extend(["VALUES(", &part[..end], ")", &part[end..]]);
         }
         Sql(text)

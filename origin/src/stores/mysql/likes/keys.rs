@@ -4,7 +4,7 @@ use seawall_shared::ids::{Subject, User};
 use seawall_shared::lanes::Lane;
 use seawall_shared::register::{Register, Value};
 
-use crate::model::{Change, SliceChanges, Tally};
+use crate::model::{Buckets, Change, SliceChanges, Tally};
 use crate::stores::mysql::client::{Dialect, Lookup, Row, Sql, sql};
 use crate::support::StoreResult;
 
@@ -26,6 +26,13 @@ pub fn is_slice(subject: &Subject, lane: Lane) -> Sql {
 /// Rows that come later in key order. Spelled out, because MySQL answers `(ns,id) > (…)` with a scan from the start.
 pub fn after_subject(Subject { ns, id }: &Subject) -> Sql {
     sql!("(ns>", ns, " OR ns=", ns, " AND id>", id, ")")
+}
+
+/// The same for the rows of `likes`.
+pub fn after_row(subject: &Subject, lane: Lane, user: &User) -> Sql {
+    let mut sql = sql!("(", &after_subject(subject), " OR ");
+    sql.is_subject(subject).push(" AND ").push(&after_member(lane, user)).push(")");
+    sql
 }
 
 /// The same, within a subject.
@@ -83,4 +90,8 @@ pub fn read_value(row: &mut Row) -> StoreResult<Value> {
 /// The columns `likes,reactions`.
 pub fn read_tally(row: &mut Row) -> StoreResult<Tally> {
     Tally::decode(row.take()?, row.take::<Option<Vec<u8>>>()?.as_deref())
+}
+
+pub fn read_buckets(row: &mut Row) -> StoreResult<Buckets> {
+    Buckets::decode(row.take::<Option<Vec<u8>>>()?.as_deref())
 }

@@ -5,9 +5,9 @@
 
 use seawall_shared::register::Value;
 
-use super::keys::{CHANGE, read_change, read_tally, select_members};
+use super::keys::{CHANGE, read_buckets, read_change, read_tally, select_members};
 use crate::ledger::{Merged, Merging, Purpose, StoredSlice};
-use crate::model::{Slice, SliceChanges};
+use crate::model::{Change, Slice, SliceChanges};
 use crate::stores::mysql::client::{Dialect, Lookup, Pool, Row, Sql, Transaction, sql};
 use crate::stores::mysql::queues;
 use crate::support::hash::HashMap;
@@ -15,7 +15,7 @@ use crate::support::{StoreError, StoreResult};
 
 const ATTEMPTS: usize = 4;
 const TALLIES: Lookup = Lookup::new("lane_counts", "ns,id,lane");
-const TALLY: &str = "ns,id,lane,TRUE,likes,reactions";
+const TALLY: &str = "ns,id,lane,TRUE,likes,reactions,buckets";
 
 pub async fn merge(pool: &Pool, groups: &[SliceChanges], how: &Merging) -> StoreResult<Vec<Merged>> {
     if groups.is_empty() {
@@ -67,14 +67,14 @@ fn write_rows<'a>(sql: &mut Sql, dialect: Dialect, changed: impl Iterator<Item =
     let changed: Vec<_> =
         changed.map(|merged| (sql!(&merged.applied.subject, ",", merged.applied.lane, ","), merged)).collect();
     sql.insert(
-        "INSERT INTO lane_counts (ns,id,lane,likes,reactions,members,revision)",
+        "INSERT INTO lane_counts (ns,id,lane,likes,reactions,buckets,members,revision)",
         &changed,
         |sql, (slice, merged)| {
             sql.push(slice).push(merged.tally.likes).push(",").push(merged.tally.encoded_reactions().as_deref());
-            sql.push(",").push(merged.new_members()).push(",1")
+            sql.push(",").push(merged.buckets.encoded().as_deref()).push(",").push(merged.new_members()).push(",1")
         },
         &or_update(
-            "likes=new.likes, reactions=new.reactions, \
+            "likes=new.likes, reactions=new.reactions, buckets=new.buckets, \
              members=lane_counts.members+new.members, revision=lane_counts.revision+1",
         ),
     );
@@ -142,9 +142,10 @@ impl<'a> Locked<'a> {
             let slice = self.slices.entry((row.subject()?, row.take()?)).or_default();
             let is_tally = row.take()?;
             match is_tally {
-                true => slice.tally = read_tally(&mut row)?,
+                true => (slice.tally, slice.buckets) = (read_tally(&mut row)?, read_buckets(&mut row)?),
                 false => {
-                    _ = read_change(&mut row).map(|change| slice.registers.insert(change.user, change.register))?
+                    let Change { user, register, at_us } = read_change(&mut row)?;
+                    slice.registers.insert(user, (register, at_us));
                 }
             }
         }

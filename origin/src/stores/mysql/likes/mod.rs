@@ -2,23 +2,24 @@
 
 pub(super) mod keys;
 pub(super) mod merge;
+mod remove;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use async_trait::async_trait;
-use seawall_shared::ids::{Namespace, Subject, User};
+use seawall_shared::ids::{Id, Namespace, Subject, User};
 use seawall_shared::register::Register;
 
-use self::keys::{
-    CHANGE, after_member, after_subject, after_user, delete_members, is_slice, read_change, select_members,
-};
-use self::merge::Locked;
+use self::keys::{CHANGE, after_member, after_row, after_user, is_slice, read_change, read_value, select_members};
 use super::Mysql;
 use super::client::{Dialect, Lookup, Row, Sql, sql};
 use crate::ledger::{LikeRow, LikeTable, Merged, Merging, Purpose, SliceRows};
-use crate::model::{Change, Slice, SliceChanges, group_by_slice};
+use crate::model::{Change, Selection, Slice, SliceChanges, group_by_slice};
 use crate::support::StoreResult;
 use crate::support::hash::HashMap;
+
+/// A row of `tombstones` in the columns of [`CHANGE`].
+const TOMBSTONE: &str = "visitor,user,version,FALSE,NULL,NULL,0";
 
 #[async_trait]
 impl LikeTable for Mysql {
@@ -94,25 +95,55 @@ impl LikeTable for Mysql {
     }
 
     async fn likes(&self, of: Option<&Subject>, after: Option<&LikeRow>, limit: usize) -> StoreResult<Vec<LikeRow>> {
-        let mut sql = sql!("SELECT lane,visitor,user,liked_at,ns,id FROM likes FORCE INDEX (PRIMARY) WHERE liked=1");
+        let mut sql = sql!(
+            "SELECT lane,visitor,user,liked_at,ns,id,reaction,amount FROM likes FORCE INDEX (PRIMARY) WHERE liked=1"
+        );
         if let Some(subject) = of {
             sql.push(" AND ").is_subject(subject);
         }
         if let Some(LikeRow { subject, lane, user, .. }) = after {
-            sql.push(" AND (");
-            if of.is_none() {
-                sql.push(&after_subject(subject)).push(" OR ").is_subject(subject).push(" AND ");
-            }
-            sql.push(&after_member(*lane, user)).push(")");
+            let later = if of.is_some() { after_member(*lane, user) } else { after_row(subject, *lane, user) };
+            sql.push(" AND ").push(&later);
         }
         let (purpose, order) = match of {
             Some(_) => (Purpose::Counts, "lane,visitor,user"),
             None => (Purpose::Scan, "ns,id,lane,visitor,user"),
         };
         let read = |mut row: Row| {
-            Ok(LikeRow { lane: row.take()?, user: row.user()?, at_us: row.take()?, subject: row.subject()? })
+            let (lane, user, at_us, subject) = (row.take()?, row.user()?, row.take()?, row.subject()?);
+            Ok(LikeRow { subject, lane, user, at_us, value: read_value(&mut row)? })
         };
         self.pool.query(purpose, sql.push(" ORDER BY ").push(order).push(" LIMIT ").push(limit), read).await
+    }
+
+    async fn rows(
+        &self,
+        ns: &Namespace,
+        id: Option<&Id>,
+        after: Option<&(Subject, Change)>,
+        limit: usize,
+    ) -> StoreResult<Vec<(Subject, Change)>> {
+        let mut sql = sql!("SELECT ns,id,", CHANGE, " FROM likes FORCE INDEX (PRIMARY) WHERE ", &is_in(ns, id));
+        if let Some((subject, Change { user, .. })) = after {
+            let lane = self.lanes.of_user(user);
+            sql.push(" AND ").push(&if id.is_some() {
+                after_member(lane, user)
+            } else {
+                after_row(subject, lane, user)
+            });
+        }
+        sql.push(if id.is_some() { " ORDER BY " } else { " ORDER BY id," })
+            .push("lane,visitor,user LIMIT ")
+            .push(limit);
+        self.pool.query(Purpose::Background, &sql, read_row).await
+    }
+
+    async fn count_likes(&self, Selection { ns, id, made_us, visitors_only }: &Selection) -> StoreResult<u64> {
+        let select = sql! {
+            "SELECT COUNT(*) FROM likes FORCE INDEX (PRIMARY) WHERE ", &is_in(ns, id.as_ref()), " AND liked=1",
+            " AND liked_at>=", made_us.start, " AND liked_at<", made_us.end, " AND visitor>=", *visitors_only,
+        };
+        self.number(Purpose::Scan, &self.pool.dialect().unlimited(&select)).await
     }
 
     async fn likes_of(
@@ -121,34 +152,38 @@ impl LikeTable for Mysql {
         ns: Option<&Namespace>,
         before: Option<&(Subject, u64)>,
         limit: usize,
-    ) -> StoreResult<Vec<(Subject, u64)>> {
-        let mut sql = sql! {
-            "SELECT liked_at,ns,id FROM likes FORCE INDEX (by_user) WHERE user=", user.name().as_bytes(),
-            " AND visitor=", user.is_visitor(), " AND liked=1",
-            // With this, Vitess asks one shard.
-            " AND lane=", self.lanes.of_user(user),
-        };
+    ) -> StoreResult<Vec<(Subject, Change)>> {
+        let mut sql =
+            sql!("SELECT ns,id,", CHANGE, " FROM likes FORCE INDEX (by_user) WHERE liked=1 AND ", &self.is_of(user));
         if let Some(ns) = ns {
             sql.push(" AND ns=").push(ns);
-            if let Some((Subject { id, .. }, at_us)) = before {
-                sql.push(&sql!(" AND (liked_at=", *at_us, " AND id<", id, " OR liked_at<", *at_us, ")"));
-            }
-            sql.push(" ORDER BY liked_at DESC,id DESC");
         }
-        let read = |mut row: Row| row.take().and_then(|at_us| Ok((row.subject()?, at_us)));
-        self.pool.query(Purpose::Counts, sql.push(" LIMIT ").push(limit), read).await
+        if let Some((Subject { ns, id }, at_us)) = before {
+            let earlier = sql!("(liked_at=", *at_us, " AND id<", id, " OR liked_at<", *at_us, ")");
+            sql.push(&sql!(" AND (ns=", ns, " AND ", &earlier, " OR ns<", ns, ")"));
+        }
+        sql.push(if ns.is_some() { " ORDER BY " } else { " ORDER BY ns DESC," }).push("liked_at DESC,id DESC LIMIT ");
+        self.pool.query(Purpose::Counts, sql.push(limit), read_row).await
+    }
+
+    async fn tombstones_of(
+        &self,
+        user: &User,
+        up_to_version: u64,
+        limit: usize,
+    ) -> StoreResult<Vec<(Subject, Change)>> {
+        let select = sql! {
+            "SELECT ns,id,", TOMBSTONE, " FROM tombstones FORCE INDEX (by_user) WHERE ", &self.is_of(user),
+            " AND version<=", up_to_version, " LIMIT ", limit,
+        };
+        self.pool.query(Purpose::Background, &select, read_row).await
     }
 
     async fn tombstones(&self, up_to_version: u64, limit: usize) -> StoreResult<Vec<(Subject, Change)>> {
         let select = sql! {
-            "SELECT version,ns,id,visitor,user FROM tombstones WHERE version <= ", up_to_version,
-            " ORDER BY version LIMIT ", limit,
+            "SELECT ns,id,", TOMBSTONE, " FROM tombstones WHERE version<=", up_to_version, " ORDER BY version LIMIT ", limit,
         };
-        let read = |mut row: Row| {
-            let register = Register::new(false, row.take()?);
-            Ok((row.subject()?, Change { user: row.user()?, register, at_us: 0 }))
-        };
-        self.pool.query(Purpose::Background, &select, read).await
+        self.pool.query(Purpose::Background, &select, read_row).await
     }
 
     async fn forget(&self, tombstones: &[SliceChanges]) -> StoreResult<()> {
@@ -160,30 +195,33 @@ impl LikeTable for Mysql {
             &self.pool.dialect().or_update("value=GREATEST(settings.value,new.value)"),
         };
         self.pool.execute(Purpose::Background, &raise).await?;
-        self.on_each_shard(tombstones.to_vec(), |group| group.lane, |part| self.delete_tombstones(part)).await.map(drop)
+        self.remove(tombstones, false).await
+    }
+
+    async fn remove(&self, groups: &[SliceChanges], repair: bool) -> StoreResult<()> {
+        let remove = |part| remove::remove(&self.pool, part, repair);
+        self.on_each_shard(groups.to_vec(), |group| group.lane, remove).await.map(drop)
     }
 }
 
 impl Mysql {
-    async fn delete_tombstones(&self, tombstones: Vec<SliceChanges>) -> StoreResult<()> {
-        let Locked { transaction, slices } = Locked::slices(&self.pool, Purpose::Background, &tombstones).await?;
-        let (dialect, mut sql, mut keys) = (self.pool.dialect(), Sql::default(), Vec::new());
-        for mut group in tombstones {
-            let key = |change: &Change| {
-                sql!(change.register.version(), ",", &group.subject, ",", &change.user, ",", group.lane)
-            };
-            keys.extend(group.changes.iter().map(key));
-            let stored = slices.get(&group.slice());
-            group
-                .changes
-                .retain(|change| stored.and_then(|slice| slice.registers.get(&change.user)) == Some(&change.register));
-            if !group.changes.is_empty() {
-                let slice = is_slice(&group.subject, group.lane);
-                sql.push(&delete_members(dialect, &group));
-                sql.push(&sql!("UPDATE lane_counts SET members=members-", group.changes.len(), " WHERE ", &slice, ";"));
-            }
-        }
-        sql.push(&dialect.delete_by_key(Lookup::new("tombstones", "version,ns,id,visitor,user,lane"), &keys));
-        transaction.commit(sql).await
+    /// With the lane, Vitess asks one shard.
+    fn is_of(&self, user: &User) -> Sql {
+        sql!(
+            "user=",
+            user.name().as_bytes(),
+            " AND visitor=",
+            user.is_visitor(),
+            " AND lane=",
+            self.lanes.of_user(user)
+        )
     }
+}
+
+fn is_in(ns: &Namespace, id: Option<&Id>) -> Sql {
+    sql!("ns=", ns, &id.map_or(Sql::default(), |id| sql!(" AND id=", id)))
+}
+
+fn read_row(mut row: Row) -> StoreResult<(Subject, Change)> {
+    Ok((row.subject()?, read_change(&mut row)?))
 }

@@ -15,15 +15,24 @@ const RENAMED: [(&str, &str, &str); 3] = [
     ("tombstones", "lane", "old_tombstones"),
 ];
 
-/// Each table with its first new column. They go at the end, where MySQL adds them without rewriting any row.
+/// Each table with its first new column. They go at the end, where MySQL adds them without rewriting any row. Only
+/// `subjects` is rewritten, for its new indexes.
 const NEW_COLUMNS: [(&str, &str, &str); 3] = [
     ("likes", "reaction", "ADD reaction TINYINT UNSIGNED NULL, ADD amount TINYINT UNSIGNED NULL"),
-    ("lane_counts", "revision", "ADD revision BIGINT UNSIGNED NOT NULL DEFAULT 0, ADD reactions VARBINARY(4096) NULL"),
+    (
+        "lane_counts",
+        "revision",
+        "ADD revision BIGINT UNSIGNED NOT NULL DEFAULT 0, ADD reactions VARBINARY(4096) NULL, ADD buckets BLOB NULL",
+    ),
     (
         "subjects",
         "revision",
         "ADD revision BIGINT UNSIGNED NOT NULL DEFAULT 0, ADD base_version BIGINT UNSIGNED NOT NULL DEFAULT 0, \
-         ADD alias VARBINARY(512) NOT NULL DEFAULT '', ADD alias_version BIGINT UNSIGNED NOT NULL DEFAULT 0",
+         ADD buckets BLOB NULL, \
+         ADD rank_1h BIGINT NOT NULL DEFAULT 0, ADD KEY rank_1h (ns, rank_1h, id), \
+         ADD rank_24h BIGINT NOT NULL DEFAULT 0, ADD KEY rank_24h (ns, rank_24h, id), \
+         ADD rank_7d BIGINT NOT NULL DEFAULT 0, ADD KEY rank_7d (ns, rank_7d, id), \
+         ADD rank_30d BIGINT NOT NULL DEFAULT 0, ADD KEY rank_30d (ns, rank_30d, id)",
     ),
 ];
 

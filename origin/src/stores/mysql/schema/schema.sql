@@ -38,33 +38,64 @@ CREATE TABLE IF NOT EXISTS lane_counts (
   members   BIGINT            NOT NULL DEFAULT 0, -- tombstones included
   revision  BIGINT UNSIGNED   NOT NULL DEFAULT 0,
   reactions VARBINARY(4096)   NULL,
+  buckets   BLOB              NULL, -- when its recent likes were made
   PRIMARY KEY (ns, id, lane)
 );
 
--- `likes` and `revision` are sums over `lane_counts`, which they trail. The base and the alias are registers.
+-- The roll-up of `lane_counts`, which it trails, and the base, which is a register. An alias's base stays in its own
+-- row: its `likes` takes that off again, and the `likes` of the subject that it stands for adds it.
 CREATE TABLE IF NOT EXISTS subjects (
-  ns            VARBINARY(32)   NOT NULL,
-  id            VARBINARY(512)  NOT NULL,
-  base          BIGINT          NOT NULL DEFAULT 0, -- an imported total that has no users
-  likes         BIGINT          NOT NULL DEFAULT 0,
-  total         BIGINT AS (base + likes) STORED /*!80000 NOT NULL */, -- MariaDB skips this comment
-  changed_at    DATETIME(6)     NOT NULL DEFAULT CURRENT_TIMESTAMP(6),
-  revision      BIGINT UNSIGNED NOT NULL DEFAULT 0,
-  base_version  BIGINT UNSIGNED NOT NULL DEFAULT 0,
-  alias         VARBINARY(512)  NOT NULL DEFAULT '',
-  alias_version BIGINT UNSIGNED NOT NULL DEFAULT 0,
+  ns           VARBINARY(32)   NOT NULL,
+  id           VARBINARY(512)  NOT NULL,
+  base         BIGINT          NOT NULL DEFAULT 0, -- an imported total that has no users
+  likes        BIGINT          NOT NULL DEFAULT 0,
+  total        BIGINT AS (base + likes) STORED /*!80000 NOT NULL */, -- MariaDB skips this comment
+  changed_at   DATETIME(6)     NOT NULL DEFAULT CURRENT_TIMESTAMP(6),
+  revision     BIGINT UNSIGNED NOT NULL DEFAULT 0,
+  base_version BIGINT UNSIGNED NOT NULL DEFAULT 0,
+  buckets      BLOB            NULL,
+  rank_1h      BIGINT          NOT NULL DEFAULT 0,
+  rank_24h     BIGINT          NOT NULL DEFAULT 0,
+  rank_7d      BIGINT          NOT NULL DEFAULT 0,
+  rank_30d     BIGINT          NOT NULL DEFAULT 0,
   PRIMARY KEY (ns, id),
   KEY by_total (ns, total DESC, id),
-  KEY by_change (changed_at)
+  KEY by_change (changed_at),
+  KEY rank_1h (ns, rank_1h, id),
+  KEY rank_24h (ns, rank_24h, id),
+  KEY rank_7d (ns, rank_7d, id),
+  KEY rank_30d (ns, rank_30d, id)
 );
 
-CREATE TABLE IF NOT EXISTS bans (
-  lane    SMALLINT UNSIGNED NOT NULL,
-  visitor BOOLEAN           NOT NULL,
-  user    VARBINARY(128)    NOT NULL,
-  banned  BOOLEAN           NOT NULL,
-  version BIGINT UNSIGNED   NOT NULL,
-  PRIMARY KEY (lane, visitor, user)
+-- The same roll-up by score, for the namespaces that have reactions.
+CREATE TABLE IF NOT EXISTS scores (
+  ns       VARBINARY(32)   NOT NULL,
+  id       VARBINARY(512)  NOT NULL,
+  total    BIGINT          NOT NULL,
+  score    BIGINT          NULL, -- NULL if nobody likes it
+  revision BIGINT UNSIGNED NOT NULL,
+  buckets  BLOB            NULL,
+  rank_1h  BIGINT          NOT NULL,
+  rank_24h BIGINT          NOT NULL,
+  rank_7d  BIGINT          NOT NULL,
+  rank_30d BIGINT          NOT NULL,
+  PRIMARY KEY (ns, id),
+  KEY by_score (ns, score DESC, id),
+  KEY rank_1h (ns, rank_1h, id),
+  KEY rank_24h (ns, rank_24h, id),
+  KEY rank_7d (ns, rank_7d, id),
+  KEY rank_30d (ns, rank_30d, id)
+);
+
+-- Aliases, bans, erasures and the names of reactions. Every origin follows it by `changed_at`.
+CREATE TABLE IF NOT EXISTS facts (
+  kind       VARBINARY(16)   NOT NULL,
+  name       VARBINARY(600)  NOT NULL,
+  value      VARBINARY(600)  NOT NULL,
+  version    BIGINT UNSIGNED NOT NULL,
+  changed_at DATETIME(6)     NOT NULL DEFAULT CURRENT_TIMESTAMP(6),
+  PRIMARY KEY (kind, name),
+  KEY by_change (changed_at)
 );
 
 -- Unlikes in the order in which they expire. An index on `likes` would make every like pay for it.
@@ -75,7 +106,8 @@ CREATE TABLE IF NOT EXISTS tombstones (
   lane    SMALLINT UNSIGNED NOT NULL,
   visitor BOOLEAN           NOT NULL,
   user    VARBINARY(128)    NOT NULL,
-  PRIMARY KEY (version, ns, id, visitor, user)
+  PRIMARY KEY (version, ns, id, visitor, user),
+  KEY by_user (user, visitor)
 );
 
 -- What has been committed here, and Redis may lack.
@@ -126,3 +158,13 @@ CREATE TABLE IF NOT EXISTS jobs (
   last_start DATETIME(6) NULL, -- of the last run that finished
   report     TEXT        NULL
 ) DEFAULT CHARSET = utf8mb4;
+
+-- Merges, bans and the other jobs that were asked for.
+CREATE TABLE IF NOT EXISTS job_queue (
+  id       VARBINARY(16)   NOT NULL PRIMARY KEY,
+  state    VARBINARY(8)    NOT NULL,
+  done     BIGINT UNSIGNED NOT NULL,
+  added_at BIGINT UNSIGNED NOT NULL,
+  body     BLOB            NOT NULL,
+  KEY by_state (state, added_at)
+);

@@ -2,7 +2,8 @@
 -- KEYS: outbox, outbox state, resident set, changed set, groups. ARGV: a new token, how long a head without members
 -- lives, whether to force, the backlog's limit, and groups. Each has its encoded changes, and the token under which
 -- MySQL was found to have nothing of its slice, if it was.
--- Returns for each group whether it is loaded, a ticket, its likes and what merge_group says; or a fence, if it was left alone.
+-- Returns for each group whether it is loaded, a ticket, its likes (or its head, if that has reactions) and what
+-- merge_group says; or a fence, if it was left alone.
 
 local forced, groups, heads = ARGV[3] == '1', read_groups(5, 5, 2)
 local bodies, names, size = {}, {}, 0
@@ -35,7 +36,7 @@ for index, group in ipairs(groups) do
     local reply = { head.loaded and 1 or 0, ticket, 0 }
     merge_group(group, head, reply)
     if not head.loaded then head.forced = tonumber(accepted_ms) end
-    replies[index], reply[3] = reply, head.likes
+    replies[index], reply[3] = reply, head.reactions == '' and head.likes or encode(head)
   else
     replies[index] = open(head, ARGV[1], ARGV[2])
   end

@@ -16,7 +16,7 @@ use self::head::StoredHead;
 use self::layout::{Layout, Stored};
 use super::client::{Call, Redis, Scatter, Script, parse, script};
 use crate::live::{Accepted, Fence, Head, LiveLikes, Member, Offered, Page, Replication, Unloaded};
-use crate::model::{Slice, SliceChanges, format};
+use crate::model::{Slice, SliceChanges, Tally, format};
 use crate::support::{StoreResult, jittered_ms, unique_token};
 
 script!(ACCEPT, "", "head.lua", "registers.lua", "accept.lua");
@@ -141,12 +141,16 @@ fn read_offered(layout: &Layout<'_>, (reply, replication): (Vec<Value>, Replicat
     if is_fence {
         return Ok(Offered::Opened(Fence { token: parse(next())?, cursor: parse(next())? }));
     }
-    let (loaded, ticket, likes) = (parse(next())?, parse(next())?, parse::<i64>(next())?.max(0) as u64);
+    let (loaded, ticket) = (parse(next())?, parse(next())?);
+    let tally = match next() {
+        Value::Int(likes) => Tally::of(likes.max(0) as u64),
+        head => parse::<StoredHead>(head)?.tally,
+    };
     let mut previous = vec![None; layout.order.len()];
     while let Some((_, index)) = parse::<Option<usize>>(next())?.and_then(|position| layout.order.get(position)) {
         previous[*index] = Some(parse::<Stored>(next())?.0);
     }
-    Ok(Offered::Taken(Accepted { loaded, likes, ticket, previous, replication }))
+    Ok(Offered::Taken(Accepted { loaded, tally, ticket, previous, replication }))
 }
 
 fn read_head(head: Option<StoredHead>, unstored_since_ms: Option<u64>) -> Head {

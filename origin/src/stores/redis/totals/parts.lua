@@ -1,11 +1,11 @@
 -- A total is a list of parts in the order of their numbers, as `model/parts.rs` describes. Only their heads are read here.
 
-local HEAD, OUTDATED, LEDGER = '>I2I8I2', 0xfffe, 0xffff
+local HEAD, OUTDATED, LEDGER = '>I2I8I3', 0xfffe, 0xffff
 local read_head, sub, KEYS, ARGV = struct.unpack, string.sub, KEYS, ARGV
 
 -- The number and the ticket of the part at a position, and where the next begins. Nothing at the end.
 local function part_at(total, at)
-  if at + 11 > #total then return nil end
+  if at + 12 > #total then return nil end
   local number, ticket, length, body = read_head(HEAD, total, at)
   return number, ticket, body + length
 end

@@ -1,18 +1,26 @@
--- Removes tombstones that are still the given ones. KEYS: groups. ARGV: groups.
+-- Removes the registers that are still the given ones. KEYS: outbox state, changed set, groups. ARGV: groups.
 
-local groups, heads = read_groups(1, 1, 0)
+local groups, heads = read_groups(3, 1, 0)
 for _, group in ipairs(groups) do
   local head, arg = heads[KEYS[group.key]], group.first
+  local likes = head.likes
   for key = group.key + 1, group.key + group.runs do
     local size = tonumber(ARGV[arg])
     for i = arg + 1, arg + size do
-      if call('HGET', KEYS[key], ARGV[i]) == ARGV[i + size] then
+      local register = ARGV[i + size]
+      if call('HGET', KEYS[key], ARGV[i]) == register then
         call('HDEL', KEYS[key], ARGV[i])
-        head.rev, head.changed = head.rev + 1, true
+        head.likes, head.rev, head.changed = head.likes - 1 + byte(register, -1) % 2, head.rev + 1, true
+        if #register > 16 then count_reaction(head, register, -1) end
       end
     end
     arg = arg + 1 + 2 * size
   end
+  if head.likes ~= likes then
+    call('SADD', KEYS[2], ARGV[group.name])
+    call('HSETNX', KEYS[1], 'changed_since', now_ms())
+  end
 end
 write_heads(heads)
-return 0
+-- Always write, so that WAIT also covers what an earlier call has removed.
+return call('HINCRBY', KEYS[1], 'merges', 1)

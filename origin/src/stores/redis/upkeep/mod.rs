@@ -18,7 +18,7 @@ use crate::live::{Inspection, LiveUpkeep, Loss, Replication};
 use crate::model::{Slice, SliceChanges, Tally, format};
 use crate::support::{StoreResult, clock, jittered_ms};
 
-script!(FORGET, "allow-oom", "../likes/head.lua", "../likes/registers.lua", "forget.lua");
+script!(FORGET, "allow-oom", "../time.lua", "../likes/head.lua", "../likes/registers.lua", "forget.lua");
 script!(UNLOAD, "allow-oom", "../time.lua", "../likes/head.lua", "unload.lua");
 script!(IDLE, "no-writes", "../time.lua", "../outboxes/oldest.lua", "idle.lua");
 script!(SWEEP, "allow-oom", "sweep.lua");
@@ -36,7 +36,7 @@ type Members = Vec<(String, Stored)>;
 #[async_trait]
 impl LiveUpkeep for Redis {
     async fn forget(&self, groups: &[SliceChanges]) -> Vec<StoreResult<Replication>> {
-        self.change_groups(&FORGET, &[], groups).await
+        self.change_groups(&FORGET, &[LaneKey::OutboxState, LaneKey::Changed], groups).await
     }
 
     async fn unload(&self, lanes: &[Lane], subjects: &[Subject]) -> StoreResult<()> {

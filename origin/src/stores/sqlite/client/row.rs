@@ -5,7 +5,7 @@ use seawall_shared::ids::{Id, Namespace, Subject, User};
 use seawall_shared::register::{Register, Value};
 
 use super::NAME;
-use crate::model::{Change, Tally};
+use crate::model::{Buckets, Change, Tally};
 use crate::support::{StoreError, StoreResult};
 
 pub struct Row<'a> {
@@ -64,6 +64,10 @@ impl Row<'_> {
     /// The columns `likes,reactions`.
     pub fn tally(&mut self) -> StoreResult<Tally> {
         Tally::decode(self.take()?, self.take::<Option<Vec<u8>>>()?.as_deref())
+    }
+
+    pub fn buckets(&mut self) -> StoreResult<Buckets> {
+        Buckets::decode(self.take::<Option<Vec<u8>>>()?.as_deref())
     }
 }
 

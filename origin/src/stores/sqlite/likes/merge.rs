@@ -1,10 +1,10 @@
-//! The transaction that writes likes. It has the whole file to itself, so it locks nothing.
+//! The transactions that write and remove likes. Each has the whole file to itself, so it locks nothing.
 
 use rusqlite::Connection;
 use seawall_shared::register::Value;
 
-use super::register;
-use crate::ledger::{Merged, Merging, StoredSlice};
+use super::member;
+use crate::ledger::{Merged, Merging, Removed, Repairs, StoredSlice};
 use crate::model::{Change, SliceChanges};
 use crate::stores::sqlite::client::sql;
 use crate::stores::sqlite::{queues, run_all};
@@ -24,16 +24,46 @@ pub fn merge(connection: &Connection, groups: &[SliceChanges], how: &Merging) ->
     Ok(merged)
 }
 
+pub fn remove(connection: &Connection, groups: &[SliceChanges], repair: bool) -> StoreResult<()> {
+    let mut all = Vec::new();
+    for group @ SliceChanges { subject, lane, changes } in groups {
+        let removed = read_slice(connection, group)?.remove(group);
+        let rows = removed.rows.changes.iter().map(|Change { user, .. }| {
+            sql!("DELETE FROM likes WHERE ns=? AND id=? AND lane=? AND visitor=? AND user=?", subject, *lane, user)
+        });
+        let listed =
+            changes.iter().filter(|change| !change.register.liked()).map(|Change { user, register, .. }| {
+                sql!(
+                    "DELETE FROM tombstones WHERE version=? AND ns=? AND id=? AND visitor=? AND user=?",
+                    register.version(),
+                    subject,
+                    user
+                )
+            });
+        let tally = sql! {
+            "UPDATE lane_counts SET members=members-?, likes=?, reactions=?, buckets=?, revision=revision+?
+             WHERE ns=? AND id=? AND lane=?",
+            removed.rows.changes.len(), removed.tally.likes, removed.tally.encoded_reactions().as_deref(),
+            removed.buckets.encoded().as_deref(), removed.has_likes(), subject, *lane,
+        };
+        run_all(connection, rows.chain(listed).chain([tally]))?;
+        all.push(removed);
+    }
+    run_all(connection, queues::insert_repairs(&Repairs::of_removals(groups.iter().filter(|_| repair))))?;
+    run_all(connection, Removed::roll_ups(&all).iter().map(queues::insert_roll_up))
+}
+
 fn read_slice(
     connection: &Connection,
     SliceChanges { subject, lane, changes }: &SliceChanges,
 ) -> StoreResult<StoredSlice> {
     let mut registers = HashMap::default();
     for Change { user, .. } in changes {
-        registers.extend(register(connection, subject, *lane, user)?.map(|register| (user.clone(), register)));
+        registers.extend(member(connection, subject, *lane, user)?.map(|member| (user.clone(), member)));
     }
-    let select = sql!("SELECT likes,reactions FROM lane_counts WHERE ns=? AND id=? AND lane=?", subject, *lane);
-    Ok(StoredSlice { tally: select.row(connection, |row| row.tally())?.unwrap_or_default(), registers })
+    let select = sql!("SELECT likes,reactions,buckets FROM lane_counts WHERE ns=? AND id=? AND lane=?", subject, *lane);
+    let (tally, buckets) = select.row(connection, |row| Ok((row.tally()?, row.buckets()?)))?.unwrap_or_default();
+    Ok(StoredSlice { tally, buckets, registers })
 }
 
 fn write_slice(connection: &Connection, merged: &Merged) -> StoreResult<()> {
@@ -56,10 +86,10 @@ fn write_slice(connection: &Connection, merged: &Merged) -> StoreResult<()> {
         }
     }
     let tally = sql! {
-        "INSERT INTO lane_counts (ns,id,lane,likes,reactions,members,revision) VALUES (?,?,?,?,?,?,1)
-         ON CONFLICT DO UPDATE
-         SET likes=excluded.likes, reactions=excluded.reactions, members=members+excluded.members, revision=revision+1",
-        subject, lane, merged.tally.likes, merged.tally.encoded_reactions().as_deref(), merged.new_members(),
+        "INSERT INTO lane_counts (ns,id,lane,likes,reactions,buckets,members,revision) VALUES (?,?,?,?,?,?,?,1)
+         ON CONFLICT DO UPDATE SET likes=?4, reactions=?5, buckets=?6, members=members+?7, revision=revision+1",
+        subject, lane, merged.tally.likes, merged.tally.encoded_reactions().as_deref(),
+        merged.buckets.encoded().as_deref(), merged.new_members(),
     };
     tally.run(connection).map(drop)
 }

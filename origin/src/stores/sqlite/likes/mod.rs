@@ -4,14 +4,14 @@ mod merge;
 
 use async_trait::async_trait;
 use rusqlite::Connection;
-use seawall_shared::ids::{Namespace, Subject, User};
+use seawall_shared::ids::{Id, Namespace, Subject, User};
 use seawall_shared::lanes::Lane;
 use seawall_shared::register::Register;
 
 use super::Sqlite;
 use super::client::{Row, Sql, sql};
 use crate::ledger::{LikeRow, LikeTable, Merged, Merging, Purpose, SliceRows};
-use crate::model::{Change, Slice, SliceChanges};
+use crate::model::{Change, Selection, Slice, SliceChanges};
 use crate::support::StoreResult;
 use crate::support::hash::HashMap;
 
@@ -28,7 +28,8 @@ impl LikeTable for Sqlite {
     async fn registers(&self, purpose: Purpose, pairs: &[(Subject, User)]) -> StoreResult<Vec<Option<Register>>> {
         let (pairs, lanes) = (pairs.to_vec(), self.lanes);
         let read = move |connection: &Connection| {
-            pairs.iter().map(|(subject, user)| register(connection, subject, lanes.of_user(user), user)).collect()
+            let members = pairs.iter().map(|(subject, user)| member(connection, subject, lanes.of_user(user), user));
+            members.map(|member| Ok(member?.map(|(register, _)| register))).collect()
         };
         self.read(purpose, read).await
     }
@@ -60,7 +61,7 @@ impl LikeTable for Sqlite {
 
     async fn likes(&self, of: Option<&Subject>, after: Option<&LikeRow>, limit: usize) -> StoreResult<Vec<LikeRow>> {
         let select = sql! {
-            "SELECT ns,id,lane,visitor,user,liked_at FROM likes WHERE liked AND {}
+            "SELECT ns,id,lane,visitor,user,liked_at,reaction,amount FROM likes WHERE liked AND {}
              ORDER BY ns,id,lane,visitor,user LIMIT ?",
         };
         let select = match (of, after) {
@@ -74,9 +75,48 @@ impl LikeTable for Sqlite {
             }
         };
         let read = |row: &mut Row| {
-            Ok(LikeRow { subject: row.subject()?, lane: row.take()?, user: row.user()?, at_us: row.take()? })
+            Ok(LikeRow {
+                subject: row.subject()?,
+                lane: row.take()?,
+                user: row.user()?,
+                at_us: row.take()?,
+                value: row.value()?,
+            })
         };
         self.query(if of.is_some() { Purpose::Counts } else { Purpose::Scan }, vec![select.bind(limit)], read).await
+    }
+
+    async fn rows(
+        &self,
+        ns: &Namespace,
+        id: Option<&Id>,
+        after: Option<&(Subject, Change)>,
+        limit: usize,
+    ) -> StoreResult<Vec<(Subject, Change)>> {
+        let select = select_rows().with("WHERE ns=? AND {} ORDER BY id,lane,visitor,user LIMIT ?").bind(ns);
+        let select = match id {
+            Some(id) => select.with("id=? AND (lane,visitor,user)>(?,?,?)").bind(id),
+            None => {
+                select.with("(id,lane,visitor,user)>(?,?,?,?)").bind(after.map_or("", |(last, _)| last.id.as_str()))
+            }
+        };
+        let select = match after {
+            Some((_, Change { user, .. })) => select.bind(self.lanes.of_user(user)).bind(user),
+            None => select.bind(0u16).bind(false).bind(""),
+        };
+        self.query(Purpose::Background, vec![select.bind(limit)], read_row).await
+    }
+
+    async fn count_likes(&self, Selection { ns, id, made_us, visitors_only }: &Selection) -> StoreResult<u64> {
+        let select = sql! {
+            "SELECT COUNT(*) FROM likes WHERE liked AND liked_at>=? AND liked_at<? AND visitor>=? AND ns=? {}",
+            made_us.start, made_us.end, *visitors_only, ns,
+        };
+        let select = match id {
+            Some(id) => select.with("AND id=?").bind(id),
+            None => select.with(""),
+        };
+        self.number(Purpose::Scan, select).await
     }
 
     async fn likes_of(
@@ -85,21 +125,31 @@ impl LikeTable for Sqlite {
         ns: Option<&Namespace>,
         before: Option<&(Subject, u64)>,
         limit: usize,
-    ) -> StoreResult<Vec<(Subject, u64)>> {
-        let select = sql!(
-            "SELECT ns,id,liked_at FROM likes INDEXED BY by_user WHERE visitor=? AND user=? AND liked=1 {} LIMIT ?",
-            user
-        );
+    ) -> StoreResult<Vec<(Subject, Change)>> {
+        let hers = "INDEXED BY by_user WHERE visitor=? AND user=? AND liked=1 AND {}
+            ORDER BY ns DESC,liked_at DESC,id DESC LIMIT ?";
         let (at_us, id) = before.map_or((u64::MAX, ""), |(subject, at_us)| (*at_us, subject.id.as_str()));
-        let select = match ns {
-            Some(ns) => select
-                .with("AND ns=? AND (liked_at,id)<(?,?) ORDER BY liked_at DESC,id DESC")
-                .bind(ns)
-                .bind(at_us)
-                .bind(id),
-            None => select.with(""),
+        let select = select_rows().with(hers).bind(user);
+        let select = match (ns, before) {
+            (Some(ns), _) => select.with("ns=? AND (liked_at,id)<(?,?)").bind(ns).bind(at_us).bind(id),
+            (None, Some((last, _))) => select.with("(ns,liked_at,id)<(?,?,?)").bind(&last.ns).bind(at_us).bind(id),
+            (None, None) => select.with("TRUE"),
         };
-        self.query(Purpose::Counts, vec![select.bind(limit)], |row| Ok((row.subject()?, row.take()?))).await
+        self.query(Purpose::Counts, vec![select.bind(limit)], read_row).await
+    }
+
+    async fn tombstones_of(
+        &self,
+        user: &User,
+        up_to_version: u64,
+        limit: usize,
+    ) -> StoreResult<Vec<(Subject, Change)>> {
+        let select = sql! {
+            "SELECT ns,id,visitor,user,FALSE,version,NULL,NULL,0 FROM tombstones INDEXED BY tombstones_by_user
+             WHERE visitor=? AND user=? AND version<=? LIMIT ?",
+            user, up_to_version, limit,
+        };
+        self.query(Purpose::Background, vec![select], read_row).await
     }
 
     async fn tombstones(&self, up_to_version: u64, limit: usize) -> StoreResult<Vec<(Subject, Change)>> {
@@ -108,7 +158,7 @@ impl LikeTable for Sqlite {
              ORDER BY version LIMIT ?",
             up_to_version, limit,
         };
-        self.query(Purpose::Background, vec![select], |row| Ok((row.subject()?, row.change()?))).await
+        self.query(Purpose::Background, vec![select], read_row).await
     }
 
     async fn forget(&self, tombstones: &[SliceChanges]) -> StoreResult<()> {
@@ -119,18 +169,32 @@ impl LikeTable for Sqlite {
         let groups = tombstones.to_vec();
         let write = move |connection: &Connection| {
             raise.run(connection)?;
-            groups.iter().try_for_each(|group| forget(connection, group))
+            merge::remove(connection, &groups, false)
         };
         self.write(Purpose::Background, write).await
     }
+
+    async fn remove(&self, groups: &[SliceChanges], repair: bool) -> StoreResult<()> {
+        let groups = groups.to_vec();
+        self.write(Purpose::Background, move |connection| merge::remove(connection, &groups, repair)).await
+    }
 }
 
-fn register(connection: &Connection, subject: &Subject, lane: Lane, user: &User) -> StoreResult<Option<Register>> {
+/// A register, with the time of its like.
+fn member(connection: &Connection, subject: &Subject, lane: Lane, user: &User) -> StoreResult<Option<(Register, u64)>> {
     let select = sql! {
-        "SELECT liked,version,reaction,amount FROM likes WHERE ns=? AND id=? AND lane=? AND visitor=? AND user=?",
+        "SELECT liked,version,reaction,amount,liked_at FROM likes WHERE ns=? AND id=? AND lane=? AND visitor=? AND user=?",
         subject, lane, user,
     };
-    select.row(connection, |row| row.register())
+    select.row(connection, |row| Ok((row.register()?, row.take()?)))
+}
+
+fn select_rows() -> Sql {
+    sql!("SELECT ns,id,visitor,user,liked,version,reaction,amount,liked_at FROM likes {}")
+}
+
+fn read_row(row: &mut Row) -> StoreResult<(Subject, Change)> {
+    Ok((row.subject()?, row.change()?))
 }
 
 fn page((subject, lane): &Slice, after: Option<&User>, limit: usize) -> Sql {
@@ -139,23 +203,4 @@ fn page((subject, lane): &Slice, after: Option<&User>, limit: usize) -> Sql {
          WHERE ns=? AND id=? AND lane=? AND (visitor,user)>(?,?) ORDER BY visitor,user LIMIT ?",
         subject, *lane, after.is_some_and(User::is_visitor), after.map_or("", User::name), limit,
     }
-}
-
-fn forget(connection: &Connection, SliceChanges { subject, lane, changes }: &SliceChanges) -> StoreResult<()> {
-    let mut removed = 0;
-    for Change { user, register, .. } in changes {
-        let row = sql! {
-            "DELETE FROM likes WHERE NOT liked AND version=? AND ns=? AND id=? AND lane=? AND visitor=? AND user=?",
-            register.version(), subject, *lane, user,
-        };
-        let listed = sql! {
-            "DELETE FROM tombstones WHERE version=? AND ns=? AND id=? AND visitor=? AND user=?",
-            register.version(), subject, user,
-        };
-        removed += row.run(connection)?;
-        listed.run(connection)?;
-    }
-    let shrink =
-        sql!("UPDATE lane_counts SET members=members-? WHERE ns=? AND id=? AND lane=?", removed, subject, *lane);
-    shrink.run(connection).map(drop)
 }
