@@ -13,9 +13,9 @@ const at = (start: number) => ({ door: "origin-0" as const, id: "post", start, e
 const FAILED = { status: 503 };
 
 function click(start: number, liked: boolean, more: Partial<Click> = {}): Click {
-  return { kind: "click", ...at(start), user: "ann", liked, count: null, ...more };
+  return { kind: "click", ...at(start), user: "ann", said: liked ? "up" : "nothing", count: null, ...more };
 }
-const own = (start: number, liked: boolean): OwnRead => ({ kind: "own", ...at(start), user: "ann", liked });
+const own = (start: number, liked: boolean): OwnRead => ({ kind: "own", ...at(start), user: "ann", said: liked ? "up" : "nothing" });
 const counted = (start: number, count: number, stale = false): CountRead => ({
   kind: "count",
   ...at(start),
@@ -44,7 +44,7 @@ const fault = (more: Partial<Episode>): Episode => ({
 
 /** Stores that agree that these users like the post. */
 function holding(...users: string[]): Snapshot {
-  const members = users.map((user) => ({ user, liked: true, version: 5 }));
+  const members = users.map((user) => ({ user, said: "up" as const, version: 5 }));
   const lane = { id: "post", lane: 0 };
   return {
     rows: members.map((member) => ({ ...lane, ...member })),
@@ -66,6 +66,16 @@ function endings(requests: Request[], episodes?: Episode[]): string[] {
   const states = Object.entries({ liked: holding("ann"), unliked: holding() });
   return states.filter(([, snapshot]) => broken(requests, snapshot, episodes).length === 0).map(([state]) => state);
 }
+
+test("a changed reaction is under its old name or its new one, and never under both or neither", () => {
+  const clicks = [click(0, true, { said: "clap" }), click(5000, true)];
+  const seeing = (start: number, up: number, clap: number) =>
+    broken([...clicks, { ...counted(start, 1), reactions: { up, down: 0, clap } }], holding("ann"));
+  assert.deepEqual([seeing(6000, 0, 5), seeing(6000, 1, 0)], [[], []]);
+  assert.deepEqual([seeing(6000, 1, 5), seeing(6000, 0, 0)], [["one reaction"], ["one reaction"]]);
+  assert.deepEqual(seeing(8000, 0, 5), ["fresh counts"]);
+  assert.deepEqual(broken(clicks.slice(0, 1), holding("ann")), ["final state"]);
+});
 
 describe("a pair's final state", () => {
   test("is that of the last acknowledged call, and nobody likes without a call", () => {

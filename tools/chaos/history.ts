@@ -15,23 +15,33 @@ export interface Exchange extends Span {
   status: number;
 }
 
+/** The reactions of a run that has them, each with the one amount that it is given with. The first is the default. */
+export const AMOUNTS = { up: 1, down: 1, clap: 5 } as const;
+export type Reaction = keyof typeof AMOUNTS;
+export const REACTIONS = Object.keys(AMOUNTS) as Reaction[];
+
+/** What a user says of a subject. A plain like is "up". */
+export type Said = Reaction | "nothing";
+
 /** A like or an unlike. Its `count` is null when an outage hid it, and when it failed. */
 export interface Click extends Exchange {
   kind: "click";
   user: string;
-  liked: boolean;
+  said: Said;
   count: number | null;
+  reactions?: Record<string, number>;
 }
 
 export interface OwnRead extends Exchange {
   kind: "own";
   user: string;
-  liked?: boolean;
+  said?: Said;
 }
 
 export interface CountRead extends Exchange {
   kind: "count";
   count?: number;
+  reactions?: Record<string, number>;
   stale: boolean;
 }
 

@@ -1,5 +1,5 @@
-import type { BatchResult, Client, LikeResult, OriginClient, Reply } from "../stack/index.ts";
-import type { Door, Exchange, Request } from "./history.ts";
+import type { BatchResult, Client, LikeResult, OriginClient, Reply, Tally } from "../stack/index.ts";
+import { AMOUNTS, type Door, type Exchange, type Reaction, type Request, type Said } from "./history.ts";
 
 export type Doors = { edge: Client } & Record<Exclude<Door, "edge">, OriginClient>;
 
@@ -24,9 +24,15 @@ export class Recorder {
     return performance.now() - this.#began;
   }
 
-  async click(door: Door, id: string, user: string, liked: boolean): Promise<void> {
-    const [exchange, reply] = await this.#send(door, id, (client) => client.like(id, user, liked));
-    this.requests.push({ kind: "click", ...exchange, user, liked, count: bodyOf<LikeResult>(reply)?.count ?? null });
+  async click(door: Door, id: string, user: string, said: Said): Promise<void> {
+    const [exchange, reply] = await this.#send(door, id, (client) =>
+      said === "nothing" || said === "up"
+        ? client.like(id, user, said === "up")
+        : client.react(id, user, { reaction: said, amount: AMOUNTS[said] }),
+    );
+    const result = bodyOf<LikeResult>(reply);
+    const [count, reactions] = [result?.count ?? null, result?.reactions ?? undefined];
+    this.requests.push({ kind: "click", ...exchange, user, said, count, reactions });
   }
 
   /** One service batch of likes, which is written down as a click for each. `door` must be an origin. */
@@ -38,7 +44,7 @@ export class Recorder {
     for (const [index, like] of likes.entries()) {
       const result = results?.[index] ?? { error: exchange };
       const [status, count] = "error" in result ? [result.error.status, null] : [200, result.count];
-      this.requests.push({ kind: "click", ...exchange, ...like, status, liked: true, count });
+      this.requests.push({ kind: "click", ...exchange, ...like, status, said: "up", count });
     }
   }
 
@@ -46,14 +52,15 @@ export class Recorder {
     const [exchange, reply] = await this.#send(door, id, (client) =>
       client.call("GET", `/v1/me/liked/posts?id=${id}`, { token: client.token(user) }),
     );
-    const liked = bodyOf<{ liked: Record<string, boolean | null> }>(reply)?.liked[id] ?? undefined;
-    this.requests.push({ kind: "own", ...exchange, user, liked });
+    const body = bodyOf<{ liked: Record<string, boolean>; mine?: Record<string, { reaction: Reaction }> }>(reply);
+    const said = body && (body.liked[id] ? (body.mine?.[id].reaction ?? "up") : "nothing");
+    this.requests.push({ kind: "own", ...exchange, user, said });
   }
 
   async readCount(door: Door, id: string): Promise<void> {
     const [exchange, reply] = await this.#send(door, id, (client) => client.call("GET", `/v1/counts/posts/${id}`));
-    const count = bodyOf<{ count: number }>(reply)?.count;
-    this.requests.push({ kind: "count", ...exchange, count, stale: isMarkedStale(reply) });
+    const { count, reactions } = bodyOf<Tally>(reply) ?? {};
+    this.requests.push({ kind: "count", ...exchange, count, reactions, stale: isMarkedStale(reply) });
   }
 
   /** `door` must be an origin. */

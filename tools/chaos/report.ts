@@ -34,8 +34,8 @@ function figures(episodes: Measured[]): string[] {
   return [share(clicks, isServed), share(reads, isServed), share(reads, isStale), recovery];
 }
 
-export function describePlan({ seed, ack, sweeps, kafka, heavy, faults, inARow, without }: Plan): string {
-  const traits = [`ack = ${ack}`, sweeps && "sweeping", kafka && "Kafka", heavy && "heavy", inARow && "two in a row"];
+export function describePlan({ seed, ack, sweeps, reactions, kafka, heavy, faults, inARow, without }: Plan): string {
+  const traits = [`ack = ${ack}`, sweeps && "sweeping", reactions && "reactions", kafka && "Kafka", heavy && "heavy", inARow && "two in a row"];
   const named = [...traits, without && `without ${without}`].filter(Boolean);
   return `Seed ${seed} (${named.join(", ")}): ${faults.join(", ")}`;
 }

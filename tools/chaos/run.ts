@@ -9,7 +9,7 @@ import { ITEM_BOUND_MS } from "./checks/reads.ts";
 import type { Violation } from "./checks/violation.ts";
 import { Dice } from "./dice.ts";
 import { playEpisodes } from "./episode.ts";
-import type { Door, History } from "./history.ts";
+import { type Door, type History, REACTIONS } from "./history.ts";
 import { Recorder } from "./recorder.ts";
 import { doorsOf, type Lasting, processesOf, type Rig, startRig, stopRig } from "./rig/rig.ts";
 import { SABOTAGES } from "./rig/sabotage.ts";
@@ -63,7 +63,7 @@ async function play(rig: Rig, plan: Plan): Promise<History> {
   const dice = new Dice(plan.seed);
   const recorder = new Recorder(doorsOf(rig));
   const history: History = { likersBefore: LIKERS_BEFORE, requests: recorder.requests, episodes: [] };
-  const workload = new Workload(recorder, dice.fork());
+  const workload = new Workload(recorder, dice.fork(), plan.reactions ? REACTIONS : ["up"]);
   workload.start();
   try {
     await sleep(WARM_UP_MS);

@@ -21,6 +21,8 @@ export interface Plan {
   ack: Ack;
   /** Whether subjects leave Redis after 3 s. That exercises loading, but can also sweep away a wrong value. */
   sweeps: boolean;
+  /** Whether likes are one of several reactions. */
+  reactions: boolean;
   kafka: boolean;
   /** Whether batches of long-tail likes keep the stack near saturation. */
   heavy: boolean;
@@ -49,5 +51,6 @@ export function planRun(seed: number, choices: Choices = {}): Plan {
   const sweeps = !without && seed % 3 === 0;
   const faults = fault ? [fault] : drawFaults(seed, ack, kafka);
   const inARow = faults.length > 1 && seed % 5 >= 3;
-  return { seed, ack, sweeps, kafka, heavy: choices.heavy ?? false, faults, inARow, without };
+  const reactions = seed % 4 === 1 || seed % 4 === 2;
+  return { seed, ack, sweeps, reactions, kafka, heavy: choices.heavy ?? false, faults, inARow, without };
 }

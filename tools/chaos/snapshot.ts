@@ -3,15 +3,16 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Site } from "../stack/index.ts";
-import type { CountRead, ItemRead } from "./history.ts";
+import { type CountRead, type ItemRead, REACTIONS, type Said } from "./history.ts";
 import { ITEMS } from "./workload.ts";
 
 const DUMP = readFileSync(join(import.meta.dirname, "dump.lua"), "utf8");
 const SLOTS_PER_LANE = 1024;
+const STAMP_DIGITS = 16;
 
 export interface Member {
   user: string;
-  liked: boolean;
+  said: Said;
   version: number;
 }
 
@@ -35,6 +36,12 @@ export interface Snapshot {
   lastReads: (CountRead | ItemRead)[];
 }
 
+/** A register is twice its version, plus 1 for an unlike. Then may come reaction * 256 + amount - 1, and a zero. */
+function toMember(user: string, register: string): Member {
+  const [stamp, value] = [Number(register.slice(0, STAMP_DIGITS)), Number(register.slice(STAMP_DIGITS, -1))];
+  return { user, said: stamp % 2 === 0 ? REACTIONS[value >> 8] : "nothing", version: Math.floor(stamp / 2) };
+}
+
 export async function readRedis(site: Site): Promise<ResidentLane[]> {
   const hashes = await site.servers.redis.onPrimaries<[string, number, string[]][]>("EVAL", DUMP, 0, site.name);
   const lanes = new Map<string, ResidentLane>();
@@ -45,7 +52,7 @@ export async function readRedis(site: Site): Promise<ResidentLane[]> {
     lanes.set(`${lane} ${id}`, found);
     for (let index = 0; index < flat.length; index += 2) {
       const [field, value] = [flat[index], Number(flat[index + 1])];
-      if (kind !== "h") found.members.push({ user: field, liked: value % 2 === 0, version: Math.floor(value / 2) });
+      if (kind !== "h") found.members.push(toMember(field, flat[index + 1]));
       else if (field === "loaded") found.loaded = value === 1;
       else if (field === "likes") found.likes = value;
     }
@@ -54,11 +61,13 @@ export async function readRedis(site: Site): Promise<ResidentLane[]> {
 }
 
 export async function readMysql(site: Site): Promise<Omit<Snapshot, "lanes" | "lastReads">> {
-  const rows = await site.sql<Snapshot["rows"][number]>("SELECT id, lane, user, liked, version FROM likes");
+  const rows = await site.sql<Snapshot["rows"][number] & { liked: number; reaction: number }>(
+    "SELECT id, lane, user, liked, reaction, version FROM likes",
+  );
   const stored = await site.sql<{ id: string; body: string }>("SELECT id, body FROM items");
   const revisions = new Map<string, number>(stored.map(({ id, body }) => [id, JSON.parse(body).revision]));
   return {
-    rows: rows.map((row) => ({ ...row, liked: Boolean(row.liked) })),
+    rows: rows.map((row) => ({ ...row, said: row.liked ? REACTIONS[row.reaction] : "nothing" })),
     laneCounts: await site.sql("SELECT id, lane, likes FROM lane_counts"),
     subjectCounts: await site.sql("SELECT id, likes FROM subjects"),
     items: new Map(ITEMS.map((id) => [id, revisions.get(id) ?? 0])),

@@ -2,7 +2,7 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { eventually, type Site, together } from "../stack/index.ts";
-import { type Door, isServed } from "./history.ts";
+import { type Door, isServed, type Reaction, type Said } from "./history.ts";
 import type { Dice } from "./dice.ts";
 import type { Recorder } from "./recorder.ts";
 
@@ -52,12 +52,14 @@ const tailPost = (dice: Dice): string => `tail-${Math.floor(TAIL_SUBJECTS ** dic
 export class Workload {
   readonly #recorder: Recorder;
   readonly #dice: Dice;
+  readonly #reactions: Reaction[];
   readonly #pending = new Set<Promise<unknown>>();
   #serial = 0;
   #batched = 0;
   #stopped = false;
 
-  constructor(recorder: Recorder, dice: Dice) {
+  constructor(recorder: Recorder, dice: Dice, reactions: Reaction[]) {
+    this.#reactions = reactions;
     this.#recorder = recorder;
     this.#dice = dice;
   }
@@ -115,16 +117,18 @@ export class Workload {
   #visit(): Promise<unknown> {
     const [dice, recorder] = [this.#dice, this.#recorder];
     const [door, nextDoor, regular] = [dice.pick(DOORS), dice.pick(DOORS), dice.pick(REGULARS)];
-    const clickAndLook = async (id: string, user: string, liked: boolean): Promise<void> => {
-      await recorder.click(door, id, user, liked);
+    const reaction = dice.pick(this.#reactions);
+    const likely = (chance: number): Said => (dice.chance(chance) ? reaction : "nothing");
+    const clickAndLook = async (id: string, user: string, said: Said): Promise<void> => {
+      await recorder.click(door, id, user, said);
       await recorder.readOwn(nextDoor, id, user);
     };
     const visits: [weight: number, visit: () => Promise<unknown>][] = [
-      [20, () => recorder.click(door, VIRAL, `passer-${this.#serial++}`, true)],
-      [5, () => clickAndLook(FADING, dice.pick(FANS), false)],
-      [12, () => clickAndLook(dice.pick(DISPUTED), regular, dice.chance(0.5))],
-      [5, () => clickAndLook(dice.pick(QUIET), regular, dice.chance(0.7))],
-      [10, () => clickAndLook(tailPost(dice), `passer-${this.#serial++}`, true)],
+      [20, () => recorder.click(door, VIRAL, `passer-${this.#serial++}`, reaction)],
+      [5, () => clickAndLook(FADING, dice.pick(FANS), "nothing")],
+      [12, () => clickAndLook(dice.pick(DISPUTED), regular, likely(0.6))],
+      [5, () => clickAndLook(dice.pick(QUIET), regular, likely(0.7))],
+      [10, () => clickAndLook(tailPost(dice), `passer-${this.#serial++}`, reaction)],
       [5, () => recorder.readCount(door, tailPost(dice))],
       [5, () => recorder.readOwn(door, dice.pick(DISPUTED), regular)],
       [15, () => recorder.readCount(door, dice.pick([VIRAL, FADING]))],

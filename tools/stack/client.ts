@@ -4,14 +4,28 @@ import { eventuallyEqual } from "./wait.ts";
 
 const escape = encodeURIComponent;
 
-export interface Operation {
+/** What a like says in a namespace with reactions. */
+export interface Reaction {
+  reaction?: string;
+  amount?: number;
+}
+
+export interface Operation extends Reaction {
   ns: string;
   id: string;
   user: string;
+  visitor?: boolean;
   liked: boolean;
 }
 
-export interface LikeResult {
+export interface Tally {
+  count: number;
+  reactions?: Record<string, number>;
+  score?: number;
+}
+
+export interface LikeResult extends Reaction {
+  reactions?: Record<string, number> | null;
   liked: boolean;
   changed: boolean | null;
   count: number | null;
@@ -46,8 +60,17 @@ export class Client {
     return this.call(liked ? "PUT" : "DELETE", `/v1/likes/${ns}/${escape(id)}`, { token: this.token(user) });
   }
 
+  react(id: string, user: string, said: Reaction, ns = "posts"): Promise<Reply> {
+    const query = new URLSearchParams(Object.entries(said));
+    return this.call("PUT", `/v1/likes/${ns}/${escape(id)}?${query}`, { token: this.token(user) });
+  }
+
+  async tally(id: string, ns = "posts"): Promise<Tally> {
+    return (await this.call("GET", `/v1/counts/${ns}/${escape(id)}`)).json();
+  }
+
   async count(id: string, ns = "posts"): Promise<number> {
-    return (await this.call("GET", `/v1/counts/${ns}/${escape(id)}`)).json<{ count: number }>().count;
+    return (await this.tally(id, ns)).count;
   }
 
   async liked(id: string, user: string, ns = "posts"): Promise<boolean> {
@@ -68,6 +91,7 @@ export interface Status {
   oldest_ms: number | null;
   outbox: number | null;
   repairs: number | null;
+  jobs: number | null;
   lanes_down: number;
   mysql: { up: boolean };
   redis: { address: string; up: boolean; lanes: number; replicas: number }[];
@@ -101,6 +125,21 @@ export class OriginClient extends Client {
   /** Calls a path on the admin port, such as `/admin/status`. */
   admin(method: string, path: string, body?: unknown): Promise<Reply> {
     return call(method, this.adminUrl + path, { token: this.secrets.admin, body });
+  }
+
+  /** Makes a moderation call, and returns its job's id. */
+  async startJob(method: string, path: string, body?: unknown): Promise<string> {
+    return JSON.parse((await this.admin(method, path, body)).ok().text).job;
+  }
+
+  async job(id: string): Promise<{ state: string; done: number }> {
+    return (await this.admin("GET", `/admin/jobs/${id}`)).json();
+  }
+
+  /** Waits until a job is done, and returns how many rows it has moved or removed. */
+  async finished(id: string, timeoutMs = 60_000): Promise<number> {
+    await eventuallyEqual(async () => (await this.job(id)).state, "done", timeoutMs);
+    return (await this.job(id)).done;
   }
 
   async putItem(id: string, body: unknown, ns = "posts"): Promise<void> {

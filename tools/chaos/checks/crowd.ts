@@ -1,7 +1,9 @@
 // The bounds of a subject's count, without a look at each of its users for each reply.
 
-import type { Span } from "../history.ts";
+import { overlaps, type Said, type Span } from "../history.ts";
 import type { Register } from "./register.ts";
+
+type Fits = (said: Said) => boolean;
 
 /** How many of the first numbers in `sorted` pass `holds`. */
 function countWhile(sorted: Float64Array, holds: (time: number) => boolean): number {
@@ -13,13 +15,13 @@ function countWhile(sorted: Float64Array, holds: (time: number) => boolean): num
   return low;
 }
 
-/** Counts the registers that can have had `value` at some moment from `start` to `end`. */
-function counter(registers: readonly Register<boolean>[], value: boolean): (start: number, end: number) => number {
+/** Counts the registers that can have said something that fits at some moment from `start` to `end`. */
+function counter(registers: readonly Register<Said>[], fits: Fits): (start: number, end: number) => number {
   const single: Span[] = [];
-  const several: Register<boolean>[] = [];
+  const several: Span[][] = [];
   for (const register of registers) {
-    const spans = register.spansOf(value);
-    if (spans.length > 1) several.push(register);
+    const spans = register.spansOf(fits);
+    if (spans.length > 1) several.push(spans);
     else single.push(...spans);
   }
   const starts = Float64Array.from(single, (span) => span.start).toSorted();
@@ -27,11 +29,11 @@ function counter(registers: readonly Register<boolean>[], value: boolean): (star
   return (start, end) =>
     countWhile(starts, (time) => time <= end) -
     countWhile(ends, (time) => time < start) +
-    several.filter((register) => register.allows(value, start, end)).length;
+    several.filter((spans) => spans.some((span) => overlaps(span, start, end))).length;
 }
 
-/** The least and the most likes that these users can have given at moments from `start` to `end`. */
-export function countBounds(registers: readonly Register<boolean>[]): (start: number, end: number) => [number, number] {
-  const [mayNotLike, mayLike] = [counter(registers, false), counter(registers, true)];
-  return (start, end) => [registers.length - mayNotLike(start, end), mayLike(start, end)];
+/** The least and the most of these users who can have said something that fits at moments from `start` to `end`. */
+export function countBounds(registers: readonly Register<Said>[], fits: Fits): (start: number, end: number) => [number, number] {
+  const [mayNot, may] = [counter(registers, (said) => !fits(said)), counter(registers, fits)];
+  return (start, end) => [registers.length - mayNot(start, end), may(start, end)];
 }

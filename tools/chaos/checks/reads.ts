@@ -1,6 +1,6 @@
 // P3 and P4: what readers were told.
 
-import { type Click, type CountRead, type History, isStale, ofKind, overlaps } from "../history.ts";
+import { AMOUNTS, type Click, type CountRead, type History, isStale, ofKind, overlaps, REACTIONS } from "../history.ts";
 import { countBounds } from "./crowd.ts";
 import { itemRegister, likeRegister, type Likes } from "./register.ts";
 import { type Violation, violatedBy } from "./violation.ts";
@@ -12,10 +12,10 @@ export const ITEM_BOUND_MS = 3500;
 /** Outside an outage, a user sees their last acknowledged click at once. */
 export function* checkOwnLikes(history: History, likes: Likes): Iterable<Violation> {
   for (const read of ofKind(history, "own")) {
-    const { id, user, liked, start, end } = read;
+    const { id, user, said, start, end } = read;
     const mayLag = history.episodes.some((each) => each.outage && overlaps(read, each.start, each.recovered));
-    if (liked === undefined || likeRegister(likes, id, user).allows(liked, mayLag ? -Infinity : start, end)) continue;
-    yield violatedBy(read, "own likes", `told ${user} that they ${liked ? "like" : "do not like"} ${id}`);
+    if (said === undefined || likeRegister(likes, id, user).allows(said, mayLag ? -Infinity : start, end)) continue;
+    yield violatedBy(read, "own likes", `told ${user} that they say ${said} of ${id}`);
   }
 }
 
@@ -23,14 +23,23 @@ export function* checkOwnLikes(history: History, likes: Likes): Iterable<Violati
 export function* checkCounts(history: History, likes: Likes): Iterable<Violation> {
   const replies: (CountRead | Click)[] = [...ofKind(history, "count"), ...ofKind(history, "click")];
   for (const [id, repliesOfId] of Map.groupBy(replies, (reply) => reply.id)) {
-    const boundsFrom = countBounds([...(likes.get(id)?.values() ?? [])]);
+    const registers = [...(likes.get(id)?.values() ?? [])];
+    const ofAll = countBounds(registers, (said) => said !== "nothing");
+    const ofEach = REACTIONS.map((reaction) => countBounds(registers, (said) => said === reaction));
     for (const reply of repliesOfId) {
-      const { count, start, end } = reply;
+      const { count, reactions, start, end } = reply;
       if (typeof count !== "number") continue;
-      const [least, most] = boundsFrom(isStale(reply) ? -Infinity : start - COUNT_BOUND_MS, end);
-      if (count >= least && count <= most) continue;
+      const users = reactions ? REACTIONS.map((reaction) => reactions[reaction] / AMOUNTS[reaction]) : [];
       const told = reply.kind === "click" ? "a like's count" : isStale(reply) ? "a stale count" : "a fresh count";
-      yield violatedBy(reply, "fresh counts", `gave ${count} as ${told} of ${id}, which had ${least} to ${most}`);
+      for (const [index, number] of [count, ...users].entries()) {
+        const [least, most] = [ofAll, ...ofEach][index](isStale(reply) ? -Infinity : start - COUNT_BOUND_MS, end);
+        if (number >= least && number <= most) continue;
+        const of = index > 0 ? `${REACTIONS[index - 1]} on ${id}` : id;
+        yield violatedBy(reply, "fresh counts", `gave ${number} as ${told} of ${of}, which had ${least} to ${most}`);
+      }
+      if (reactions && users.reduce((sum, each) => sum + each) !== count) {
+        yield violatedBy(reply, "one reaction", `gave ${JSON.stringify(reactions)} for the ${count} users of ${id}`);
+      }
     }
   }
 }

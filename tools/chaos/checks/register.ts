@@ -1,6 +1,6 @@
 // The one model behind every check of a value: which writes can a reader still see?
 
-import { type Click, type History, isServed, ofKind, overlaps, type Span } from "../history.ts";
+import { type Click, type History, isServed, ofKind, overlaps, type Said, type Span } from "../history.ts";
 
 /** With `appendfsync everysec` and a slow disk, Redis holds a write back for up to 2 s. */
 const UNSYNCED_MS = 2000;
@@ -27,9 +27,9 @@ export class Register<T> {
     });
   }
 
-  /** When it can have had `value`. */
-  spansOf(value: T): Span[] {
-    return this.#lives.filter((life) => life.value === value);
+  /** When it can have had a value that fits. */
+  spansOf(fits: (value: T) => boolean): Span[] {
+    return this.#lives.filter((life) => fits(life.value));
   }
 
   /** Whether it can have had `value` at some moment from `start` to `end`. */
@@ -39,7 +39,7 @@ export class Register<T> {
 }
 
 /** A click that failed is uncertain, but even so must not undo one that was made after its failure. */
-function toWrite(click: Click, { episodes }: History): Write<boolean> {
+function toWrite(click: Click, { episodes }: History): Write<Said> {
   const mayBeLost = episodes.some(
     ({ losesUnsynced, start, end }) =>
       losesUnsynced && overlaps(click, start - UNSYNCED_MS, Math.min(end, start + 100)),
@@ -47,11 +47,11 @@ function toWrite(click: Click, { episodes }: History): Write<boolean> {
   // With every tier up, restamping keeps the order whatever the clocks say. A reply without a count shows an outage.
   const skewed = episodes.find(({ skewMs, start, end }) => skewMs && overlaps(click, start, end + skewMs));
   const swapMs = click.count === null ? (skewed?.skewMs ?? 0) : 0;
-  return { value: click.liked, start: click.start, end: click.end, certain: isServed(click) && !mayBeLost, swapMs };
+  return { value: click.said, start: click.start, end: click.end, certain: isServed(click) && !mayBeLost, swapMs };
 }
 
 /** By subject, and then by user. */
-export type Likes = Map<string, Map<string, Register<boolean>>>;
+export type Likes = Map<string, Map<string, Register<Said>>>;
 
 export function likeRegisters(history: History): Likes {
   const clicks = Map.groupBy(ofKind(history, "click"), (click) => click.id);
@@ -59,18 +59,18 @@ export function likeRegisters(history: History): Likes {
   for (const id of new Set([...history.likersBefore.keys(), ...clicks.keys()])) {
     const before = new Set(history.likersBefore.get(id));
     const byUser = Map.groupBy(clicks.get(id) ?? [], (click) => click.user);
-    const registers = new Map<string, Register<boolean>>();
+    const registers = new Map<string, Register<Said>>();
     for (const user of new Set([...before, ...byUser.keys()])) {
       const writes = byUser.get(user)?.map((click) => toWrite(click, history));
-      registers.set(user, new Register(before.has(user), writes));
+      registers.set(user, new Register<Said>(before.has(user) ? "up" : "nothing", writes));
     }
     likes.set(id, registers);
   }
   return likes;
 }
 
-export function likeRegister(likes: Likes, id: string, user: string): Register<boolean> {
-  return likes.get(id)?.get(user) ?? new Register(false);
+export function likeRegister(likes: Likes, id: string, user: string): Register<Said> {
+  return likes.get(id)?.get(user) ?? new Register<Said>("nothing");
 }
 
 /** Items have no versions, so a write that failed may land at any later time. */

@@ -1,11 +1,11 @@
 // P1, P2 and P5: what the stores hold once the traffic has stopped and the backlog is gone.
 
-import type { History } from "../history.ts";
-import type { Snapshot } from "../snapshot.ts";
+import { AMOUNTS, type History, REACTIONS, type Said } from "../history.ts";
+import type { Member, Snapshot } from "../snapshot.ts";
 import { itemRegister, likeRegister, type Likes } from "./register.ts";
 import type { Violation } from "./violation.ts";
 
-const likesIn = (rows: readonly { liked: boolean }[]): number => rows.filter((row) => row.liked).length;
+const likesIn = (rows: readonly { said: Said }[]): number => rows.filter((row) => row.said !== "nothing").length;
 const laneKey = ({ id, lane }: { id: string; lane: number }): string => `lane ${lane} of ${id}`;
 
 /** Each pair and each item ends in a state that its acknowledged and uncertain calls allow. */
@@ -14,9 +14,9 @@ export function* checkFinalState(history: History, likes: Likes, { rows, items }
   for (const id of new Set([...likes.keys(), ...stored.keys()])) {
     const byUser = Map.groupBy(stored.get(id) ?? [], (row) => row.user);
     for (const user of new Set([...(likes.get(id)?.keys() ?? []), ...byUser.keys()])) {
-      const liked = likesIn(byUser.get(user) ?? []);
-      if (liked <= 1 && likeRegister(likes, id, user).allows(liked === 1, Infinity, Infinity)) continue;
-      yield { rule: "final state", detail: `MySQL has ${liked} likes of ${id} by ${user}` };
+      const said = byUser.get(user)?.map((row) => row.said) ?? ["nothing" as const];
+      if (said.length === 1 && likeRegister(likes, id, user).allows(said[0], Infinity, Infinity)) continue;
+      yield { rule: "final state", detail: `in MySQL, ${user} says ${said.join(" and ")} of ${id}` };
     }
   }
   for (const [id, revision] of items) {
@@ -47,7 +47,7 @@ export function* checkRedis({ rows, lanes }: Snapshot): Iterable<Violation> {
     for (const user of new Set([...inRedis.keys(), ...(lane.loaded ? inMysql.keys() : [])])) {
       const [member, row] = [inRedis.get(user), inMysql.get(user)];
       const isAhead = (member?.version ?? 0) > (row?.version ?? 0);
-      const differs = member?.version !== row?.version || member?.liked !== row?.liked;
+      const differs = member?.version !== row?.version || member?.said !== row?.said;
       if (!(lane.loaded ? differs : isAhead)) continue;
       yield { rule: "tiers agree", detail: `${user} in ${key} is ${state(member)} in Redis, ${state(row)} in MySQL` };
     }
@@ -58,16 +58,19 @@ export function* checkRedis({ rows, lanes }: Snapshot): Iterable<Violation> {
   }
 }
 
-function state(register?: { liked: boolean; version: number }): string {
-  return register ? `${register.liked ? "liked" : "unliked"} at ${register.version}` : "missing";
+function state(register?: Member): string {
+  return register ? `${register.said} at ${register.version}` : "missing";
 }
 
 /** After uncertain calls the history allows several values, but every door must serve the one that MySQL has. */
 export function* checkLastReads({ rows, items, lastReads }: Snapshot): Iterable<Violation> {
   for (const read of lastReads) {
+    const own = rows.filter((row) => row.id === read.id);
+    const names = read.kind === "count" && read.reactions ? REACTIONS : [];
+    const amounts = names.map((name) => AMOUNTS[name] * own.filter((row) => row.said === name).length);
     const [served, stored] =
       read.kind === "count"
-        ? [read.count, likesIn(rows.filter((row) => row.id === read.id))]
+        ? [[read.count, ...names.map((name) => read.reactions?.[name])].join(), [likesIn(own), ...amounts].join()]
         : [read.revision, items.get(read.id)];
     if (served === stored) continue;
     yield { rule: "tiers agree", detail: `${read.door} ends with ${served} for ${read.id}, and MySQL with ${stored}` };

@@ -5,7 +5,7 @@ export type Rule =
   | "counts equal rows"
   | "tiers agree"
   | "own likes"
-  | "fresh counts"
+  | "fresh counts" | "one reaction"
   | "fresh items"
   | "no hang"
   | "stays up"

@@ -21,7 +21,7 @@ import {
   startSite,
 } from "../../stack/index.ts";
 import { processesOf as serversOf } from "../../stack/servers.ts";
-import type { Door } from "../history.ts";
+import { AMOUNTS, type Door, REACTIONS } from "../history.ts";
 import type { Doors } from "../recorder.ts";
 import type { Plan } from "../schedule.ts";
 import { Clock } from "./clock.ts";
@@ -88,7 +88,8 @@ export async function startRig(
   const place = scratchPlace();
   const redis = await startRedis("cluster", place, REDIS_SETTINGS);
   const likes = { ack: plan.ack, idle_time: plan.sweeps ? "3s" : undefined };
-  const config = { likes, namespaces: { goods: undefined } };
+  const posts = plan.reactions ? { reactions: REACTIONS, max_amount: AMOUNTS.clap } : {};
+  const config = { likes, namespaces: { goods: undefined, posts } };
   const site = await startSite({ ...lasting, redis, stop: () => redis.stop() }, { origins: 0, place, config });
   const machines: Machine[] = [];
   for (const host of ORIGIN_HOSTS) machines.push(await addMachine(site, place, host));
