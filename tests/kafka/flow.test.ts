@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import { eventually, eventuallyEqual, type Site, startServers, startSite } from "../../tools/stack/index.ts";
+import { VOTES } from "../origin/rig.ts";
 import { kafkaReady, Ledger, parked, PATIENCE_MS, startConsumer, startKafkaSite, users } from "./rig.ts";
 
 const servers = await startServers({ kafka: true });
@@ -48,6 +49,26 @@ test("a viral post spreads over the partitions, as events from which a follower 
   }
   const likers = [...seen.values()].filter((last) => last.liked).map((last) => last.user);
   assert.deepEqual(likers.toSorted(), await site.client.likers("viral"));
+});
+
+test("events name their reactions, and no replay undoes an erasure, a ban or a merge", async (t) => {
+  const site = await startKafkaSite(t, servers, { config: { kafka: { partitions: 1 }, namespaces: { votes: VOTES } } });
+  const { client } = site;
+  for (const user of ["ann", "bot", "gone"]) (await client.react("old", user, { reaction: "clap", amount: 4 }, "votes")).ok();
+  await client.drain(PATIENCE_MS);
+  const events = (await kafka.read(site.name, 3)).map((message) => message.value);
+  assert.partialDeepStrictEqual(JSON.parse(events[0]), { ns: "votes", reaction: "clap", amount: 4 });
+
+  await client.startJob("DELETE", "/admin/users/gone?erase=true");
+  await client.startJob("PUT", "/admin/bans/bot");
+  await client.startJob("POST", "/admin/subjects/votes/old/merge", { into: "new" });
+  await client.drain(PATIENCE_MS);
+  await kafka.write(site.name, [...events, event("cy", { ns: "votes", id: "old", reaction: "down" })]);
+  await eventuallyEqual(() => client.likers("new", "votes"), ["ann", "cy"], PATIENCE_MS);
+  await client.drain(PATIENCE_MS);
+  assert.deepEqual(await site.sql("SELECT user FROM likes WHERE user = 'gone' OR id = 'old'"), []);
+  const expected = { count: 2, reactions: { up: 0, down: 1, clap: 4 }, score: 2 };
+  await eventuallyEqual(() => client.tally("old", "votes"), expected);
 });
 
 test("malformed events go to the dead-letter topic with their causes, and block nothing", async (t) => {

@@ -2,9 +2,10 @@ import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import { call, type Reply, startServers, startSite } from "../../tools/stack/index.ts";
 import { type Operation, operations } from "../../tools/stack/openapi.ts";
+import { VOTES, visitorToken } from "./rig.ts";
 
 const servers = await startServers({ redis: "single" });
-const site = await startSite(servers);
+const site = await startSite(servers, { config: { namespaces: { votes: VOTES } } });
 const { client, secrets } = site;
 after(async () => {
   await site.stop();
@@ -14,7 +15,10 @@ after(async () => {
 await client.putItem("a", { title: "Tides" });
 await client.likeAll("a", ["ann", "bob"]);
 await client.likeAll("b", ["ann"]);
+(await client.react("a", "ann", { reaction: "down" }, "votes")).ok();
 await client.drain();
+const job = await client.startJob("DELETE", "/admin/subjects/posts/gone");
+const hour = { ns: "posts", from: "2020-01-01T00:00:00Z", to: "2020-01-01T01:00:00Z" };
 
 const TOKENS: Record<string, string> = { user: client.token("ann"), service: secrets.service, admin: secrets.admin };
 const like = { ns: "posts", id: "a", user: "cy", liked: true };
@@ -33,6 +37,17 @@ const CALLS: [status: number, method: string, target: string, body?: unknown][] 
   [200, "GET", "/v1/counts/posts?id=a&id=c"],
   [200, "GET", "/v1/top/posts"],
   [200, "POST", "/v1/visitors"],
+  [200, "POST", "/v1/me/adopt", { visitor_token: await visitorToken(client) }],
+  [200, "GET", "/v1/me/likes/votes"],
+  [200, "GET", "/v1/me/liked/votes?id=a&id=c"],
+  [200, "GET", "/v1/top/votes?by=score&window=1h"],
+  [200, "PUT", "/v1/likes/votes/c?reaction=clap&amount=3"],
+  [200, "DELETE", "/v1/likes/votes/c"],
+  [200, "GET", "/v1/counts/votes/a"],
+  [200, "GET", "/v1/counts/votes?id=a&id=c"],
+  [200, "POST", "/v1/batch/likes", { ops: [{ ...like, ns: "votes", reaction: "clap", amount: 2, visitor: true }] }],
+  [200, "POST", "/v1/batch/read", { ns: "votes", ids: ["a", "c"], user: "ann" }],
+  [200, "POST", "/v1/batch/likers", { ns: "posts", ids: ["a", "c"], users: ["ann", "cy"] }],
   [200, "GET", "/v1/items/posts/a"],
   [200, "GET", "/v1/button.js"],
   [200, "POST", "/v1/batch/likes", { ops: [like, { ...like, id: "" }] }],
@@ -48,6 +63,18 @@ const CALLS: [status: number, method: string, target: string, body?: unknown][] 
   [204, "DELETE", "/admin/hot/posts/a"],
   [200, "GET", "/admin/likers/posts/a?limit=1"],
   [200, "DELETE", "/admin/users/bob?visitor=false"],
+  [200, "GET", "/admin/likers/votes/a"],
+  [200, "GET", "/admin/users/ann"],
+  [200, "DELETE", "/admin/users/bob?dry_run=true"],
+  [202, "DELETE", "/admin/users/bob?erase=true"],
+  [202, "PUT", "/admin/bans/bot"],
+  [204, "DELETE", "/admin/bans/bot"],
+  [202, "POST", "/admin/subjects/posts/old/merge", { into: "new" }],
+  [409, "POST", "/admin/subjects/posts/new/merge", { into: "old" }],
+  [202, "DELETE", "/admin/subjects/posts/new"],
+  [200, "POST", "/admin/rollback", { ...hour, dry_run: true }],
+  [202, "POST", "/admin/rollback", hour],
+  [200, "GET", `/admin/jobs/${job}`],
   [200, "GET", "/admin/status"],
   [200, "POST", "/admin/reconcile"],
   [200, "GET", "/admin/status"],
@@ -56,8 +83,8 @@ const CALLS: [status: number, method: string, target: string, body?: unknown][] 
   [200, "GET", "/readyz"],
 ];
 
-function urlOf({ tag }: Operation, target: string): string {
-  return (tag === "admin" ? client.adminUrl : client.url) + target;
+function urlOf({ isOnAdminPort }: Operation, target: string): string {
+  return (isOnAdminPort ? client.adminUrl : client.url) + target;
 }
 
 function sendBare(operation: Operation, method: string): Promise<Reply> {

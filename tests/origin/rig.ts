@@ -17,6 +17,17 @@ const LANES = 16;
 /** A busy machine is not to be taken for an outage of Redis. */
 const PATIENT: Config = { redis: { timeout: "5s" } };
 
+/** A namespace with reactions. */
+export const VOTES: Config = {
+  likes: "public",
+  counts: "public",
+  top: "public",
+  visitors: true,
+  reactions: ["up", "down", "clap"],
+  weights: { down: -2 },
+  max_amount: 5,
+};
+
 /** A site of its own for one test, which fails if an origin has panicked. */
 export async function siteForTest(context: TestContext, servers: Servers, options: SiteOptions = {}): Promise<Site> {
   const config = options.redis === false ? options.config : mergeConfigs(PATIENT, options.config);

@@ -16,16 +16,20 @@ import {
   startSite,
   together,
 } from "../../tools/stack/index.ts";
+import { mergeConfigs } from "../../tools/stack/config.ts";
 import { operations } from "../../tools/stack/openapi.ts";
 import { hotKeys } from "../origin/hot.ts";
-import { assertReplacedWithin, itemLoads, metricOf, numbered } from "../origin/rig.ts";
+import { assertReplacedWithin, itemLoads, metricOf, numbered, VOTES } from "../origin/rig.ts";
 import { csv, importText, seawall } from "../origin/transfer.ts";
+import { checkAdoption, checkModeration } from "./moderating.ts";
+import { checkFriends, checkLists, checkReactions } from "./reacting.ts";
 import { Fans } from "./rig.ts";
 
 const COUNT_BOUND_MS = 2_000;
 const ITEM_BOUND_MS = 3_000;
 const IMPORTED = 50_000;
 const TAIL = 10_000;
+const NAMESPACES = { namespaces: { votes: VOTES, trends: VOTES, waves: VOTES } };
 
 export function describeShape(name: string, servers: Servers, shape: SiteOptions): void {
   describe(name, () => {
@@ -34,7 +38,7 @@ export function describeShape(name: string, servers: Servers, shape: SiteOptions
     before(async () => {
       // A busy machine must give the doctor nothing to find.
       await servers.redis.command("CONFIG", "SET", "slowlog-log-slower-than", -1);
-      site = await startSite(servers, shape);
+      site = await startSite(servers, { ...shape, config: mergeConfigs(shape.config, NAMESPACES) });
       edge = await startEdge(site);
     });
     after(async () => {
@@ -48,6 +52,11 @@ export function describeShape(name: string, servers: Servers, shape: SiteOptions
     test("a user's later click wins, whichever origin takes it", () => checkOrder(site));
     test("counts and items are fresh within their bounds, through the Worker too", () => checkFreshness(site, edge));
     test("readers who miss one item cost one load for each origin", () => checkOneLoad(site));
+    test("a reaction moves in one step, at every door", () => checkReactions(site, edge));
+    test("top lists go by window and by score, at every door", () => checkLists(site, edge));
+    test("the friends who liked are as fresh as their own likes", () => checkFriends(site));
+    test("a user adopts a visitor's likes through the Worker", () => checkAdoption(site, edge));
+    test("merges, removals, rollbacks, bans and erasures run side by side", () => checkModeration(site, edge));
     test("the long tail is counted exactly, in batches", () => checkLongTail(site));
     test("import, export, reconcile and doctor run beside the origin, while likes go on", () => checkCommands(site));
   });
@@ -58,7 +67,7 @@ async function tryEveryRoute({ client, secrets }: Site): Promise<void> {
   const untried = new Set(operations.map(({ name }) => name));
   const send = async (method: string, target: string, body?: unknown): Promise<any> => {
     const operation = operations.find((each) => each.matches(method, target)) ?? assert.fail(target);
-    const url = (operation.tag === "admin" ? client.adminUrl : client.url) + target;
+    const url = (operation.isOnAdminPort ? client.adminUrl : client.url) + target;
     const reply = (await call(method, url, { token: operation.token && tokens[operation.token], body })).ok();
     operation.assertGives(reply);
     untried.delete(operation.name);
@@ -105,6 +114,19 @@ async function tryEveryRoute({ client, secrets }: Site): Promise<void> {
   assert.deepEqual([...first.likers, ...second.likers].map(({ user }) => user).toSorted(), ["ann", "bob"]);
   assert.deepEqual(await send("DELETE", "/admin/users/bob"), { unliked: 2 });
   await eventuallyEqual(() => client.count("a"), 1);
+
+  assert.deepEqual(await send("POST", "/v1/batch/likers", { ns: "posts", ids: ["a"], users: ["ann", "bob"] }), {
+    likers: { a: ["ann"] },
+  });
+  assert.deepEqual(await send("POST", "/v1/me/adopt", { visitor_token: token }), { moved: 1, more: false });
+  assert.equal((await send("GET", "/admin/users/ann")).likes.length, 2);
+  const times = { from: "2020-01-01T00:00:00Z", to: "2999-01-01T00:00:00Z" };
+  assert.deepEqual(await send("POST", "/admin/rollback", { ns: "posts", ...times, dry_run: true }), { likes: 2 });
+  assert.deepEqual(await send("POST", "/admin/subjects/posts/a/merge?dry_run=true", { into: "b" }), { likes: 1 });
+  assert.deepEqual(await send("DELETE", "/admin/subjects/posts/a?dry_run=true"), { likes: 1 });
+  const { job } = await send("PUT", "/admin/bans/bob");
+  await send("DELETE", "/admin/bans/bob");
+  assert.equal((await send("GET", `/admin/jobs/${job}`)).done, 0);
 
   await send("PUT", "/admin/hot/posts/a?rate=5000");
   assert.partialDeepStrictEqual((await send("GET", "/admin/hot?sample=1")).keys, [{ id: "a", pinned: true }]);

@@ -12,7 +12,7 @@ import { migrate, PATIENT } from "./rig.ts";
 
 const servers = await startServers({ kafka: true });
 after(() => Promise.all([servers.mysql, servers.kafka!, ...servers.redis.nodes].map((server) => server.kill())));
-const [whole, partial] = await Promise.all([restoreFixture(servers), restoreFixture(servers)]);
+const [whole, partial, recent] = await Promise.all([1, 2, 3].map(() => restoreFixture(servers)));
 
 async function upgrade(t: TestContext, site: Site): Promise<Origin> {
   t.after(() => site.stop());
@@ -96,4 +96,17 @@ test("a late entry in a format 1 outbox is reported, and taken over by another m
   assert.doesNotMatch((await origin.cli("doctor")).stdout, /PROBLEM +format 1/);
   await checkAll(origin, acknowledged);
   await assertSettledRows(site);
+});
+
+test("likes from before the upgrade are in the windows of the top lists", async (t) => {
+  const twoHoursAgo = (Date.now() - 7_200_000) * 1000;
+  await recent.sql("UPDATE likes SET liked_at = ?; UPDATE subjects SET changed_at = NOW(6)", [twoHoursAgo]);
+  const origin = await (await upgrade(t, recent)).start();
+  await drain(origin);
+  const [{ count }] = await recent.sql<{ count: number }>(
+    "SELECT COUNT(*) AS count FROM likes WHERE ns = 'posts' AND id = 'viral' AND liked AND liked_at >= ?",
+    [twoHoursAgo - 86_400e6],
+  );
+  const { top } = (await origin.client.call("GET", "/v1/top/posts?window=24h")).json<{ top: object[] }>();
+  assert.deepEqual(top[0], { id: "viral", count });
 });
