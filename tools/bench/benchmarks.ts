@@ -6,7 +6,9 @@ import { embedded } from "./workloads/embedded.ts";
 import { feed, feedReads } from "./workloads/feed.ts";
 import { hotRead, hotReads } from "./workloads/hot-read.ts";
 import { importAndExport } from "./workloads/import.ts";
+import { jobs } from "./workloads/jobs.ts";
 import { bursts, likeBurst } from "./workloads/like-burst.ts";
+import { lists } from "./workloads/lists.ts";
 import { loneLike } from "./workloads/lone-like.ts";
 import { longTail, longTailLikes } from "./workloads/long-tail.ts";
 import { overload } from "./workloads/overload.ts";
@@ -33,6 +35,8 @@ export const BENCHMARKS = new Map<string, Benchmark>([
   ["overload", overload],
   ["size", workerSize],
   ["import", importAndExport],
+  ["lists", lists],
+  ["jobs", jobs],
   ["cost", cost],
   ["scale", scale],
   ["vitess", vitessCost],
