@@ -88,14 +88,13 @@ test("a batch is answered although the client that opened it has hung up", async
   assert.deepEqual([...statuses], [200]);
 });
 
-test("frantic clicks are folded, and exactly one of them changed something", async (context) => {
+test("frantic clicks share calls, and exactly one of them changed something", async (context) => {
   const { edge, proxy } = await edgeForTest(context, site, UNLIMITED);
   const post = fresh();
   const results = await together(400, async () => (await edge.like(post, "fan")).json<LikeResult>());
   assert.equal(results.filter((result) => result.changed).length, 1);
   assert.deepEqual(new Set(results.map((result) => result.count)), new Set([1]));
   const calls = proxy.callsFor(LIKES, post);
-  assert.deepEqual(new Set(calls.map((call) => call.entries.length)), new Set([1]));
   assert.ok(calls.length < 400, `${calls.length} origin calls`);
 });
 

@@ -15,6 +15,7 @@ const HEADERS = [
   "content-type",
   "etag",
   "retry-after",
+  "seawall-ignored",
   "vary",
   "www-authenticate",
   "x-content-type-options",
@@ -34,12 +35,16 @@ await eventuallyEqual(() => origin.count(ODD_ID), 2);
 const etag = (await origin.item(ODD_ID)).headers.get("etag")!;
 const bearer = (token: string) => ({ authorization: `Bearer ${token}` });
 const fan = bearer(origin.token("fan"));
-const visitor = bearer((await origin.call("POST", "/v1/visitors")).json<{ token: string }>().token);
+const visitorToken = (await origin.call("POST", "/v1/visitors")).json<{ token: string }>().token;
+const visitor = bearer(visitorToken);
 const ids = (count: number) => query(Array.from({ length: count }, (_, index) => `${index}`));
 
-const CASES: [status: number, method: string, path: string, headers?: Record<string, string>][] = [
+const CASES: [status: number, method: string, path: string, headers?: Record<string, string>, body?: unknown][] = [
   [200, "PUT", `/v1/likes/posts/${ODD}`, fan],
   [200, "DELETE", `/v1/likes/posts/${fresh()}`, fan],
+  [400, "PUT", "/v1/likes/posts/a?reaction=up", fan],
+  [400, "PUT", "/v1/likes/posts/a?reaction=UP", fan],
+  [400, "PUT", "/v1/likes/posts/a?amount=0", fan],
   [401, "PUT", "/v1/likes/posts/a"],
   [401, "PUT", "/v1/likes/BAD/a%00"],
   [401, "PUT", "/v1/likes/posts/a", { authorization: "Basic YTpi" }],
@@ -103,6 +108,9 @@ const CASES: [status: number, method: string, path: string, headers?: Record<str
   [200, "GET", "/v1/top/posts?limit=1"],
   [400, "GET", "/v1/top/posts?limit=many"],
   [400, "GET", "/v1/top/posts?limit=0"],
+  [200, "GET", "/v1/top/posts?window=24h&by=score&since=1"],
+  [400, "GET", "/v1/top/posts?window=2h"],
+  [400, "GET", "/v1/top/posts?by=age"],
   [403, "GET", "/v1/top/secret"],
   [404, "GET", "/v1/top/undeclared"],
 
@@ -119,6 +127,12 @@ const CASES: [status: number, method: string, path: string, headers?: Record<str
   [200, "POST", "/v1/visitors"],
   [200, "POST", "/v1/visitors", visitor],
   [405, "GET", "/v1/visitors"],
+  [200, "POST", "/v1/me/adopt", fan, { visitor_token: visitorToken, more: 1 }],
+  [401, "POST", "/v1/me/adopt", {}, { visitor_token: visitorToken }],
+  [403, "POST", "/v1/me/adopt", visitor, { visitor_token: visitorToken }],
+  [400, "POST", "/v1/me/adopt", fan, {}],
+  [413, "POST", "/v1/me/adopt", fan, { visitor_token: "x".repeat(20_000) }],
+  [405, "GET", "/v1/me/adopt", fan],
   [200, "GET", "/v1/button.js"],
   [405, "POST", "/v1/button.js"],
   [204, "OPTIONS", "/v1/likes/posts/a"],
@@ -146,9 +160,9 @@ test("every public route in the OpenAPI document has a case that succeeds", () =
 
 test("the edge and the origin answer alike", async (context) => {
   const { edge } = await edgeForTest(context, site, { vars: { CORS_ORIGINS: PAGE } });
-  for (const [status, method, path, headers] of CASES) {
+  for (const [status, method, path, headers, body] of CASES) {
     await context.test(`${status} ${method} ${path.slice(0, 60)}`, async () => {
-      const send = (client: Client) => client.call(method, path, { headers: { origin: PAGE, ...headers } });
+      const send = (client: Client) => client.call(method, path, { headers: { origin: PAGE, ...headers }, body });
       const wanted = summary(await send(origin));
       assert.deepEqual(summary(await send(edge)), wanted);
       assert.equal(wanted.status, status);

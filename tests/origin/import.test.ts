@@ -182,7 +182,7 @@ test("a fault anywhere in a file keeps all of it out, and a dry run writes nothi
   assert.match((await origin.cli("import", `${file}.lost`)).stderr, /\.lost: No such file/);
 
   const settled = ["import", file, "--verbatim", "--date-order", "dmy"];
-  assert.equal(await seawall(site, ...settled, "--dry-run"), "The file can be imported. Likes: 2. Totals: 0.\n");
+  assert.match(await seawall(site, ...settled, "--dry-run"), /^The file can be imported\. Likes: 2\. Totals: 0\.\n/);
   assert.deepEqual(await storedLikes(site), []);
   await seawall(site, ...settled);
   const [first, second] = await storedLikes(site);

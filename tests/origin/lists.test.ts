@@ -102,12 +102,13 @@ test("every list reads one page of an index, however deep the cursor is", async 
   }
   assert.equal(seen.size, 2000);
   assert.equal(new Set(await client.likers("viral")).size, 2000);
-  (await client.call("GET", "/v1/top/posts")).ok();
+  for (const query of ["", "?window=24h"]) (await client.call("GET", `/v1/top/posts${query}`)).ok();
 
   for (const [text, key, forms, mostRows] of [
-    ["SELECT liked_at,ns,id FROM likes", "by_user", 2, 101],
-    ["SELECT id,total FROM subjects", "by_total", 1, 100],
-    ["SELECT lane,visitor,user,liked_at,ns,id FROM likes", "PRIMARY", 2, 1001],
+    ["SELECT ns,id,% FROM likes FORCE INDEX (by_user)", "by_user", 2, 101],
+    ["SELECT id,total,total FROM subjects", "by_total", 1, 100],
+    ["SELECT rank_24h,id,buckets FROM subjects", "rank_24h", 1, 100],
+    ["SELECT lane,visitor,user,liked_at,ns,id,% FROM likes", "PRIMARY", 2, 1001],
   ] as const) {
     const plans = await plansOf(site, text);
     assert.equal(plans.length, forms, text);

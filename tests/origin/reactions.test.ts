@@ -89,7 +89,7 @@ test("a Worker that would drop reactions is told to upgrade, and keeps its plain
   const reply = await client.service("/edge/v1/likes", { deadline_ms: Date.now() + 10_000, clicks });
   const [refused, taken] = reply.json<{ results: object[] }>().results;
   assert.match(JSON.stringify(refused), /409.*upgrade the Worker/);
-  assert.deepEqual(taken, { liked: true, changed: true, count: 1 });
+  assert.deepEqual(taken, { Ok: { liked: true, changed: true, count: 1 } });
 });
 
 test("a dump is imported under its own column names, and a dry run shows a mistaken one", async (context) => {

@@ -61,13 +61,13 @@ export async function readRedis(site: Site): Promise<ResidentLane[]> {
 }
 
 export async function readMysql(site: Site): Promise<Omit<Snapshot, "lanes" | "lastReads">> {
-  const rows = await site.sql<Snapshot["rows"][number] & { liked: number; reaction: number }>(
+  const rows = await site.sql<Snapshot["rows"][number] & { liked: number; reaction: number | null }>(
     "SELECT id, lane, user, liked, reaction, version FROM likes",
   );
   const stored = await site.sql<{ id: string; body: string }>("SELECT id, body FROM items");
   const revisions = new Map<string, number>(stored.map(({ id, body }) => [id, JSON.parse(body).revision]));
   return {
-    rows: rows.map((row) => ({ ...row, said: row.liked ? REACTIONS[row.reaction] : "nothing" })),
+    rows: rows.map((row) => ({ ...row, said: row.liked ? REACTIONS[row.reaction ?? 0] : "nothing" })),
     laneCounts: await site.sql("SELECT id, lane, likes FROM lane_counts"),
     subjectCounts: await site.sql("SELECT id, likes FROM subjects"),
     items: new Map(ITEMS.map((id) => [id, revisions.get(id) ?? 0])),

@@ -69,6 +69,7 @@ export class Operation {
   readonly method: string;
   readonly path: string;
   readonly name: string;
+  readonly tag: string;
   readonly isOnAdminPort: boolean;
   /** The kind of token that it cannot do without. */
   readonly token?: string;
@@ -78,7 +79,8 @@ export class Operation {
     this.method = method.toUpperCase();
     this.path = path;
     this.name = `${this.method} ${path}`;
-    this.isOnAdminPort = ["admin", "moderation"].includes(description.tags[0]);
+    [this.tag] = description.tags;
+    this.isOnAdminPort = ["admin", "moderation"].includes(this.tag);
     [this.token] = Object.keys(description.security?.[0] ?? {});
     this.#description = description;
   }
