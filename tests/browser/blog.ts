@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { after } from "node:test";
-import type { Page } from "playwright-core";
+import type { Locator, Page } from "playwright-core";
 import { eventuallyEqual, HOST } from "../../tools/stack/index.ts";
 
 /** A site on another web origin than the edge, which loads the button under a strict CSP. */
@@ -16,23 +16,25 @@ export async function blogForFile(edgeUrl: string) {
   await once(server, "listening");
   after(() => server.close().closeAllConnections());
 
-  /** Shows `body` at `path`, and returns the API calls that the page makes from now on. */
-  return async (
-    page: Page,
-    body: string,
-    { path = "/", script = "async", styles = "'none'" } = {},
-  ): Promise<Call[]> => {
+  /** Makes `body` the site's one page, and returns its address at `path`. */
+  const serve = (body: string, { path = "/", script = "async", styles = "'none'" } = {}): string => {
+    styleSources = styles;
+    html = `<!doctype html><script src="${edgeUrl}/v1/button.js" ${script}></script>${body}`;
+    return `http://${HOST}:${(server.address() as AddressInfo).port}${path}`;
+  };
+
+  /** Shows it, and returns the API calls that the page makes from now on. */
+  const show = async (page: Page, ...what: Parameters<typeof serve>): Promise<Call[]> => {
     const calls: Call[] = [];
     page.on("request", (request) => {
       const { pathname, searchParams } = new URL(request.url());
       if (request.resourceType() !== "fetch" || request.method() === "OPTIONS") return;
       calls.push({ route: `${request.method()} ${pathname}`, ids: searchParams.getAll("id") });
     });
-    styleSources = styles;
-    html = `<!doctype html><script src="${edgeUrl}/v1/button.js" ${script}></script>${body}`;
-    await page.goto(`http://${HOST}:${(server.address() as AddressInfo).port}${path}`);
+    await page.goto(serve(...what));
     return calls;
   };
+  return Object.assign(show, { serve });
 }
 
 export interface Call {
@@ -45,7 +47,7 @@ export function likeButton(subject: string, attributes = ""): string {
 }
 
 /** What each button shows: its count, after a heart if it is pressed. */
-export function faces(page: Page): Promise<string[]> {
+export function faces(page: Page | Locator): Promise<string[]> {
   return page
     .locator("seawall-like button")
     .evaluateAll((buttons) => buttons.map((button) => (button.ariaPressed === "true" ? "♥" : "") + button.textContent));

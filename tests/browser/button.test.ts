@@ -7,3 +7,7 @@ import "./button/tokens.ts";
 import "./button/routes.ts";
 import "./button/refreshes.ts";
 import "./button/looks.ts";
+import "./button/reactions.ts";
+import "./button/adoption.ts";
+import "./button/examples.ts";
+import "./button/firefox.ts";

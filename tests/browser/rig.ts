@@ -3,24 +3,26 @@ import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { after, type TestContext } from "node:test";
 import { type Browser, type BrowserContextOptions, chromium, type LaunchOptions, type Page } from "playwright-core";
-import { Failure } from "../../tools/stack/index.ts";
+import { eventually, Failure } from "../../tools/stack/index.ts";
 
 const PATIENCE_MS = 20_000;
 
-function findChromium(): string {
+export function findProgram(variable: string, ...names: string[]): string {
   const folders = (process.env.PATH ?? "").split(delimiter);
-  const usual = ["chromium", "chromium-browser", "google-chrome"].flatMap((name) =>
-    folders.map((folder) => join(folder, name)),
-  );
-  const path = process.env.SEAWALL_CHROMIUM ?? usual.find((each) => existsSync(each));
-  if (!path) throw new Failure("install Chromium, or name its program in SEAWALL_CHROMIUM");
+  const usual = names.flatMap((name) => folders.map((folder) => join(folder, name)));
+  const path = process.env[variable] ?? usual.find((each) => existsSync(each));
+  if (!path) throw new Failure(`install ${names[0]}, or name its program in ${variable}`);
   return path;
+}
+
+export function untilText(page: Page, selector: string, pattern: RegExp): Promise<void> {
+  return eventually(async () => assert.match(await page.locator(selector).innerText(), pattern));
 }
 
 /** One Chromium for all the tests of a file. */
 export async function browserForFile(options: LaunchOptions = {}): Promise<Browser> {
   const browser = await chromium.launch({
-    executablePath: findChromium(),
+    executablePath: findProgram("SEAWALL_CHROMIUM", "chromium", "chromium-browser", "google-chrome"),
     args: ["--disable-gpu", "--disable-quic"],
     ...options,
   });

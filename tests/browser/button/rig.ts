@@ -1,10 +1,11 @@
 import { after } from "node:test";
 import type { Page } from "playwright-core";
 import { eventually, eventuallyEqual, fresh, startStack, userToken } from "../../../tools/stack/index.ts";
+import { VOTES } from "../../origin/rig.ts";
 import { blogForFile } from "../blog.ts";
 import { browserForFile } from "../rig.ts";
 
-const namespaces = { numbers: { id_pattern: "[0-9]+" } };
+const namespaces = { numbers: { id_pattern: "[0-9]+" }, votes: VOTES };
 const stack = await startStack({ redis: "single", config: { namespaces } });
 after(() => stack.stop());
 

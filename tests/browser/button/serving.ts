@@ -1,17 +1,15 @@
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
-import { join } from "node:path";
 import { test } from "node:test";
 import { gzipSync } from "node:zlib";
-import { ROOT } from "../../../tools/stack/index.ts";
+import { bundleButton } from "../../../tools/stack/button.ts";
 import { edge, origin } from "./rig.ts";
 
-test("both tiers serve the script as written, in under 6 KB gzipped", async () => {
-  const source = readFileSync(join(ROOT, "shared/assets/button.js"), "utf8");
+test("both tiers serve the bundle of the present sources, in under 6 KB gzipped", async () => {
+  const source = await bundleButton();
   assert.ok(gzipSync(source).length < 6_000);
   for (const client of [edge, origin]) {
     const { text, headers } = await client.call("GET", "/v1/button.js");
-    assert.equal(text, source);
+    assert.ok(text === source, "shared/assets/button.js is out of date: run ./x build button");
     assert.equal(headers.get("content-type"), "text/javascript; charset=utf-8");
     assert.equal(headers.get("cache-control"), "public, max-age=3600");
   }
