@@ -29,7 +29,8 @@ ALTER TABLE tombstones DROP KEY by_user, DROP lane;
 RENAME TABLE lane_counts TO like_counts;
 
 -- Redis holds none of Seawall's keys now, so there is nothing in it to repair.
-DROP TABLE repairs, rollups, stuck_likes, stuck_sums, unreadable, scores, facts, job_queue, changes, change_heads;
+DROP TABLE repairs, rollups, stuck_likes, stuck_sums, unreadable, scores, facts, job_queue, origins,
+  changes, change_heads;
 CREATE TABLE repairs (
   number BIGINT UNSIGNED   NOT NULL AUTO_INCREMENT PRIMARY KEY,
   lane   SMALLINT UNSIGNED NOT NULL,

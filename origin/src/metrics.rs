@@ -6,8 +6,28 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 #[derive(Clone)]
 pub struct LikeMetrics {
     pub operations: Counter,
+    pub acknowledged: Counter,
+    /// With 503.
+    pub refused: Counter,
     pub committed_directly: Counter,
     pub batch_sizes: Histogram,
+    /// These two are its count and its sum, which a histogram does not tell.
+    pub batches: Counter,
+    pub batched: Counter,
+}
+
+impl LikeMetrics {
+    fn new() -> Self {
+        let [operations, acknowledged, refused, committed_directly, batches, batched] = Default::default();
+        let batch_sizes = Histogram::new(exponential_buckets(1.0, 4.0, 8));
+        Self { operations, acknowledged, refused, committed_directly, batch_sizes, batches, batched }
+    }
+
+    pub fn count_batch(&self, size: usize) {
+        self.batch_sizes.observe(size as f64);
+        self.batches.inc();
+        self.batched.inc_by(size as u64);
+    }
 }
 
 pub struct Metrics {
@@ -28,9 +48,8 @@ pub const REPLY_CLASSES: [&str; 6] = ["2xx", "3xx", "429", "4xx", "503", "5xx"];
 
 impl Default for Metrics {
     fn default() -> Self {
-        let batch_sizes = Histogram::new(exponential_buckets(1.0, 4.0, 8));
         Self {
-            likes: LikeMetrics { operations: Counter::default(), committed_directly: Counter::default(), batch_sizes },
+            likes: LikeMetrics::new(),
             edge_like_calls: Counter::default(),
             edge_hits: Counter::default(),
             relayed: Counter::default(),

@@ -89,6 +89,7 @@ impl Keyspace {
             LaneKey::HotReports => "hot-reports",
             LaneKey::HotKeys => "hot-keys",
             LaneKey::HotPins => "hot-pins",
+            LaneKey::Origins => "origins",
         };
         self.join(lane, &[kind])
     }
@@ -152,6 +153,8 @@ pub enum LaneKey {
     HotReports,
     HotKeys,
     HotPins,
+    /// What each origin is doing, for the dashboard.
+    Origins,
 }
 
 #[cfg(test)]

@@ -1,23 +1,14 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { after, test } from "node:test";
-import type { Page } from "playwright-core";
-import {
-  attempt,
-  eventually,
-  eventuallyEqual,
-  newSecrets,
-  run,
-  scratchPlace,
-  startStack,
-  whileFrozen,
-} from "../../tools/stack/index.ts";
+import type { Route } from "playwright-core";
+import { attempt, eventuallyEqual, newSecrets, run, scratchPlace, startStack } from "../../tools/stack/index.ts";
 import { describe } from "../../tools/x/commands/dev.ts";
 import posts from "../../origin/assets/demo/posts.json" with { type: "json" };
-import { seedDemo, VIRAL_POST } from "../../tools/x/seed-demo.ts";
+import { DEMO_NAMESPACES, seedDemo, VIRAL_POST } from "../../tools/x/seed-demo.ts";
 import { writeJson } from "../../tools/x/dev-folder.ts";
-import { untilFaces } from "./blog.ts";
-import { browserForFile, pageForTest } from "./rig.ts";
+import { faces } from "./blog.ts";
+import { browserForFile, pageForTest, untilText } from "./rig.ts";
 
 const [secrets, readOnly] = [newSecrets(), `${newSecrets().admin}+/=`];
 const stack = await startStack({
@@ -25,6 +16,7 @@ const stack = await startStack({
   secrets,
   config: {
     server: { demo: true },
+    namespaces: DEMO_NAMESPACES,
     // Low enough for a busy machine to reach.
     hot: { threshold: 100 },
     auth: { admin_tokens: [secrets.admin, { token: readOnly, scopes: ["read"] }] },
@@ -36,16 +28,15 @@ const origin = stack.site.client;
 await seedDemo(origin);
 const browser = await browserForFile();
 
-function untilText(page: Page, selector: string, pattern: RegExp) {
-  return eventually(async () => assert.match(await page.locator(selector).innerText(), pattern));
-}
-
 test("the edge opens onto the demo feed, whose likes are real and are seeded once", async (context) => {
   const page = await pageForTest(context, browser);
   await page.goto(stack.edge.url);
-  await untilFaces(page, ...posts.map((post) => `${post.likes}`));
-  assert.deepEqual(
-    await page.locator("h2").allTextContents(),
+  await eventuallyEqual(
+    () => faces(page.locator("#feed")),
+    posts.map((post) => `${post.likes}`),
+  );
+  await eventuallyEqual(
+    () => page.locator("h2").allTextContents(),
     posts.map((post) => post.title),
   );
   const { id, title, likes } = posts[1];
@@ -57,23 +48,32 @@ test("the edge opens onto the demo feed, whose likes are real and are seeded onc
   assert.equal(await origin.liked(id, "sample-0"), false);
 });
 
-test("the dashboard asks for a token, names a refusal, and forgets the token on signing out", async (context) => {
+test("the demo shows votes, reactions, claps and what is trending", async (context) => {
   const page = await pageForTest(context, browser);
-  const reply = await page.goto(origin.adminUrl);
-  assert.match(reply?.headers()["content-security-policy"] ?? "", /^default-src 'none'; script-src 'self';/);
-  const enter = async (token: string) => {
-    await page.getByLabel("Admin token").fill(token);
-    await page.keyboard.press("Enter");
-  };
-  await enter("wrong");
-  await untilText(page, "#refusal", /not a configured admin token/);
-  await enter(readOnly);
-  await untilText(page, "#connection", /Live/);
-  await page.reload();
-  await untilText(page, "#connection", /Live/);
-  await page.getByRole("button", { name: "Sign out" }).click();
-  await page.reload();
-  await page.getByLabel("Admin token").waitFor();
+  await page.goto(`${stack.edge.url}/demo/`);
+  await untilText(page, "#trending li:first-child", RegExp(`${posts[0].title}\\s+${posts[0].likes}`));
+  for (const name of ["Downvote", "Wow", "Clap", "Clap"]) await page.getByRole("button", { name, exact: true }).click();
+  const scores = () =>
+    Promise.all(["votes", "emoji", "claps"].map(async (kind) => (await origin.tally("demo", `demo-${kind}`)).score));
+  await eventuallyEqual(scores, [-1, 1, 2]);
+});
+
+test("in the demo, a post that fails holds no other up, and no failure moves the page or is shown raw", async (context) => {
+  const page = await pageForTest(context, browser);
+  const refuse = (route: Route) => route.fulfill({ status: 503, json: { detail: "raw cause" } });
+  await page.route(/items\/posts\/(demo-feed|fast-clicks)|\/likes\//, refuse);
+  await page.goto(`${stack.edge.url}/demo`);
+  const before = await page.locator("#kinds").boundingBox();
+  await untilText(page, "#notice", /cannot be read right now/);
+  await page.route("**/demo-feed", (route) => route.continue());
+  await page.getByText("This post cannot be read right now").waitFor();
+  await page.getByRole("button", { name: posts[0].title }).click();
+  await page.getByText("That was not saved.").waitFor();
+  await page.evaluate("scrollTo(0, 0)");
+  assert.deepEqual(await page.locator("#kinds").boundingBox(), before);
+  assert.doesNotMatch(await page.locator("body").innerText(), /raw cause/);
+  await page.unrouteAll();
+  await page.getByRole("heading", { name: posts[1].title }).waitFor();
 });
 
 test("./x surge promotes the demo post, and the dashboard shows it", async (context) => {
@@ -96,25 +96,4 @@ test("./x surge promotes the demo post, and the dashboard shows it", async (cont
     /(\d+) reads +(\d+) likes +0 failures +promoted.*\n\nThe surge is over/.exec(output) ?? assert.fail(output);
   assert.ok(Number(reads) > 600, "the crowd stopped once it had used its allowance of calls in flight");
   await eventuallyEqual(() => origin.count(VIRAL_POST), posts[0].likes + Number(likes));
-});
-
-test("the dashboard shows ids as text, the last reconciliation, and outages", async (context) => {
-  const page = await pageForTest(context, browser);
-  const id = "<img src=x> & <b>bold</b>";
-  (await origin.admin("PUT", `/admin/hot/posts/${encodeURIComponent(id)}?rate=1400000`)).ok();
-  await origin.drain();
-  const { checked } = await eventually(async () =>
-    (await origin.admin("POST", "/admin/reconcile")).json<{ checked: number }>(),
-  );
-  await page.goto(`${origin.adminUrl}/#token=${readOnly}`);
-  await page.locator("#hot li", { hasText: id }).getByText("of 30 replicas, pinned").waitFor();
-  await untilText(page, "#reconciliation", RegExp(`0 repaired[^]*Subjects checked\\s+${checked}`));
-  await untilText(page, "#backlog .headline", /^0 waiting/);
-
-  await whileFrozen([stack.mysql], async () => {
-    await untilText(page, "#breakers", /MySQL\S*\s+Down/);
-    await untilText(page, "#backlog .headline", /^– hidden by an outage/);
-  });
-  await stack.site.origins[0].kill();
-  await untilText(page, "#connection", /No answer/);
 });

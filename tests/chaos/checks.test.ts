@@ -15,7 +15,12 @@ const FAILED = { status: 503 };
 function click(start: number, liked: boolean, more: Partial<Click> = {}): Click {
   return { kind: "click", ...at(start), user: "ann", said: liked ? "up" : "nothing", count: null, ...more };
 }
-const own = (start: number, liked: boolean): OwnRead => ({ kind: "own", ...at(start), user: "ann", said: liked ? "up" : "nothing" });
+const own = (start: number, liked: boolean): OwnRead => ({
+  kind: "own",
+  ...at(start),
+  user: "ann",
+  said: liked ? "up" : "nothing",
+});
 const counted = (start: number, count: number, stale = false): CountRead => ({
   kind: "count",
   ...at(start),

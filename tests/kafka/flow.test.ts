@@ -54,7 +54,8 @@ test("a viral post spreads over the partitions, as events from which a follower 
 test("events name their reactions, and no replay undoes an erasure, a ban or a merge", async (t) => {
   const site = await startKafkaSite(t, servers, { config: { kafka: { partitions: 1 }, namespaces: { votes: VOTES } } });
   const { client } = site;
-  for (const user of ["ann", "bot", "gone"]) (await client.react("old", user, { reaction: "clap", amount: 4 }, "votes")).ok();
+  for (const user of ["ann", "bot", "gone"])
+    (await client.react("old", user, { reaction: "clap", amount: 4 }, "votes")).ok();
   await client.drain(PATIENCE_MS);
   const events = (await kafka.read(site.name, 3)).map((message) => message.value);
   assert.partialDeepStrictEqual(JSON.parse(events[0]), { ns: "votes", reaction: "clap", amount: 4 });

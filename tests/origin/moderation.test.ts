@@ -2,7 +2,15 @@
 
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
-import { call, eventually, eventuallyEqual, fresh, serversForFile, type Site, together } from "../../tools/stack/index.ts";
+import {
+  call,
+  eventually,
+  eventuallyEqual,
+  fresh,
+  serversForFile,
+  type Site,
+  together,
+} from "../../tools/stack/index.ts";
 import { assertProblem, keysOf, numbered, siteForTest } from "./rig.ts";
 import { csv, importText, seawall } from "./transfer.ts";
 
@@ -30,7 +38,10 @@ async function everythingStored(site: Site): Promise<string> {
 describe("jobs", { concurrency: 3 }, () => {
   test("a merge that loses its origin goes on at another, and users who click meanwhile count once", async (context) => {
     const site = await siteForTest(context, servers, { origins: 1 });
-    await importText(site, csv("ns,id,user", 12_000, (index) => `posts,old,fan${index}`));
+    await importText(
+      site,
+      csv("ns,id,user", 12_000, (index) => `posts,old,fan${index}`),
+    );
     const job = await site.client.startJob("POST", "/admin/subjects/posts/old/merge", { into: "new" });
     await eventually(async () => (await site.client.job(job)).done > 0);
     await site.origins[0].kill();
@@ -39,18 +50,26 @@ describe("jobs", { concurrency: 3 }, () => {
     assert.ok(stopped.state === "running" && stopped.done < 12_000 && (await client.backlog()) !== 0);
 
     // Some of these users' rows have moved, and some have not.
-    await together(600, async (index) => (await client.like(index % 2 ? "old" : "new", `fan${20 * index}`, index % 3 > 0)).ok());
+    await together(600, async (index) =>
+      (await client.like(index % 2 ? "old" : "new", `fan${20 * index}`, index % 3 > 0)).ok(),
+    );
     await client.finished(job);
     await client.drain();
     await eventuallyEqual(() => client.count("old"), 11_800);
-    assert.deepEqual(await site.sql("SELECT id, SUM(liked) + 0e0 AS likes FROM likes GROUP BY id"), [{ id: "new", likes: 11_800 }]);
-    assert.deepEqual((await client.call("GET", "/v1/top/posts?window=1h")).json(), { top: [{ id: "new", count: 11_800 }] });
+    assert.deepEqual(await site.sql("SELECT id, SUM(liked) + 0e0 AS likes FROM likes GROUP BY id"), [
+      { id: "new", likes: 11_800 },
+    ]);
+    assert.deepEqual((await client.call("GET", "/v1/top/posts?window=1h")).json(), {
+      top: [{ id: "new", count: 11_800 }],
+    });
     assert.match(await seawall(site, "reconcile", "--all"), /repaired 0\./);
   });
 
   test("a ban leaves none of the likes that race it, at either origin, and an import passes them over", async (context) => {
     const site = await siteForTest(context, servers, { origins: 2 });
-    const racing = site.origins.map(({ client }) => eventually(async () => (await client.like(fresh(), "bot")).status === 403));
+    const racing = site.origins.map(({ client }) =>
+      eventually(async () => (await client.like(fresh(), "bot")).status === 403),
+    );
     (await site.client.like("a", "bot")).ok();
     const job = await site.client.startJob("PUT", "/admin/bans/bot");
     await Promise.all([...racing, site.client.finished(job)]);
@@ -72,7 +91,8 @@ describe("jobs", { concurrency: 3 }, () => {
       for (const key of await keysOf(site, "outbox")) if (await servers.redis.command("XLEN", key)) return key;
       return false;
     });
-    const copyEntry = "return redis.call('XADD', KEYS[2], '*', unpack(redis.call('XREVRANGE', KEYS[1], '+', '-')[1][2]))";
+    const copyEntry =
+      "return redis.call('XADD', KEYS[2], '*', unpack(redis.call('XREVRANGE', KEYS[1], '+', '-')[1][2]))";
     const kept = `kept:${outbox}`;
     await servers.redis.command("EVAL", copyEntry, 2, outbox as string, kept);
     await lock.end();
@@ -97,7 +117,11 @@ describe("jobs", { concurrency: 3 }, () => {
     ];
     const { client, origins } = await siteForTest(context, servers, { config: { auth: { admin_tokens } } });
     const remove = (path: string, as = token) => call("DELETE", `${client.adminUrl}/admin/${path}`, { token: as });
-    for (const reply of [await remove("subjects/goods/a"), await remove("bans/ann"), await remove("subjects/posts/a", reader)]) {
+    for (const reply of [
+      await remove("subjects/goods/a"),
+      await remove("bans/ann"),
+      await remove("subjects/posts/a", reader),
+    ]) {
       assertProblem(reply, 403, /token/);
     }
     assert.equal((await remove("subjects/posts/a")).status, 202);
@@ -108,8 +132,22 @@ describe("jobs", { concurrency: 3 }, () => {
   test("the subcommands say what they would do, and do it with no origin running", async (context) => {
     const site = await siteForTest(context, servers, { database: "sqlite", redis: false });
     await site.stop();
-    const rows = ["old,ann,01", "old,bob,01", "new,bob,01", "spam,ann,01", "a,bot,01", "a,cy,01", "a,dee,09", "a,eve,01"];
-    await importText(site, csv("id,user,at", rows.length, (index) => rows[index].replace(/\d+$/, "2024-03-$&")), "--ns", "posts");
+    const rows = [
+      "old,ann,01",
+      "old,bob,01",
+      "new,bob,01",
+      "spam,ann,01",
+      "a,bot,01",
+      "a,cy,01",
+      "a,dee,09",
+      "a,eve,01",
+    ];
+    await importText(
+      site,
+      csv("id,user,at", rows.length, (index) => rows[index].replace(/\d+$/, "2024-03-$&")),
+      "--ns",
+      "posts",
+    );
     const commands = [
       ["merge", "posts", "old", "--into", "new"],
       ["remove", "posts", "spam"],
@@ -119,13 +157,20 @@ describe("jobs", { concurrency: 3 }, () => {
     ];
     const before = await seawall(site, "export");
     for (const [index, command] of commands.entries()) {
-      assert.match(await seawall(site, ...command, "--dry-run"), new RegExp(`^This would .* Likes: ${index ? 1 : 2}\\.`));
+      assert.match(
+        await seawall(site, ...command, "--dry-run"),
+        new RegExp(`^This would .* Likes: ${index ? 1 : 2}\\.`),
+      );
     }
     assert.equal(await seawall(site, "export"), before);
     await Promise.all(commands.map(async (command) => assert.match(await seawall(site, ...command), /^Done\./)));
     const left = (await seawall(site, "export")).match(/^posts,\w+,\w+/gm);
     assert.deepEqual(left?.toSorted(), ["posts,a,eve", "posts,new,ann", "posts,new,bob"]);
-    assert.deepEqual(JSON.parse(await seawall(site, "user", "ann")), { ns: "posts", id: "new", at: "2024-03-01T00:00:00Z" });
+    assert.deepEqual(JSON.parse(await seawall(site, "user", "ann")), {
+      ns: "posts",
+      id: "new",
+      at: "2024-03-01T00:00:00Z",
+    });
     assert.match(await seawall(site, "unban", "bot"), /^Lifted the ban/);
     assert.match((await site.origins[0].cli("merge", "posts", "new", "--into", "old")).stderr, /already stands for/);
   });

@@ -96,7 +96,10 @@ test("a dump is imported under its own column names, and a dry run shows a mista
   const site = await siteForTest(context, servers);
   const dump = "id,url,user_id,deleted_at\n1,https://a.example/x/,ann,\n2,/x?utm_source=y,bob,\n3,/x,cy,2024-03-04\n";
   const flags = ["--ns", "posts", "--column", "user=user_id"];
-  assert.match(await importText(site, dump, ...flags, "--dry-run"), /Subjects: 3\. Users: 3\. Most liked: posts "1" \(1\)/);
+  assert.match(
+    await importText(site, dump, ...flags, "--dry-run"),
+    /Subjects: 3\. Users: 3\. Most liked: posts "1" \(1\)/,
+  );
   await importText(site, dump, ...flags, "--column", "id=url", "--addresses", "--skip-if", "deleted_at");
   assert.deepEqual(await site.client.likers("/x"), ["ann", "bob"]);
 });
@@ -105,7 +108,13 @@ test("whatever a call sends in vain is named in Seawall-Ignored", async (context
   const { client } = await siteForTest(context, servers);
   const op = { ns: "posts", id: "a", user: "ann", liked: true };
   const ignored = [
-    await client.service("/v1/batch/likes", { ops: [{ ...op, at: 1 }, { ...op, at: 2 }], atomic: true }),
+    await client.service("/v1/batch/likes", {
+      ops: [
+        { ...op, at: 1 },
+        { ...op, at: 2 },
+      ],
+      atomic: true,
+    }),
     await client.service("/v1/batch/read", { ns: "posts", ids: ["a"], viewer: "ann" }),
     await client.call("GET", "/v1/top/posts?since=1&limit=1"),
     await client.call("GET", "/v1/counts/posts/a?%0D%0Aset-cookie=1"),

@@ -17,7 +17,7 @@ import {
   run,
   scratchPlace,
 } from "../../tools/stack/index.ts";
-import { untilFaces } from "../browser/blog.ts";
+import { faces } from "../browser/blog.ts";
 import { browserForFile, pageForTest } from "../browser/rig.ts";
 
 const WELCOME = /Demo +(\S+)\/demo\s+Dashboard +(\S+)[^]*curl -X PUT -H 'Authorization: Bearer (\S+)' (\S+)[^]*viral/;
@@ -125,7 +125,10 @@ test("the feed and the dashboard show a surge, and speak of SQLite and never of 
   const browser = await browserForFile();
   const [feed, panel] = [await pageForTest(context, browser), await pageForTest(context, browser)];
   await feed.goto(`${url}/demo`);
-  await untilFaces(feed, ...posts.map((post) => `${post.likes}`));
+  await eventuallyEqual(
+    () => faces(feed.locator("#feed")),
+    posts.map((post) => `${post.likes}`),
+  );
   assert.match(await feed.locator("main").innerText(), /Read from SQLite/);
   await feed.getByRole("button", { name: posts[1].title }).click();
   await eventuallyEqual(() => count(posts[1].id), posts[1].likes + 1);
@@ -133,7 +136,7 @@ test("the feed and the dashboard show a surge, and speak of SQLite and never of 
   await panel.goto(dashboard);
   const untilText = (selector: string, pattern: RegExp) =>
     eventually(async () => assert.match(await panel.locator(selector).innerText(), pattern));
-  await untilText("#breakers", /1 of 1[^]*SQLite.*\s+Up/);
+  await untilText("#servers", /1 of 1[^]*SQLite.*\s+Up/);
   const [output] = await Promise.all([
     run([binary, "demo", "surge", "--seconds", "5", "--rate", "600"], { cwd: folder }),
     untilText("#hot", RegExp(`posts / ${viral.id}\\s+[1-9][\\d,]*/s\\s+Kept fresh in memory`)),
@@ -142,6 +145,6 @@ test("the feed and the dashboard show a surge, and speak of SQLite and never of 
   ]);
   const [, likes] = /(\d+) likes +0 failures +promoted\n\nThe surge is over/.exec(output) ?? assert.fail(output);
   assert.equal(await count(viral.id), viral.likes + Number(likes));
-  assert.equal(await panel.locator("main :is(.warn, .bad)").count(), 0);
+  assert.equal(await panel.locator(":is(.warn, .bad):visible").count(), 0);
   for (const page of [feed, panel]) assert.doesNotMatch(await page.locator("main").innerText(), /Redis|MySQL|replica/);
 });

@@ -19,10 +19,10 @@ export async function checkAdoption({ client }: Site, edge: Edge): Promise<void>
   for (const path of [`posts/${both}`, `votes/${own}?reaction=down`]) {
     (await edge.client.call("PUT", `/v1/likes/${path}`, { token: visitor })).ok();
   }
-  const [liker] = await eventually(async () => {
+  const [liker] = (await eventually(async () => {
     const { likers } = (await client.admin("GET", `/admin/likers/votes/${own}`)).json<{ likers: { at: string }[] }>();
     return likers.length > 0 && likers;
-  }) as { at: string }[];
+  })) as { at: string }[];
   const adopt = (token: string, visitor_token: string) =>
     edge.client.call("POST", "/v1/me/adopt", { token, body: { visitor_token } });
   assert.deepEqual((await adopt(client.token(user), visitor)).json(), { moved: 2, more: false });
@@ -31,13 +31,16 @@ export async function checkAdoption({ client }: Site, edge: Edge): Promise<void>
   assert.partialDeepStrictEqual(likes, [{ id: own, at: liker.at, reaction: "down" }, { id: both }]);
   await eventuallyEqual(async () => [await client.count(both), await client.count(own, "votes")], [1, 1]);
   // Neither a user's likes nor a forged visitor's can be taken.
-  for (const other of [client.token("ann"), `${visitor}x`]) assert.ok((await adopt(client.token(user), other)).status >= 400);
+  for (const other of [client.token("ann"), `${visitor}x`])
+    assert.ok((await adopt(client.token(user), other)).status >= 400);
   assert.equal((await adopt(visitor, visitor)).status, 403);
 }
 
 /** Together, since each job waits a few seconds before it begins. */
 export async function checkModeration(site: Site, edge: Edge): Promise<void> {
-  await Promise.all([checkMerge, checkRemoval, checkRollback, checkBan, checkErasure].map((check) => check(site, edge)));
+  await Promise.all(
+    [checkMerge, checkRemoval, checkRollback, checkBan, checkErasure].map((check) => check(site, edge)),
+  );
   await site.client.drain();
   assert.equal((await site.client.status()).jobs, 0);
 }
@@ -64,7 +67,11 @@ async function checkMerge(site: Site, edge: Edge): Promise<void> {
     for (const id of [into, fans.post]) await eventuallyEqual(() => door.count(id), expected.length + 1000);
     assert.equal(await door.liked(fans.post, users[2]), true);
   }
-  assertProblem(await client.admin("POST", `/admin/subjects/posts/${into}/merge`, { into: fans.post }), 409, /stands for/);
+  assertProblem(
+    await client.admin("POST", `/admin/subjects/posts/${into}/merge`, { into: fans.post }),
+    409,
+    /stands for/,
+  );
 }
 
 async function checkRemoval(site: Site): Promise<void> {
@@ -82,7 +89,9 @@ async function checkRollback(site: Site): Promise<void> {
     `waves,${index % 2},u${index},2024-05-01T1${index % 3}:00:00Z,${index % 5 > 0},down`;
   await importText(site, csv("ns,id,user,at,visitor,reaction", 3 * MANY, row));
   const wave = { ns: "waves", from: "2024-05-01T10:30:00Z", to: "2024-05-01T11:00:00Z", visitors_only: true };
-  assert.deepEqual((await client.admin("POST", "/admin/rollback", { ...wave, id: "0", dry_run: true })).json(), { likes: 240 });
+  assert.deepEqual((await client.admin("POST", "/admin/rollback", { ...wave, id: "0", dry_run: true })).json(), {
+    likes: 240,
+  });
   assert.equal(await client.finished(await client.startJob("POST", "/admin/rollback", wave)), 480);
   const left = { count: 660, reactions: { up: 0, down: 660, clap: 0 }, score: -1320 };
   for (const id of ["0", "1"]) await eventuallyEqual(() => client.tally(id, "waves"), left);

@@ -35,7 +35,14 @@ function figures(episodes: Measured[]): string[] {
 }
 
 export function describePlan({ seed, ack, sweeps, reactions, kafka, heavy, faults, inARow, without }: Plan): string {
-  const traits = [`ack = ${ack}`, sweeps && "sweeping", reactions && "reactions", kafka && "Kafka", heavy && "heavy", inARow && "two in a row"];
+  const traits = [
+    `ack = ${ack}`,
+    sweeps && "sweeping",
+    reactions && "reactions",
+    kafka && "Kafka",
+    heavy && "heavy",
+    inARow && "two in a row",
+  ];
   const named = [...traits, without && `without ${without}`].filter(Boolean);
   return `Seed ${seed} (${named.join(", ")}): ${faults.join(", ")}`;
 }

@@ -2,7 +2,15 @@
 
 export { buildOrigin, buildWorker } from "./build.ts";
 export { attempt, run } from "./child.ts";
-export { type BatchResult, Client, type LikeResult, type Operation, OriginClient, type Status, type Tally } from "./client.ts";
+export {
+  type BatchResult,
+  Client,
+  type LikeResult,
+  type Operation,
+  OriginClient,
+  type Status,
+  type Tally,
+} from "./client.ts";
 export type { Config } from "./config.ts";
 export { type Edge, type EdgeOptions, startEdge } from "./edge.ts";
 export { Failure } from "./failure.ts";

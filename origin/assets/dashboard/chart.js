@@ -9,6 +9,8 @@ import { element, find, short, sum } from "./view.js";
  */
 
 const SPAN_MS = 60_000;
+/** Nothing is read while the tab is hidden. */
+const LONGEST_STEP_MS = 5_000;
 
 /** The least top of a scale that holds `value` and has a round half. @type {(value: number) => number} */
 function roundUp(value) {
@@ -49,13 +51,15 @@ export class Chart {
     find("figure", this.#card).append(/** @type {HTMLTemplateElement} */ (find("#chart")).content.cloneNode(true));
   }
 
-  /** Breaks every line at this moment. @param {number} atMs */
-  interrupt(atMs) {
-    this.#moments.push({ atMs, values: new Map() });
+  /** Breaks every line at this moment. */
+  interrupt() {
+    if (this.#moments.at(-1)?.values.size) this.#moments.push({ atMs: performance.now(), values: new Map() });
   }
 
-  /** @param {number} atMs @param {string} headline @param {Reading[]} readings */
-  add(atMs, headline, readings) {
+  /** @param {string} headline @param {Reading[]} readings */
+  add(headline, readings) {
+    const atMs = performance.now();
+    if (atMs - (this.#moments.at(-1)?.atMs ?? atMs) > LONGEST_STEP_MS) this.interrupt();
     this.#moments = this.#moments.filter((moment) => atMs - moment.atMs <= SPAN_MS);
     this.#moments.push({ atMs, values: new Map(readings.map(({ name, value }) => [name, value])) });
     find(".headline b", this.#card).textContent = headline;

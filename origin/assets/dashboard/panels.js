@@ -1,171 +1,176 @@
-// What each card shows.
+// What each card of the overview shows.
 
+import { call } from "./api.js";
 import { Chart } from "./chart.js";
-import { duration, element, find, percent, short, sum, whole } from "./view.js";
+import { serversOf, TONES } from "./servers.js";
+import { subjectLink } from "./subjects.js";
+import { duration, element, find, onClick, percent, readsOf, setText, short, showRows, sum, whole } from "./view.js";
 
-/** @import { HotKey, Metric, Rate, Report, Sample, Server, Status } from "./sample.js" */
+/** @import { HotKey, Overview, Primary, Report, Status } from "./api.js" */
 
 const COLORS = ["blue", "teal", "violet", "amber", "rose", "slate"];
-
-/** @typedef {{ database: string, hasRedis: boolean }} Shape */
 
 const charts = {
   reads: new Chart("#reads", { stacked: true }),
   likes: new Chart("#likes"),
+  errors: new Chart("#errors"),
   batches: new Chart("#batches"),
   backlog: new Chart("#backlog"),
   database: new Chart("#database"),
   redis: new Chart("#redis"),
 };
 
+/** Redis counts its commands itself, so their rate is found here. @type {{ atMs: number, primaries: Primary[] }} */
+let earlier = { atMs: NaN, primaries: [] };
+
 /** @type {(name: string, color: string, value: number, text?: string) => import("./chart.js").Reading} */
 const reading = (name, color, value, text = whole(value)) => ({ name, color, value, text });
 
-/** @type {(sample: Sample, rate: Rate) => void} */
-export function showSample({ atMs, metrics, status, hot }, rate) {
-  const shape = { database: status.ledger === "sqlite" ? "SQLite" : "MySQL", hasRedis: status.live_tier !== "none" };
-  find("#version").textContent = status.version;
-  find("#redis").hidden = !shape.hasRedis;
-  find("#database").hidden = shape.hasRedis;
-  showReads(atMs, rate, shape);
-  showLikes(atMs, rate, shape);
-  showBacklog(atMs, status, shape);
-  if (shape.hasRedis) showRedis(atMs, status, rate);
-  else showDatabase(atMs, metrics, rate, shape);
-  showHotKeys(hot, shape);
-  showBreakers(status, shape);
-  showReconciliation(status.last_reconcile);
+/** @type {(overview: Overview) => void} */
+export function showOverview(overview) {
+  const { origins, has_redis: hasRedis } = overview;
+  const covered = origins === 1 ? "the one origin" : `all ${origins} origins`;
+  setText("#coverage", `Rates are of ${origins ? covered : "this origin alone, since no store can tell of others"}.`);
+  find("#redis").hidden = !hasRedis;
+  find("#database").hidden = hasRedis;
+  for (const show of [showReads, showLikes, showErrors, showMostLiked, showServers]) show(overview);
+  (hasRedis ? showRedis : showDatabase)(overview);
 }
 
-/** @type {(atMs: number) => void} */
-export function showGap(atMs) {
-  for (const chart of Object.values(charts)) chart.interrupt(atMs);
+export function showGap() {
+  for (const chart of Object.values(charts)) chart.interrupt();
 }
 
-/** @type {(atMs: number, rate: Rate, shape: Shape) => void} */
-function showReads(atMs, rate, { database, hasRedis }) {
-  const tiers = Object.entries({
-    Edge: rate("edge_hits_total"),
-    "Origin memory": rate("reads_total", 'tier="memory"'),
-    Redis: hasRedis ? rate("reads_total", 'tier="redis"') : 0,
-    [database]: rate("reads_total", 'tier="mysql"'),
-    Stale: rate("reads_total", 'tier="stale"'),
-  });
-  const total = sum(tiers.map(([, value]) => value));
-  const readings = tiers.map(([name, value], index) => reading(name, COLORS[index], value, percent(value / total)));
-  const present = readings.filter(({ name }) => hasRedis || name !== "Redis");
-  charts.reads.add(atMs, whole(total), present);
+/** @type {(overview: Overview) => void} */
+function showReads({ rates, database, has_redis: hasRedis }) {
+  const [names, values] = [["Edge", "Origin memory", "Redis", database.name, "Stale"], readsOf(rates)];
+  const readings = values.map((value, index) =>
+    reading(names[index], COLORS[index], value, percent(value / sum(values))),
+  );
+  charts.reads.add(
+    whole(sum(values)),
+    readings.filter(({ name }) => hasRedis || name !== "Redis"),
+  );
 }
 
-/** @type {(atMs: number, rate: Rate, shape: Shape) => void} */
-function showLikes(atMs, rate, { database, hasRedis }) {
-  const [received, direct] = [rate("like_operations_total"), rate("likes_committed_directly_total")];
-  charts.likes.add(atMs, whole(received), [
-    reading("Received", "rose", received),
+/** @type {(overview: Overview) => void} */
+function showLikes({ rates, database, has_redis: hasRedis }) {
+  charts.likes.add(whole(rates.likes_acknowledged), [
+    reading("Accepted", "teal", rates.likes_acknowledged),
     // Passing Redis by is a sign of trouble only where there is one.
-    hasRedis
-      ? reading(`Straight to ${database}`, "amber", direct)
-      : reading(`Committed to ${database}`, "teal", direct),
+    ...(hasRedis ? [reading(`Straight to ${database.name}`, "amber", rates.likes_direct)] : []),
+    reading("Refused", "rose", rates.likes_refused),
   ]);
-  const batches = rate("like_batch_size_count");
-  const size = rate("like_batch_size_sum") / batches;
-  charts.batches.add(atMs, short(size), [
-    reading("Likes per batch", "violet", size, `${short(size)}, in ${short(batches)} batches a second`),
+  const size = rates.batched_likes / rates.batches;
+  charts.batches.add(short(size), [
+    reading("Size", "violet", size, `${short(size)}, in ${short(rates.batches)} batches a second`),
   ]);
 }
 
-/** @type {(atMs: number, status: Status, shape: Shape) => void} */
-function showBacklog(atMs, { backlog, outbox, kafka, repairs, oldest_ms }, { hasRedis }) {
+/** @type {(overview: Overview) => void} */
+function showErrors({ rates }) {
+  const likes = rates.likes_refused / (rates.likes_refused + rates.likes_acknowledged) || 0;
+  const requests = rates.replies_failed / rates.replies || 0;
+  charts.errors.add(percent(likes), [
+    reading("Likes", "rose", 100 * likes, percent(likes)),
+    reading("All requests", "amber", 100 * requests, percent(requests)),
+  ]);
+}
+
+/** @type {(overview: Overview) => void} */
+function showRedis({ primaries }) {
+  const atMs = performance.now();
+  const readings = primaries.map(({ address, up, commands }, index) => {
+    const more = commands - (earlier.primaries.find((old) => old.address === address)?.commands ?? NaN);
+    return reading(
+      address,
+      COLORS[index % COLORS.length],
+      up && more >= 0 ? (1_000 * more) / (atMs - earlier.atMs) : NaN,
+    );
+  });
+  earlier = { atMs, primaries };
+  const known = readings.map(({ value }) => value).filter(Number.isFinite);
+  charts.redis.add(whole(known.length > 0 ? sum(known) : NaN), readings);
+}
+
+/** @type {(overview: Overview) => void} */
+function showDatabase({ rates, database }) {
+  const readings = ["likes", "counts", "items", "background"].map((purpose, index) =>
+    reading(`For ${purpose}`, COLORS[index], rates[`queries_${purpose}`]),
+  );
+  setText("#database h2", `Load on ${database.name}`);
+  charts.database.add(whole(sum(readings.map(({ value }) => value))), readings);
+}
+
+/** @type {(overview: Overview) => void} */
+function showMostLiked({ most_liked: mostLiked }) {
+  const rows = mostLiked.map(([subject, likes]) => [subjectLink(subject), element("b", "", `${whole(likes)}/min`)]);
+  showRows("#most-liked .rows", rows);
+}
+
+/** @type {(overview: Overview) => void} */
+function showServers(overview) {
+  const servers = serversOf(overview);
+  const rows = servers.map(({ name, address, state }) => [
+    element("span", "", name, element("small", "muted", address)),
+    element("span", TONES[state], state),
+  ]);
+  const up = servers.filter(({ state }) => state !== "Down" && state !== "Unknown");
+  setText("#servers .headline b", `${up.length} of ${servers.length}`);
+  showRows("#servers .rows", rows);
+  document.body.classList.toggle("has-redis", overview.has_redis);
+}
+
+/** @type {(keys: HotKey[], overview: Overview) => void} */
+export function showHotKeys(keys, { has_redis: hasRedis }) {
+  const rows = keys.map(({ ns, id, rate, replicas, replicas_wanted: wanted, pinned }) => {
+    const lacking = hasRedis && replicas < wanted;
+    const copies = hasRedis ? `${replicas}${lacking ? ` of ${wanted}` : ""} replicas` : "Kept fresh in memory";
+    const detail = `${copies}${pinned ? ", pinned" : ""}`;
+    return [
+      subjectLink({ ns, id }),
+      element("b", "", `${whole(rate)}/s`),
+      element("span", lacking ? "detail warn" : "detail muted", lacking ? `${detail}; add primaries` : detail),
+    ];
+  });
+  showRows("#hot .rows", rows);
+}
+
+/** @type {(status: Status | undefined, overview: Overview) => void} */
+export function showStatus(status, { database, has_redis: hasRedis }) {
+  const { backlog = null, outbox, kafka, repairs, jobs, oldest_ms: oldestMs } = status ?? {};
   const queues = [
     reading("Outbox", "blue", outbox ?? NaN),
     ...(kafka ? [reading("Kafka", "teal", kafka.lag ?? NaN)] : []),
     reading("Repairs", "amber", repairs ?? NaN),
   ];
-  charts.backlog.add(atMs, whole(backlog ?? NaN), hasRedis ? queues : [reading("Roll-ups", "blue", backlog ?? NaN)]);
-  const age = backlog ? `waiting, the oldest for ${duration(oldest_ms ?? NaN)}` : "waiting";
-  find("#backlog .headline span").textContent = backlog === null ? "hidden by an outage" : age;
+  const own = hasRedis ? queues : [reading("Roll-ups", "blue", (backlog ?? NaN) - (jobs ?? 0))];
+  charts.backlog.add(whole(backlog ?? NaN), [...own, reading("Jobs", "violet", jobs ?? NaN)]);
+  const age = backlog ? `waiting, the oldest for ${duration(oldestMs ?? NaN)}` : "waiting";
+  const cause = database.up ? "unknown until every store answers" : `unknown while ${database.name} is down`;
+  setText("#backlog .headline span", backlog === null ? cause : age);
+  // The report and the count of jobs are both in the database, so one that is hidden shows that the other is too.
+  showReconciliation(database.up && typeof jobs === "number" ? status?.last_reconcile : undefined, database.name);
 }
 
-/** @type {(atMs: number, status: Status, rate: Rate) => void} */
-function showRedis(atMs, status, rate) {
-  const readings = status.redis.map(({ address, up }, index) => {
-    const commands = up ? rate("redis_commands_total", `node="${address.toLowerCase()}"`) : NaN;
-    return reading(address, COLORS[index % COLORS.length], commands);
-  });
-  const known = readings.map(({ value }) => value).filter(Number.isFinite);
-  charts.redis.add(atMs, whole(known.length > 0 ? sum(known) : NaN), readings);
-}
-
-/** @type {(atMs: number, metrics: Metric[], rate: Rate, shape: Shape) => void} */
-function showDatabase(atMs, metrics, rate, { database }) {
-  const name = "mysql_queries_total";
-  const labels = metrics.filter((metric) => metric.name === name).map((metric) => metric.labels);
-  const readings = labels.toSorted().map((label, index) => {
-    const [, purpose] = label.split('"');
-    return reading(`For ${purpose}`, COLORS[index % COLORS.length], rate(name, label));
-  });
-  find("#database h2").textContent = `Load on ${database}`;
-  charts.database.add(atMs, whole(rate(name)), readings);
-}
-
-/** @type {(selector: string, headline: string, rows: (Node | string)[][]) => void} */
-function showRows(selector, headline, rows) {
-  find(`${selector} .headline b`).textContent = headline;
-  const list = find(`${selector} .rows`);
-  rows.forEach((cells, index) => {
-    const [row, old] = [element("li", "", ...cells), list.children[index]];
-    // A row that is left alone keeps the reader's selection.
-    if (!old) list.append(row);
-    else if (!old.isEqualNode(row)) old.replaceWith(row);
-  });
-  while (list.children.length > rows.length) list.lastElementChild?.remove();
-}
-
-/** @type {(keys: HotKey[], shape: Shape) => void} */
-function showHotKeys(keys, { hasRedis }) {
-  const most = Math.max(1, ...keys.map((key) => key.rate));
-  const rows = keys.map(({ ns, id, rate, replicas, replicas_wanted: wanted, pinned }) => {
-    const bar = element("span", "bar");
-    bar.style.width = `${Math.max(2, (100 * rate) / most)}%`;
-    const lacking = hasRedis && replicas < wanted;
-    const copies = hasRedis ? `${replicas}${lacking ? ` of ${wanted}` : ""} replicas` : "Kept fresh in memory";
-    const detail = `${copies}${pinned ? ", pinned" : ""}`;
-    return [
-      element("span", "", element("span", "muted", `${ns} / `), element("bdi", "", id)),
-      element("b", "", `${whole(rate)}/s`),
-      bar,
-      element("span", lacking ? "detail warn" : "detail muted", lacking ? `${detail}; add primaries` : detail),
-    ];
-  });
-  showRows("#hot", whole(keys.length), rows);
-}
-
-/** @type {(status: Status, shape: Shape) => void} */
-function showBreakers({ mysql, kafka, redis, sources }, { database }) {
-  /** @type {(Server & { name: string, replicas?: number })[]} */
-  const servers = [
-    { name: database, ...mysql },
-    ...(kafka ? [{ name: "Kafka", ...kafka }] : []),
-    ...redis.map((server) => ({ name: "Redis", ...server })),
-    ...Object.entries(sources).map(([ns, server]) => ({ name: `Source of ${ns}`, ...server })),
-  ];
-  const rows = servers.map(({ name, address, up, replicas }) => {
-    const [tone, state] = up ? (replicas === 0 ? ["warn", "No replica"] : ["good", "Up"]) : ["bad", "Down"];
-    return [element("span", "", name, element("small", "muted", address)), element("span", tone, state)];
-  });
-  showRows("#breakers", `${servers.filter((server) => server.up).length} of ${servers.length}`, rows);
-}
-
-/** @type {(report: Report | null) => void} */
-function showReconciliation(report) {
+/** @type {(report: Report | null | undefined, database: string) => void} */
+function showReconciliation(report, database) {
   const facts = report && {
     Finished: `${duration(Math.max(1_000, Date.now() - Date.parse(report.finished_at)))} ago`,
     "Subjects checked": whole(report.checked),
-    "Busy lanes, left for next time": whole(report.busy),
+    "Too busy, left for next time": whole(report.busy),
   };
   const rows = Object.entries(facts ?? {}).map(([name, text]) => [
     element("span", "muted", name),
     element("span", "", text),
   ]);
-  showRows("#reconciliation", whole(report?.repaired ?? NaN), rows);
+  setText("#reconciliation .headline b", whole(report?.repaired ?? NaN));
+  setText("#reconciliation .empty", report === null ? "None has run yet." : `Unknown until ${database} answers.`);
+  showRows("#reconciliation .rows", rows);
 }
+
+onClick("#reconcile", async () => {
+  /** @type {Report} */
+  const { checked, repaired } = await call("POST", "admin/reconcile");
+  return `Checked ${whole(checked)} subjects, and repaired ${whole(repaired)}.`;
+});

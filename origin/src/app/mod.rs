@@ -1,5 +1,6 @@
 //! Puts the parts of an origin together.
 
+pub mod activity;
 mod core;
 pub mod scrape;
 pub mod status;
@@ -10,6 +11,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 
+use self::activity::Activity;
 pub use self::core::Core;
 pub use self::stores::ledger;
 use crate::auth::Authorizer;
@@ -35,6 +37,7 @@ pub struct App {
     pub own_likes: Arc<OwnLikes>,
     pub top: Arc<Top>,
     pub items: Arc<Items>,
+    pub activity: Arc<Activity>,
 }
 
 impl App {
@@ -68,12 +71,15 @@ impl App {
             facts: facts.clone(),
             loader,
         };
+        let writer = Arc::new(Writer::new(steps));
+        let items = Arc::new(Items::new(ledger.clone(), stores::sources(&config, |_, _| None).await?, cache));
         let app = Arc::new(Self {
             auth: Authorizer::new(&config, None)?,
-            writer: Arc::new(Writer::new(steps)),
             own_likes: Arc::new(own_likes),
             top: Arc::new(Top::new(ledger.clone(), facts.clone(), core.policies.clone())),
-            items: Arc::new(Items::new(ledger.clone(), stores::sources(&config, |_, _| None).await?, cache)),
+            activity: Activity::new(core.clone(), writer.clone(), items.clone()),
+            writer,
+            items,
             core,
             config,
         });
@@ -103,6 +109,7 @@ impl App {
             own_likes: self.own_likes.clone(),
             top: self.top.clone(),
             items: self.items.clone(),
+            activity: self.activity.clone(),
         }))
     }
 
@@ -136,6 +143,7 @@ impl App {
         tasks.spawn(core.reconciler.clone().run_every(likes.reconcile_every));
         tasks.spawn(core.jobs.clone().run());
         tasks.spawn(core.hot.clone().run());
+        tasks.spawn(self.activity.clone().run());
         let counts = core.counts.clone();
         tasks.spawn(core.hot.clone().keep_warm(move |subjects| counts.refresh_ahead(subjects)));
         tasks

@@ -20,6 +20,7 @@ pub fn render(app: &App, status: &Status) -> String {
     let (metrics, mut registry) = (&app.core.metrics, Registry::with_prefix("seawall"));
     for (name, help, counter) in [
         ("like_operations", "Likes and unlikes received", &metrics.likes.operations),
+        ("likes_refused", "Likes and unlikes that got 503, those in batches too", &metrics.likes.refused),
         (
             "likes_committed_directly",
             "Operations committed to the database before their reply",

@@ -10,7 +10,7 @@ use seawall_shared::ids::Subject;
 use seawall_shared::problem::Problem;
 use tokio::time::Instant;
 
-use self::sketch::{Sketch, largest};
+pub use self::sketch::{Sketch, largest};
 use crate::config::HotConfig;
 use crate::live::{Exchange, HotBoard, Pin};
 use crate::support::hash::HashMap;

@@ -1,4 +1,4 @@
-//! Finds the most-read keys of a sliding window in fixed memory, however many distinct keys go by.
+//! Finds the most frequent keys of a sliding window in fixed memory, however many distinct keys go by.
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};

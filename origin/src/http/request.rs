@@ -17,7 +17,10 @@ use serde::de::IgnoredAny;
 use tokio::sync::{Notify, Semaphore, SemaphorePermit};
 use tokio::time::{Instant, sleep_until, timeout};
 
+use crate::counts::List;
+use crate::ledger::Order;
 use crate::likes::lists::PageRequest;
+use crate::model::Window;
 
 /// Room for the largest batch, even if most of its characters are escaped.
 pub const BATCH_BYTES: usize = 4 << 20;
@@ -94,6 +97,13 @@ pub fn flag(uri: &Uri, name: &str) -> Result<bool, Problem> {
 /// From a path that ends in `{user}`, and `?visitor=`.
 pub fn user(uri: &Uri) -> Result<User, Problem> {
     User::parse(&url::decode(last_segment(uri))?, flag(uri, "visitor")?)
+}
+
+/// Which top list is asked for.
+pub fn list(uri: &Uri) -> Result<List, Problem> {
+    let order = choice(uri, "by", &[("count", Order::Count), ("score", Order::Score)])?;
+    let window = choice(uri, "window", &Window::ALL.map(|window| (window.name(), window)))?;
+    Ok(List { order: order.unwrap_or(Order::Count), window })
 }
 
 pub fn page(uri: &Uri, default_limit: usize, most: usize) -> Result<PageRequest, Problem> {

@@ -19,7 +19,7 @@ use tower_service::Service;
 use super::connections::Connection;
 use super::reply::{Refusal, name_ignored};
 use super::request::Peer;
-use super::routes::{admin, edge, moderation, pages, probes, public, service};
+use super::routes::{admin, dashboard, edge, moderation, pages, probes, public, service};
 use crate::app::App;
 
 pub fn public_routes() -> Router<Arc<App>> {
@@ -63,7 +63,14 @@ pub fn admin_routes() -> Router<Arc<App>> {
         .route("/admin/reconcile", post(admin::reconcile))
         .route("/admin/status", get(admin::get_status))
         .route("/metrics", get(admin::get_metrics))
-        .merge(pages::dashboard())
+}
+
+fn dashboard_routes() -> Router<Arc<App>> {
+    pages::dashboard()
+        .route("/dashboard/api/overview", get(dashboard::get_overview))
+        .route("/dashboard/api/top/{ns}", get(dashboard::list_top))
+        .route("/dashboard/api/subjects/{ns}", get(dashboard::get_subject))
+        .route("/dashboard/api/jobs", get(dashboard::list_jobs))
 }
 
 /// The parameters of the admin route at a path.
@@ -76,6 +83,7 @@ fn admin_parameters(path: &str) -> &'static [&'static str] {
         ("subjects" | "rollback", _) => &["dry_run"],
         ("bans", _) => &["visitor", "dry_run"],
         ("users", _) => &["visitor", "limit", "cursor", "erase", "dry_run"],
+        _ if path.starts_with("/dashboard/") => &["id", "window", "by"],
         _ => &[],
     }
 }
@@ -98,7 +106,7 @@ impl Port {
     }
 
     pub fn admin(app: Arc<App>) -> Self {
-        Self::new(app, admin_routes(), false)
+        Self::new(app, admin_routes().merge(dashboard_routes()), false)
     }
 
     fn new(app: Arc<App>, routes: Router<Arc<App>>, is_public: bool) -> Self {

@@ -35,14 +35,15 @@ pub use self::settings::{SCHEMA_VERSION, Settings};
 pub use self::sums::{AddedUp, Candidate, Order, Scored, Stretch, Sum, SumTables, Summary, rank_column};
 use crate::support::StoreResult;
 use crate::support::breaker::Breaker;
+use crate::support::roster::Roster;
 
 pub trait Ledger:
-    LikeTable + CountTables + SumTables + FactTable + QueueTables + ItemTable + JobTable + RecordTables
+    LikeTable + CountTables + SumTables + FactTable + QueueTables + ItemTable + JobTable + RecordTables + Roster
 {
 }
 
-impl<T: LikeTable + CountTables + SumTables + FactTable + QueueTables + ItemTable + JobTable + RecordTables> Ledger
-    for T
+impl<T: LikeTable + CountTables + SumTables + FactTable + QueueTables + ItemTable + JobTable + RecordTables + Roster>
+    Ledger for T
 {
 }
 

@@ -34,6 +34,12 @@ impl Clicks {
         &self.0.subjects
     }
 
+    /// Each run of clicks on one subject, with its length.
+    pub fn per_subject(&self) -> impl Iterator<Item = (&Subject, u64)> {
+        let runs = self.0.places.chunk_by(|a, b| a.subject == b.subject);
+        runs.map(|run| (&self.0.subjects[run[0].subject], run.len() as u64))
+    }
+
     pub fn fail(&self, problem: Problem) -> Vec<Result<Answer, Problem>> {
         vec![Err(problem); self.0.places.len()]
     }

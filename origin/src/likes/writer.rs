@@ -18,6 +18,7 @@ use super::{Answer, Click, Loader};
 use crate::commit::{Cause, Committer};
 use crate::config::Ack;
 use crate::counts::{Counted, Counts};
+use crate::hot::Sketch;
 use crate::ledger::Database;
 use crate::live::{Accepted, Doubts, LiveLikes, Offered, Replication, Unloaded};
 use crate::metrics::LikeMetrics;
@@ -36,6 +37,7 @@ const LEDGER_QUEUE: Bounds = Bounds { batch_weight: 2_048, overdue_after: Durati
 const RESTAMP_ROUNDS: usize = 8;
 /// After this, likes on a subject that is not loaded are taken without knowing what they change.
 const LOAD_WAIT: Duration = Duration::from_millis(1_000);
+const MOST_LIKED_WINDOW: Duration = Duration::from_secs(5);
 
 struct Job {
     operations: Vec<Operation>,
@@ -43,6 +45,7 @@ struct Job {
 }
 
 pub struct Writer {
+    pub most_liked: Sketch,
     steps: Arc<Steps>,
     queue: Arc<Batcher<Job>>,
     slow_queue: Arc<Batcher<Job>>,
@@ -59,11 +62,17 @@ impl Writer {
             let (steps, slow_queue) = (steps.clone(), slow_queue.clone());
             move |jobs| start_in_redis(steps.clone(), slow_queue.clone(), jobs)
         });
-        Self { steps, queue, slow_queue }
+        Self { most_liked: Sketch::new(MOST_LIKED_WINDOW), steps, queue, slow_queue }
     }
 
-    /// Refuses early, before a request's body is parsed.
-    pub fn admit(&self) -> Result<(), Problem> {
+    /// Refuses a batch early, before its body is parsed. Every click in it has one key of this name.
+    pub fn admit_batch(&self, json: &[u8]) -> Result<(), Problem> {
+        const KEY: &[u8] = b"\"liked\"";
+        let clicks = || json.array_windows::<{ KEY.len() }>().filter(|text| *text == KEY).count();
+        self.admit().inspect_err(|_| _ = self.steps.metrics.refused.inc_by(clicks() as u64))
+    }
+
+    fn admit(&self) -> Result<(), Problem> {
         if self.queue.is_full() || (self.every_like_needs_ledger() && self.slow_queue.is_crowded(self.queue.load())) {
             return Err(overloaded());
         }
@@ -91,6 +100,19 @@ impl Writer {
     /// returns the age in milliseconds of the oldest count in the results.
     pub async fn write_for_edge(
         &self,
+        clicks: Vec<Click>,
+        patience: Duration,
+        made_by_us: u64,
+    ) -> Result<(Vec<Result<Answer, Problem>>, u64), Problem> {
+        let (all, answers) = (clicks.len(), self.apply(clicks, patience, made_by_us).await);
+        let acknowledged = answers.iter().flat_map(|(answers, _)| answers).flatten().count();
+        self.steps.metrics.acknowledged.inc_by(acknowledged as u64);
+        self.steps.metrics.refused.inc_by((all - acknowledged) as u64);
+        answers
+    }
+
+    async fn apply(
+        &self,
         mut clicks: Vec<Click>,
         patience: Duration,
         made_by_us: u64,
@@ -107,6 +129,7 @@ impl Writer {
             }
         }
         let (clicks, mut operations) = Clicks::fold(clicks, self.steps.live.lanes(), deadline, made_by_us);
+        self.most_liked.add(clicks.per_subject());
         let (reply, done) = oneshot::channel();
         let weight = operations.len();
         let mut queue = &self.queue;
@@ -173,7 +196,7 @@ pub struct Steps {
 impl Steps {
     /// All that can be done without the Ledger.
     async fn start(&self, operations: &mut [&mut Operation]) {
-        self.metrics.batch_sizes.observe(operations.len() as f64);
+        self.metrics.count_batch(operations.len());
         self.offer(operations, &Unloaded::default()).await;
     }
 
@@ -267,7 +290,7 @@ impl Steps {
         };
         self.metrics.committed_directly.inc_by(operations.len() as u64);
         if !self.live.is_shared() {
-            self.metrics.batch_sizes.observe(operations.len() as f64);
+            self.metrics.count_batch(operations.len());
         }
         for (places, merged) in places.into_iter().zip(merged) {
             for ((place, previous), change) in places.into_iter().zip(merged.previous).zip(&merged.applied.changes) {

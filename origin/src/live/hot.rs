@@ -7,7 +7,7 @@ use seawall_shared::ids::Subject;
 use seawall_shared::lanes::Lane;
 use serde::Serialize;
 
-use super::Tier;
+use super::{Standby, Tier};
 use crate::support::StoreResult;
 
 #[async_trait]
@@ -38,6 +38,11 @@ pub trait HotBoard: Tier {
 
     /// The servers' own view of their hottest keys over some seconds, as a cross-check for operators.
     async fn sample(&self, seconds: u64) -> Vec<NodeSample>;
+
+    /// The rest of the cluster, as one of its primaries sees it.
+    async fn standbys(&self) -> StoreResult<Vec<Standby>> {
+        Ok(Vec::new())
+    }
 }
 
 /// What the origins have told each other.

@@ -26,9 +26,11 @@ pub use self::none::NoLiveTier;
 pub use self::outboxes::{Backlog, KafkaMark, Keeper, Lease, Outboxes};
 pub use self::totals::{Begun, LiveTotals, Unpublished};
 
-pub trait LiveTier: LiveLikes + LiveUpkeep + Outboxes + LiveTotals + LiveItems + HotBoard {}
+use crate::support::roster::Roster;
 
-impl<T: LiveLikes + LiveUpkeep + Outboxes + LiveTotals + LiveItems + HotBoard> LiveTier for T {}
+pub trait LiveTier: LiveLikes + LiveUpkeep + Outboxes + LiveTotals + LiveItems + HotBoard + Roster {}
+
+impl<T: LiveLikes + LiveUpkeep + Outboxes + LiveTotals + LiveItems + HotBoard + Roster> LiveTier for T {}
 
 /// What every part of a LiveTier can be asked. The answers are from memory.
 pub trait Tier: Send + Sync {
@@ -60,6 +62,13 @@ impl Replication {
     pub fn is_settled(self) -> bool {
         self != Self::Unconfirmed
     }
+}
+
+/// A server that holds no lane: a replica, or a primary that has been replaced.
+#[derive(Debug, PartialEq)]
+pub struct Standby {
+    pub address: String,
+    pub up: bool,
 }
 
 #[derive(Serialize)]

@@ -12,6 +12,7 @@ use seawall_shared::register::Register;
 use super::*;
 use crate::model::{Slice, SliceChanges, Tally, TotalParts};
 use crate::support::hash::HashMap;
+use crate::support::roster::{CheckIn, Roster};
 use crate::support::{StoreResult, clock};
 
 pub struct NoLiveTier {
@@ -210,6 +211,16 @@ impl HotBoard for NoLiveTier {
     async fn unpin(&self, subject: &Subject) -> StoreResult<()> {
         self.pins.lock().remove(subject);
         Ok(())
+    }
+}
+
+#[async_trait]
+impl Roster for NoLiveTier {
+    async fn check_in(&self, _: &str, _: &[u8], _: Duration) -> StoreResult<()> {
+        Ok(())
+    }
+    async fn roll_call(&self) -> StoreResult<Vec<CheckIn>> {
+        Ok(Vec::new())
     }
 }
 

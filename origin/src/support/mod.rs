@@ -8,6 +8,7 @@ mod error;
 pub mod finding;
 pub mod hash;
 pub mod pace;
+pub mod roster;
 #[cfg(test)]
 pub mod simulation;
 pub mod tasks;

@@ -5,7 +5,12 @@ import type { Rig } from "../rig.ts";
 import { drain } from "./likes.ts";
 
 /** Stores likes with `seawall import`. */
-export async function importRows(rig: Rig, header: string, count: number, row: (index: number) => string): Promise<void> {
+export async function importRows(
+  rig: Rig,
+  header: string,
+  count: number,
+  row: (index: number) => string,
+): Promise<void> {
   const file = join(rig.place.folder, "likes.csv");
   writeFileSync(file, [header, ...Array.from({ length: count }, (_, index) => row(index)), ""].join("\n"));
   await run([...rig.origin.seawall, "import", file]);

@@ -83,8 +83,11 @@ export const lists: Benchmark = {
   title: "Top lists and friends, with 10M votes over 1M subjects",
   needs: [],
   run: (plan) =>
-    withRig({ config: { namespaces: { posts: { reactions: ["up", "down"], weights: { down: -1 } } } } }, async (rig) => {
-      await seed(rig, plan.quick ? 10 : 100);
-      return { rates: [], figures: [...(await topLists(rig)), ...(await friends(rig))] };
-    }),
+    withRig(
+      { config: { namespaces: { posts: { reactions: ["up", "down"], weights: { down: -1 } } } } },
+      async (rig) => {
+        await seed(rig, plan.quick ? 10 : 100);
+        return { rates: [], figures: [...(await topLists(rig)), ...(await friends(rig))] };
+      },
+    ),
 };

@@ -33,7 +33,10 @@ function counter(registers: readonly Register<Said>[], fits: Fits): (start: numb
 }
 
 /** The least and the most of these users who can have said something that fits at moments from `start` to `end`. */
-export function countBounds(registers: readonly Register<Said>[], fits: Fits): (start: number, end: number) => [number, number] {
+export function countBounds(
+  registers: readonly Register<Said>[],
+  fits: Fits,
+): (start: number, end: number) => [number, number] {
   const [mayNot, may] = [counter(registers, (said) => !fits(said)), counter(registers, fits)];
   return (start, end) => [registers.length - mayNot(start, end), may(start, end)];
 }

@@ -5,7 +5,7 @@ import { Failure, ROOT, type Stack, startStack, userToken } from "../../stack/in
 import { TOOLCHAIN_BIN } from "../../stack/paths.ts";
 import { openDevFolder, writeJson } from "../dev-folder.ts";
 import { choiceFlag, integerFlag } from "../flags.ts";
-import { seedDemo } from "../seed-demo.ts";
+import { DEMO_NAMESPACES, seedDemo } from "../seed-demo.ts";
 
 const MOST_ORIGINS = 16;
 const SAMPLE_TOKEN_SECONDS = 7 * 24 * 3600;
@@ -64,6 +64,7 @@ export async function main(args: string[]): Promise<void> {
     secrets: place.secrets,
     config: {
       server: { demo: true },
+      namespaces: DEMO_NAMESPACES,
       log: { format: "text" },
       likes: { ack },
       kafka: values.kafka ? { topic: KAFKA_TOPIC } : undefined,

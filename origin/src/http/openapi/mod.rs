@@ -90,8 +90,8 @@ fn the_snapshot_is_current() {
 fn the_document_and_the_router_have_the_same_paths() {
     // A router shows its paths only in its debug form.
     let routers = format!("{:?}", [public_routes(), admin_routes(), probe_routes()]);
-    let is_api = |path: &&str| !["/edge/", "/dashboard/", "/{*"].iter().any(|private| path.starts_with(private));
-    let routed: BTreeSet<_> = routers.split('"').filter(|text| text.starts_with('/') && *text != "/").collect();
+    let is_api = |path: &&str| !["/edge/", "/{*"].iter().any(|private| path.starts_with(private));
+    let routed: BTreeSet<_> = routers.split('"').filter(|text| text.starts_with('/')).collect();
     let documented = document().paths.paths;
     assert_eq!(Vec::from_iter(routed.into_iter().filter(is_api)), Vec::from_iter(documented.keys()));
 }

@@ -30,7 +30,7 @@ pub async fn set_likes(app: State, request: Request) -> Response {
 async fn apply_likes(app: &App, request: Request) -> Reply {
     let (grant, body) = open(app, request).await?;
     app.core.metrics.edge_like_calls.inc();
-    app.writer.admit()?;
+    app.writer.admit_batch(&body)?;
     let LikeBatch { deadline_ms, made_by_ms, knows_reactions, clicks } = body.json()?;
     check_batch_size(clicks.len())?;
     let patience = Duration::from_millis(deadline_ms.saturating_sub(clock::now_ms()));

@@ -27,6 +27,16 @@ macro_rules! asset {
     };
 }
 
+/// Routes for files of one type in a folder of assets, at the same paths.
+macro_rules! assets {
+    ($content_type:expr, $folder:literal: $($name:literal),+) => {
+        Router::new()$(.route(
+            concat!("/", $folder, "/", $name),
+            file($content_type, include_str!(concat!("../../../assets/", $folder, "/", $name))),
+        ))+
+    };
+}
+
 /// Serves the script that defines `<seawall-like>`
 #[cfg_attr(test, utoipa::path(
     get, path = "/v1/button.js", tag = "public",
@@ -39,20 +49,18 @@ pub async fn get_button() -> impl IntoResponse {
 pub fn demo() -> Router<Arc<App>> {
     Router::new()
         .route("/demo", asset!(HTML, "demo/index.html"))
-        .route("/demo/feed.css", asset!(CSS, "demo/feed.css"))
-        .route("/demo/feed.js", asset!(SCRIPT_TYPE, "demo/feed.js"))
+        .route("/demo/", asset!(HTML, "demo/index.html"))
+        .merge(assets!(CSS, "demo": "feed.css"))
+        .merge(assets!(SCRIPT_TYPE, "demo": "feed.js", "trending.js"))
         .nest("/demo", theme())
 }
 
 pub fn dashboard() -> Router<Arc<App>> {
     Router::new()
         .route("/", asset!(HTML, "dashboard/index.html"))
-        .route("/dashboard/dashboard.css", asset!(CSS, "dashboard/dashboard.css"))
-        .route("/dashboard/chart.js", asset!(SCRIPT_TYPE, "dashboard/chart.js"))
-        .route("/dashboard/main.js", asset!(SCRIPT_TYPE, "dashboard/main.js"))
-        .route("/dashboard/panels.js", asset!(SCRIPT_TYPE, "dashboard/panels.js"))
-        .route("/dashboard/sample.js", asset!(SCRIPT_TYPE, "dashboard/sample.js"))
-        .route("/dashboard/view.js", asset!(SCRIPT_TYPE, "dashboard/view.js"))
+        .merge(assets!(CSS, "dashboard": "dashboard.css", "cards.css"))
+        .merge(assets!(SCRIPT_TYPE, "dashboard": "api.js", "chart.js", "confirm.js", "jobs.js", "main.js", "panels.js"))
+        .merge(assets!(SCRIPT_TYPE, "dashboard": "servers.js", "subjects.js", "users.js", "verdict.js", "view.js"))
         .nest("/dashboard", theme())
 }
 

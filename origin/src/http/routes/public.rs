@@ -14,14 +14,12 @@ use serde_json::json;
 
 use super::{State, by_id, checked_click, counts, outcome};
 use crate::auth::Feature;
-use crate::counts::{List, MOST_TOP};
+use crate::counts::MOST_TOP;
 #[cfg(test)]
 use crate::http::openapi::{bodies, parameters::*};
 use crate::http::reply::{self, Caching, Reply};
 use crate::http::request::{self, Payload, Peer, Unknown};
-use crate::ledger::Order;
 use crate::likes;
-use crate::model::Window;
 use crate::support::only;
 
 const DEFAULT_LIMIT: usize = 20;
@@ -163,9 +161,7 @@ pub async fn list_top(app: State, request: Request) -> Reply {
     let ns = request::namespace(request.uri())?;
     let is_shared = app.auth.reader(request.headers(), &ns, Feature::Top)?;
     let limit = request::number(request.uri(), "limit", 1..=MOST_TOP)?.unwrap_or(DEFAULT_LIMIT);
-    let order = request::choice(request.uri(), "by", &[("count", Order::Count), ("score", Order::Score)])?;
-    let window = request::choice(request.uri(), "window", &Window::ALL.map(|window| (window.name(), window)))?;
-    let top = app.top.read(&ns, List { order: order.unwrap_or(Order::Count), window }).await?;
+    let top = app.top.read(&ns, request::list(request.uri())?).await?;
     Ok(Caching::of_counts(&app).describe(
         reply::json(&json!({ "top": top.value[..limit.min(top.value.len())] })),
         &top,

@@ -75,7 +75,7 @@ pub async fn set_likes(app: State, request: Request) -> Reply {
     let grant = app.auth.service.check(request.headers(), ServiceScope::Likes)?;
     // Read even under overload: refusing an unread body would cost the caller its connection.
     let body = Payload::read(request.into_body(), BATCH_BYTES).await?;
-    app.writer.admit()?;
+    app.writer.admit_batch(&body)?;
     let LikeBatch { ops, mut unknown } = body.json()?;
     check_batch_size(ops.len())?;
     let clicks = ops.iter().map(|raw| {

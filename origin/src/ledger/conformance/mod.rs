@@ -66,6 +66,7 @@ macro_rules! suite {
             others: a_lease_has_one_holder_until_it_ends,
             others: a_job_runs_alone_and_its_last_run_is_kept,
             others: a_queued_job_changes_only_while_it_runs,
+            others: origins_check_in,
             others: the_first_start_records_the_shape,
             others: an_empty_batch_is_no_error,
             history: a_random_history_matches_a_model,

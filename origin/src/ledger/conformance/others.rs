@@ -155,3 +155,7 @@ pub async fn an_empty_batch_is_no_error(ledger: &dyn Tested) {
     ledger.items(&post("a").ns, &AWKWARD.map(|id| post(id).id)).await.unwrap();
     assert_eq!(ledger.round_trips(Purpose::Items), before + 1);
 }
+
+pub async fn origins_check_in(ledger: &dyn Tested) {
+    crate::support::roster::check(ledger, ledger.breaker().store != "SQLite").await;
+}

@@ -65,3 +65,7 @@ pub async fn copies_are_apart_and_die_on_time(tier: Tier<'_>) {
     assert_eq!(read(CopyKind::Total).await, [None, None]);
     assert_eq!(read(CopyKind::Item).await, [None, found]);
 }
+
+pub async fn origins_check_in(tier: Tier<'_>) {
+    crate::support::roster::check(tier, tier.is_shared()).await;
+}

@@ -41,7 +41,7 @@ macro_rules! suite {
             items: one_claim_wins_and_fills, a_value_near_its_end_is_loaded_again, a_lease_ends_unless_it_is_renewed,
                 invalidating_and_flushing_drop_values_and_leases, the_filter_excludes_only_what_was_never_written,
                 announcements_are_heard;
-            hot: origins_hear_each_other, pins_are_bounded_and_end, copies_are_apart_and_die_on_time;
+            hot: origins_hear_each_other, origins_check_in, pins_are_bounded_and_end, copies_are_apart_and_die_on_time;
         }
     };
     ($tier:expr; $($part:ident: $($case:ident),+;)+) => {

@@ -9,6 +9,7 @@ mod jobs;
 mod likes;
 mod queues;
 mod records;
+mod roster;
 pub mod schema;
 pub mod source;
 mod sums;

@@ -8,6 +8,8 @@ mod items;
 mod likes;
 mod outboxes;
 mod retire;
+mod roster;
+mod standbys;
 mod totals;
 mod upkeep;
 

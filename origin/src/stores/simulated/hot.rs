@@ -9,6 +9,7 @@ use seawall_shared::lanes::Lane;
 
 use super::{LaneState, SimulatedRedis};
 use crate::live::{CopyKind, CopyRead, Exchange, HotBoard, NodeSample, Pin, Vacancy};
+use crate::support::roster::{CheckIn, Roster};
 use crate::support::{StoreResult, clock};
 
 const REPORT_LIFE_MS: u64 = 500;
@@ -19,6 +20,8 @@ pub struct Board {
     reports: BTreeMap<String, (Vec<(Subject, u64)>, u64)>,
     promoted: BTreeMap<Subject, u64>,
     pins: BTreeMap<Subject, Pin>,
+    /// With when each was left.
+    origins: BTreeMap<String, (Vec<u8>, u64)>,
     copies: BTreeMap<(CopyKind, Subject), (Vec<u8>, u64)>,
 }
 
@@ -100,5 +103,30 @@ impl HotBoard for SimulatedRedis {
 
     async fn sample(&self, _: u64) -> Vec<NodeSample> {
         Vec::new()
+    }
+}
+
+#[async_trait]
+impl Roster for SimulatedRedis {
+    async fn check_in(&self, origin: &str, report: &[u8], life: Duration) -> StoreResult<()> {
+        let (origin, report) = (origin.to_owned(), report.to_vec());
+        let script = move |state: &mut LaneState| {
+            let now_ms = state.now_ms();
+            state.board.origins.retain(|_, (_, at_ms)| *at_ms + clock::millis(life) >= now_ms);
+            state.board.origins.insert(origin.clone(), (report.clone(), now_ms));
+        };
+        self.run_one(0, script).await
+    }
+
+    async fn roll_call(&self) -> StoreResult<Vec<CheckIn>> {
+        let script = |state: &mut LaneState| {
+            let read = |(origin, (report, at_ms)): (String, (_, u64))| CheckIn {
+                origin,
+                age_ms: state.now_ms() as i64 - at_ms as i64,
+                report,
+            };
+            state.board.origins.clone().into_iter().map(read).collect()
+        };
+        self.run_one(0, script).await
     }
 }

@@ -11,6 +11,7 @@ mod jobs;
 mod likes;
 mod queues;
 mod records;
+mod roster;
 #[cfg(test)]
 pub mod simulated;
 mod sums;

@@ -159,6 +159,13 @@ CREATE TABLE IF NOT EXISTS jobs (
   report     TEXT        NULL
 ) DEFAULT CHARSET = utf8mb4;
 
+-- What each origin is doing, for the dashboard, while there is no Redis to hold that.
+CREATE TABLE IF NOT EXISTS origins (
+  name    VARBINARY(16) NOT NULL PRIMARY KEY,
+  seen_at DATETIME(6)   NOT NULL,
+  report  BLOB          NOT NULL
+);
+
 -- Merges, bans and the other jobs that were asked for.
 CREATE TABLE IF NOT EXISTS job_queue (
   id       VARBINARY(16)   NOT NULL PRIMARY KEY,

@@ -11,7 +11,7 @@ use seawall_shared::keys::SubjectKey;
 use seawall_shared::lanes::Lane;
 
 use super::client::{Call, Redis, script};
-use crate::live::{CopyKind, CopyRead, Exchange, HotBoard, NodeSample, Pin, Vacancy};
+use crate::live::{CopyKind, CopyRead, Exchange, HotBoard, NodeSample, Pin, Standby, Vacancy};
 use crate::model::format;
 use crate::support::{StoreResult, clock};
 
@@ -92,6 +92,10 @@ impl HotBoard for Redis {
 
     async fn sample(&self, seconds: u64) -> Vec<NodeSample> {
         sample::sample(self, seconds).await
+    }
+
+    async fn standbys(&self) -> StoreResult<Vec<Standby>> {
+        super::standbys::read(self).await
     }
 }
 
