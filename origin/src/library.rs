@@ -1,11 +1,12 @@
 //! Setting up a [`TieredCache`] in a program of one's own.
 
+use futures_util::TryFutureExt;
 use seawall_shared::ids::{Id, Namespace};
 use seawall_shared::keys::FORMAT;
 use seawall_shared::lanes::Lanes;
 use seawall_shared::problem::Problem;
 
-use crate::cache::{Loaded, Parts, TieredCache};
+use crate::cache::{Loaded, Parts, TieredCache, all_sound};
 use crate::config::{CacheConfig, HotConfig, RedisConfig};
 use crate::hot::HotKeys;
 use crate::model::Policy;
@@ -72,6 +73,6 @@ impl Builder {
             policies: self.policies.into_iter().collect(),
             memory_bytes: self.memory_bytes,
         };
-        Ok(TieredCache::assemble(parts, tasks, loader))
+        Ok(TieredCache::assemble(parts, tasks, move |ns, ids| loader(ns, ids).map_ok(all_sound)))
     }
 }

@@ -13,6 +13,9 @@ pub trait ItemSource: Send + Sync {
 
     fn round_trips(&self) -> u64;
 
-    /// The bodies of those that exist.
+    /// The body of each row. An id can come twice, if the query is faulty.
     async fn load(&self, ids: &[Id]) -> StoreResult<Vec<(Id, Bytes)>>;
+
+    /// The ids under which the rows that these name may be cached, where the table takes several spellings for one.
+    async fn spellings(&self, ids: &[Id]) -> StoreResult<Vec<Id>>;
 }

@@ -57,6 +57,7 @@ const CALLS: [status: number, method: string, target: string, body?: unknown][] 
   [409, "PUT", "/admin/items/goods/d", {}],
   [204, "DELETE", "/admin/items/posts/d"],
   [204, "POST", "/admin/invalidate/posts/d"],
+  [204, "POST", "/admin/invalidate/goods", { ids: ["d", "e"] }],
   [204, "POST", "/admin/flush/goods"],
   [204, "PUT", "/admin/hot/posts/a?rate=5000&until=2999-01-01T00:00:00Z"],
   [200, "GET", "/admin/hot?sample=1"],

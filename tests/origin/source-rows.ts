@@ -2,6 +2,7 @@
 
 import assert from "node:assert/strict";
 import { test, type TestContext } from "node:test";
+import { mergeConfigs } from "../../tools/stack/config.ts";
 import { type Config, fresh, type Servers, type Site } from "../../tools/stack/index.ts";
 import { assertProblem, numbered, rowsRead, siteForTest } from "./rig.ts";
 
@@ -14,7 +15,10 @@ export async function siteOnTable(
 ): Promise<Site> {
   const name = fresh();
   await servers.mysql.sql(`CREATE DATABASE ${name}; CREATE TABLE ${name}.goods (${columns})`);
-  const goods = { memory_ttl: "0s", ...settings, source: { query: "SELECT * FROM goods WHERE id IN (:ids)" } };
+  const goods = mergeConfigs(
+    { memory_ttl: "0s", source: { query: "SELECT * FROM goods WHERE id IN (:ids)" } },
+    settings,
+  );
   return siteForTest(context, servers, { name, config: { namespaces: { goods } } });
 }
 
@@ -96,6 +100,74 @@ export function testSourceRows(servers: Servers, { hasJsonType = true } = {}): v
     assert.deepEqual((await site.client.item("-7", "goods")).json(), { id: -7 });
     await site.sql("ALTER TABLE goods MODIFY id VARCHAR(9); INSERT INTO goods VALUES ('a')");
     assert.deepEqual((await site.client.item("a", "goods")).json(), { id: "a" });
+  });
+
+  test("an invalidation reaches the row under any spelling that the table takes for its id", async (context) => {
+    for (const [type, own, other, last] of [
+      ["VARCHAR(9) COLLATE utf8mb4_general_ci", "Café", "CAFE ", "Café"],
+      ["VARCHAR(9) COLLATE utf8mb4_general_ci", "foo", "FOO", "FOO"],
+      ["INT", "7", "007", "+7"],
+    ]) {
+      const site = await siteOnTable(context, servers, `id ${type} PRIMARY KEY, price INT`);
+      const change = async (statement: string, id: string) => {
+        await site.sql(statement, [id]);
+        (await site.client.admin("POST", "/admin/invalidate/goods", { ids: [id] })).ok();
+        const reply = await site.client.item(own, "goods");
+        return reply.status === 404 ? null : reply.json<{ price: number }>().price;
+      };
+      assert.equal(await change("INSERT INTO goods VALUES (?, 1)", own), 1);
+      assert.equal(await change("UPDATE goods SET price = 2 WHERE id = ?", other), 2, own);
+      assert.equal(await change("DELETE FROM goods WHERE id = ?", last), null, own);
+    }
+  });
+
+  test("a binary key is found by its text, and by the index", async (context) => {
+    const uuid = "6ccd780c-baba-1026-9564-5b8c656024db";
+    for (const [type, id_type, id, stored] of [
+      ["BINARY(16)", "uuid", uuid, "x'6ccd780cbaba102695645b8c656024db'"],
+      ["BINARY(16)", "uuid-swapped", uuid, "x'1026baba6ccd780c95645b8c656024db'"],
+      ["VARBINARY(9)", "hex", "00ff00", "x'00ff00'"],
+      ["BINARY(9)", undefined, "abc", "'abc'"],
+      ["CHAR(9) BINARY", undefined, "abc", "'abc'"],
+    ] as const) {
+      const site = await siteOnTable(context, servers, `id ${type} PRIMARY KEY, price INT`, { source: { id_type } });
+      await site.sql(`INSERT INTO goods (id) VALUES ?; INSERT INTO goods VALUES (${stored}, 1)`, [
+        numbered("", 500).map((each) => [each]),
+      ]);
+      const { items, errors } = await readPage(site, [id, id.toUpperCase(), "🦀", "f".repeat(99)]);
+      assert.deepEqual([errors, Object.values(items).filter(Boolean).length], [undefined, 1], type);
+      assert.partialDeepStrictEqual(items[id], id_type ? { id, price: 1 } : { price: 1 });
+      assert.ok((await rowsRead(site, "goods")) < 20);
+    }
+  });
+
+  test("a source in local time has its own NOW(), and its times come out as the same moments", async (context) => {
+    for (const [time_zone, winter, summer, hours] of [
+      ["-03:30", "2030-01-02T15:30:00.500000Z", "2030-07-02T15:30:00Z", [-3.5]],
+      ["Europe/Berlin", "2030-01-02T11:00:00.500000Z", "2030-07-02T10:00:00Z", [1, 2]],
+    ] as [string, string, string, number[]][]) {
+      const query =
+        "SELECT *, TIMESTAMPDIFF(MINUTE, UTC_TIMESTAMP(), NOW()) / 60e0 AS ahead FROM goods WHERE id IN (:ids)";
+      const columns = "id INT PRIMARY KEY, winter DATETIME(1), summer DATETIME, stamp TIMESTAMP NULL, day DATE";
+      const site = await siteOnTable(context, servers, columns, { source: { time_zone, query } });
+      await site.sql(`SET time_zone = '+00:00';
+        INSERT INTO goods VALUES (1, '2030-01-02 12:00:00.5', '2030-07-02 12:00', '2030-07-02 12:00', '2030-07-02')`);
+      const { ahead, ...item } = (await site.client.item("1", "goods")).json<{ ahead: number }>();
+      assert.deepEqual(item, { id: 1, winter, summer, stamp: "2030-07-02T12:00:00Z", day: "2030-07-02" });
+      assert.ok(hours.includes(ahead), `${ahead}`);
+    }
+  });
+
+  test("the documented casts give numbers and booleans", async (context) => {
+    const booleans = hasJsonType ? ", CAST(stock > 0 AS JSON) AS in_stock, CAST(is_new = 1 AS JSON) AS is_new" : "";
+    const query = `SELECT id, CAST(stock > 0 AS DOUBLE) AS some, CAST(is_new + 0 AS DOUBLE) AS bit ${booleans}
+      FROM goods WHERE id IN (:ids)`;
+    const site = await siteOnTable(context, servers, "id INT PRIMARY KEY, stock INT, is_new BIT(1)", {
+      source: { query },
+    });
+    await site.sql("INSERT INTO goods VALUES (1, 0, 1)");
+    const expected = { id: 1, some: 0, bit: 1, ...(hasJsonType && { in_stock: false, is_new: true }) };
+    assert.deepEqual((await site.client.item("1", "goods")).json(), expected);
   });
 
   for (const charset of ["latin1", "utf8mb3"]) {

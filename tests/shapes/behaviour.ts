@@ -133,6 +133,7 @@ async function tryEveryRoute({ client, secrets }: Site): Promise<void> {
   await send("DELETE", "/admin/hot/posts/a");
   assert.deepEqual(await hotKeys(client), []);
   await send("POST", "/admin/invalidate/posts/a");
+  await send("POST", "/admin/invalidate/posts", { ids: ["a", "b"] });
   await send("POST", "/admin/flush/posts");
   await send("DELETE", "/admin/items/posts/a");
   assert.equal((await client.item("a")).status, 404);

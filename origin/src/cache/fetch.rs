@@ -173,12 +173,13 @@ impl Tiers {
         let found = (self.loader)(first.ns.clone(), subjects.iter().map(|subject| subject.id.clone()).collect()).await;
         let found = found.map(|found| found.into_iter().rev().collect::<HashMap<_, _>>());
         let item = |subject: &&Subject| match found.as_ref().map(|found| found.get(&subject.id)) {
-            Ok(Some(body)) if body.len() > ITEM_BYTES => Err(Problem::unavailable(format!(
+            Ok(Some(Ok(body))) if body.len() > ITEM_BYTES => Err(Problem::unavailable(format!(
                 "the item's source gave {} bytes, and the limit is {ITEM_BYTES}",
                 body.len()
             ))),
-            Ok(body) => Ok(body.map(|body| Item::new(body))),
-            Err(problem) => Err(problem.clone()),
+            Ok(Some(Ok(body))) => Ok(Some(Item::new(body))),
+            Ok(None) => Ok(None),
+            Ok(Some(Err(problem))) | Err(problem) => Err(problem.clone()),
         };
         subjects.iter().map(item).collect()
     }

@@ -28,7 +28,13 @@ use crate::support::{StoreResult, only};
 
 /// What a loader returns: the bodies of those ids that exist. An error is never cached.
 pub type Loaded = Result<Vec<(Id, Bytes)>, Problem>;
-type Loader = Box<dyn Fn(Namespace, Vec<Id>) -> BoxFuture<'static, Loaded> + Send + Sync>;
+/// The same, where one id can fail alone.
+pub type Bodies = Vec<(Id, Result<Bytes, Problem>)>;
+type Loader = Box<dyn Fn(Namespace, Vec<Id>) -> BoxFuture<'static, Result<Bodies, Problem>> + Send + Sync>;
+
+pub fn all_sound(found: Vec<(Id, Bytes)>) -> Bodies {
+    found.into_iter().map(|(id, body)| (id, Ok(body))).collect()
+}
 
 /// A read-through cache in memory of any async loader, shared by every process that uses the same Redis and prefix.
 ///
@@ -104,7 +110,7 @@ impl TieredCache {
         loader: impl Fn(Namespace, Vec<Id>) -> F + Send + Sync + 'static,
     ) -> Self
     where
-        F: Future<Output = Loaded> + Send + 'static,
+        F: Future<Output = Result<Bodies, Problem>> + Send + 'static,
     {
         let Parts { live, doubts, hot, policies, memory_bytes } = parts;
         let tiers = Arc::new(Tiers {

@@ -20,7 +20,7 @@ use serde::Deserialize;
 pub use self::auth::{AdminScope, AuthConfig, ServiceScope, TokenConfig};
 pub use self::file::{ConfigFile, Reloaded};
 pub use self::kafka::KafkaConfig;
-pub use self::namespace::{Access, NamespaceConfig, SourceConfig};
+pub use self::namespace::{Access, BinaryId, NamespaceConfig, SourceConfig};
 pub use self::secret::Secret;
 use crate::model::{Declarations, Policies};
 

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
+use jiff::fmt::temporal::DateTimeParser;
+use jiff::tz::TimeZone;
 use regex_lite::Regex;
 use seawall_shared::ids::is_reaction;
 use seawall_shared::limits::MOST_AMOUNT;
@@ -120,6 +122,32 @@ pub struct SourceConfig {
     #[serde(default, with = "humantime_serde")]
     pub timeout: Option<Duration>,
     pub query: String,
+    pub id_type: Option<BinaryId>,
+    pub time_zone: Option<Zone>,
+}
+
+/// How the bytes of a binary key are spelled as an id.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum BinaryId {
+    Uuid,
+    /// As MySQL's `UUID_TO_BIN(…, 1)` stores it.
+    UuidSwapped,
+    Hex,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Zone(pub TimeZone);
+
+impl TryFrom<String> for Zone {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let zone = DateTimeParser::new().parse_time_zone(&text);
+        zone.map(Self)
+            .map_err(|_| format!("{text:?} is neither an offset such as +08:00 nor a zone in the system's tzdata"))
+    }
 }
 
 /// A regular expression that the whole of an id must match.

@@ -50,6 +50,7 @@ pub fn admin_routes() -> Router<Arc<App>> {
     Router::new()
         .route("/admin/items/{ns}/{id}", put(admin::put_item).delete(admin::delete_item))
         .route("/admin/invalidate/{ns}/{id}", post(admin::invalidate_item))
+        .route("/admin/invalidate/{ns}", post(admin::invalidate_items))
         .route("/admin/flush/{ns}", post(admin::flush_namespace))
         .route("/admin/hot", get(admin::list_hot))
         .route("/admin/hot/{ns}/{id}", put(admin::pin_key).delete(admin::unpin_key))

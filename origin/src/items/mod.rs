@@ -2,23 +2,28 @@
 
 mod filters;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
+use bytes::Bytes;
+use futures_util::future::OptionFuture;
 use seawall_shared::ids::{Id, Namespace, Subject};
 use seawall_shared::lanes::Lane;
 use seawall_shared::problem::Problem;
 use serde_json::value::RawValue;
 
-use crate::cache::{Loaded, Parts, TieredCache};
+use crate::cache::{Bodies, Parts, TieredCache, all_sound};
 use crate::commit::insist;
 use crate::ledger::{Ledger, Purpose, Repairs};
 use crate::live::LiveItems;
 use crate::model::{Policies, Repair};
 use crate::source::ItemSource;
-use crate::support::Reported;
 use crate::support::tasks::Tasks;
+use crate::support::{Reported, grouped};
+
+/// So that a long list does not hold up the reads that share its connections to Redis.
+const IDS_PER_STEP: usize = 1_000;
 
 pub struct Items {
     pub cache: TieredCache,
@@ -40,10 +45,10 @@ impl Items {
             let (ledger, source) = (tables.0.clone(), tables.1.load().get(&ns).cloned());
             async move {
                 let found = match source {
-                    Some(source) => source.load(&ids).await,
-                    None => ledger.items(&ns, &ids).await,
+                    Some(source) => source.load(&ids).await.map(|rows| one_row_each(&ns, rows)),
+                    None => ledger.items(&ns, &ids).await.map(all_sound),
                 };
-                Loaded::Ok(found.reported("loading items")?)
+                Ok(found.reported("loading items")?)
             }
         });
         Self { cache, sources, ledger, live, policies }
@@ -63,16 +68,25 @@ impl Items {
         }
         body.map(check_json).transpose()?;
         // A failed write leaves the cache alone, where the old value may be the only copy that can be reached.
-        self.ledger.write_item(subject, body, self.repair_of(subject)).await.reported("changing an item")?;
-        self.tell_cache(subject, true).await;
+        let subjects = std::slice::from_ref(subject);
+        self.ledger
+            .write_item(subject, body, self.repairs_of(&subject.ns, subjects))
+            .await
+            .reported("changing an item")?;
+        self.tell_cache(subjects.into(), true).await;
         Ok(())
     }
 
     /// The site's own table has changed whether or not that can be recorded, so the cache is told either way.
-    pub async fn invalidate(&self, subject: &Subject) -> Result<(), Problem> {
-        let recorded = self.record(self.repair_of(subject)).await;
-        self.tell_cache(subject, recorded.is_ok()).await;
-        recorded
+    pub async fn invalidate(&self, ns: &Namespace, ids: Vec<Id>) -> Result<(), Problem> {
+        let source = self.sources.load().get(ns).cloned();
+        let spellings = OptionFuture::from(source.as_ref().map(|source| source.spellings(&ids))).await.transpose();
+        let spellings = spellings.reported("finding the spellings of changed items");
+        let ids = BTreeSet::from_iter(ids.into_iter().chain(spellings.iter().flatten().flatten().cloned()));
+        let subjects = Arc::<[_]>::from_iter(ids.into_iter().map(|id| Subject { ns: ns.clone(), id }));
+        let recorded = self.record(self.repairs_of(ns, &subjects)).await;
+        self.tell_cache(subjects, recorded.is_ok()).await;
+        recorded.and(spellings.map(drop).map_err(Problem::from))
     }
 
     pub async fn flush(&self, ns: &Namespace) -> Result<(), Problem> {
@@ -90,19 +104,29 @@ impl Items {
         recorded
     }
 
-    async fn tell_cache(&self, subject: &Subject, is_acknowledged: bool) {
-        let (cache, home, subject) = (self.cache.clone(), self.live.lanes().home_of(subject), subject.clone());
+    async fn tell_cache(&self, subjects: Arc<[Subject]>, is_acknowledged: bool) {
+        let homes = BTreeSet::from_iter(subjects.iter().map(|subject| self.live.lanes().home_of(subject)));
+        let cache = self.cache.clone();
         let invalidate = move || {
-            let (cache, subjects) = (cache.clone(), [subject.clone()]);
-            async move { cache.invalidate_many(&subjects).await.iter().all(Result::is_ok) }
+            let (cache, subjects) = (cache.clone(), subjects.clone());
+            async move {
+                let mut is_done = true;
+                for part in subjects.chunks(IDS_PER_STEP) {
+                    is_done &= cache.invalidate_many(part).await.iter().all(Result::is_ok);
+                }
+                is_done
+            }
         };
         if !invalidate().await && is_acknowledged {
-            insist(self.ledger.clone(), self.live.clone(), vec![home], invalidate);
+            insist(self.ledger.clone(), self.live.clone(), homes.into_iter().collect(), invalidate);
         }
     }
 
-    fn repair_of(&self, subject: &Subject) -> Repairs {
-        self.repairs(&subject.ns, [(self.live.lanes().home_of(subject), Repair::Item(subject.clone()))])
+    fn repairs_of(&self, ns: &Namespace, subjects: &[Subject]) -> Repairs {
+        self.repairs(
+            ns,
+            subjects.iter().map(|subject| (self.live.lanes().home_of(subject), Repair::Item(subject.clone()))),
+        )
     }
 
     /// A repair falls due after the source's lag. So it is both the retry of an invalidation that was lost, and
@@ -118,6 +142,20 @@ impl Items {
         }
         Ok(self.ledger.record_repairs(Purpose::Likes, repairs).await.reported("changing an item")?)
     }
+}
+
+/// Which of two rows was meant cannot be known, unless they are alike.
+fn one_row_each(ns: &Namespace, rows: Vec<(Id, Bytes)>) -> Bodies {
+    let choose = |(id, mut bodies): (Id, Vec<Bytes>)| {
+        bodies.dedup();
+        let fault = |bodies: Vec<_>| {
+            let detail =
+                format!("namespaces.{ns}.source.query gives {} rows for this id, and must give one", bodies.len());
+            Problem::unavailable(detail)
+        };
+        (id, <[_; 1]>::try_from(bodies).map(|[body]| body).map_err(fault))
+    };
+    grouped(rows).into_iter().map(choose).collect()
 }
 
 /// Any depth of nesting is fine, since the document is never built up in memory.

@@ -212,6 +212,12 @@ pub struct Removal {
 }
 
 #[derive(ToSchema)]
+pub struct Invalidation {
+    #[schema(max_items = 10000)]
+    ids: Vec<String>,
+}
+
+#[derive(ToSchema)]
 pub struct Adoption {
     visitor_token: String,
 }

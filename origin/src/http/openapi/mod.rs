@@ -30,8 +30,8 @@ const SNAPSHOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/openapi.jso
         public::set_like, public::set_like_by_query, public::get_count, public::get_counts, public::get_liked,
         public::list_likes, public::adopt, public::list_top, public::create_visitor, public::get_item, pages::get_button,
         service::set_likes, service::read_page, service::read_likers,
-        admin::put_item, admin::delete_item, admin::invalidate_item, admin::flush_namespace, admin::list_hot,
-        admin::pin_key, admin::unpin_key, admin::list_likers, admin::reconcile,
+        admin::put_item, admin::delete_item, admin::invalidate_item, admin::invalidate_items, admin::flush_namespace,
+        admin::list_hot, admin::pin_key, admin::unpin_key, admin::list_likers, admin::reconcile,
         admin::get_status, admin::get_metrics,
         moderation::merge_subject, moderation::remove_subject, moderation::roll_back, moderation::ban_user,
         moderation::lift_ban, moderation::get_user, moderation::remove_user, moderation::get_job,
@@ -91,7 +91,7 @@ fn the_document_and_the_router_have_the_same_paths() {
     // A router shows its paths only in its debug form.
     let routers = format!("{:?}", [public_routes(), admin_routes(), probe_routes()]);
     let is_api = |path: &&str| !["/edge/", "/{*"].iter().any(|private| path.starts_with(private));
-    let routed: BTreeSet<_> = routers.split('"').filter(|text| text.starts_with('/')).collect();
+    let routed: BTreeSet<_> = routers.split('"').filter(|text| text.starts_with('/') && *text != "/").collect();
     let documented = document().paths.paths;
     assert_eq!(Vec::from_iter(routed.into_iter().filter(is_api)), Vec::from_iter(documented.keys()));
 }

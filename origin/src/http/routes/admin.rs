@@ -3,10 +3,10 @@
 use axum::body::Body;
 use axum::http::{HeaderMap, Uri};
 use jiff::Timestamp;
-use seawall_shared::ids::Subject;
+use seawall_shared::ids::{self, Namespace, Subject};
 use seawall_shared::limits::ITEM_BYTES;
 use seawall_shared::problem::Problem;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::State;
@@ -16,12 +16,13 @@ use crate::config::AdminScope::{self, Read, Write};
 #[cfg(test)]
 use crate::http::openapi::{bodies, parameters::*};
 use crate::http::reply::{self, Reply};
-use crate::http::request::{self, Payload};
+use crate::http::request::{self, BATCH_BYTES, Payload, Unknown};
 use crate::live::Pin;
 use crate::support::clock;
 use crate::upkeep::reconciler::Scope;
 
 const MOST_RATE: usize = 1_000_000_000;
+const MOST_INVALIDATIONS: usize = 10_000;
 
 /// Stores an item in Seawall's own table
 #[cfg_attr(test, utoipa::path(
@@ -51,8 +52,37 @@ pub async fn delete_item(app: State, headers: HeaderMap, uri: Uri) -> Reply {
     responses((status = 204, description = "Every tier follows within 3 s")),
 ))]
 pub async fn invalidate_item(app: State, headers: HeaderMap, uri: Uri) -> Reply {
-    app.items.invalidate(&subject(&app, &headers, &uri, Write)?).await?;
+    let Subject { ns, id } = subject(&app, &headers, &uri, Write)?;
+    app.items.invalidate(&ns, vec![id]).await?;
     Ok(reply::no_content())
+}
+
+/// Drops many cached items
+#[cfg_attr(test, utoipa::path(
+    post, path = "/admin/invalidate/{ns}", params(Ns), security(("admin" = ["write"])), request_body = bodies::Invalidation,
+    responses((status = 204, description = "Every tier follows within 3 s")),
+))]
+pub async fn invalidate_items(app: State, headers: HeaderMap, uri: Uri, body: Body) -> Reply {
+    #[derive(Deserialize)]
+    struct Invalidation {
+        ids: Vec<String>,
+        #[serde(flatten)]
+        unknown: Unknown,
+    }
+    let ns = writable_namespace(&app, &headers, &uri)?;
+    let Invalidation { ids, unknown } = Payload::read(body, BATCH_BYTES).await?.json()?;
+    if ids.len() > MOST_INVALIDATIONS {
+        return Err(Problem::bad_request(format!(
+            "there are {} ids, and the limit is {MOST_INVALIDATIONS}",
+            ids.len()
+        ))
+        .into());
+    }
+    let parse = |(place, id): (usize, &String)| {
+        ids::Id::parse(id).map_err(|problem| Problem::bad_request(format!("ids[{place}]: {}", problem.detail)))
+    };
+    app.items.invalidate(&ns, ids.iter().enumerate().map(parse).collect::<Result<_, _>>()?).await?;
+    Ok(reply::ignoring(reply::no_content(), unknown.keys()))
 }
 
 /// Drops all of a namespace's cached items
@@ -61,10 +91,7 @@ pub async fn invalidate_item(app: State, headers: HeaderMap, uri: Uri) -> Reply 
     responses((status = 204, description = "Every tier follows within 3 s")),
 ))]
 pub async fn flush_namespace(app: State, headers: HeaderMap, uri: Uri) -> Reply {
-    let (grant, ns) = (app.auth.admin.check(&headers, Write)?, request::namespace(&uri)?);
-    app.auth.namespace(&ns)?;
-    grant.covers(&ns)?;
-    app.items.flush(&ns).await?;
+    app.items.flush(&writable_namespace(&app, &headers, &uri)?).await?;
     Ok(reply::no_content())
 }
 
@@ -184,4 +211,10 @@ fn subject(app: &App, headers: &HeaderMap, uri: &Uri, scope: AdminScope) -> Resu
     let (grant, subject) = (app.auth.admin.check(headers, scope)?, request::subject(uri)?);
     app.auth.declared(&subject)?;
     grant.covers(&subject.ns).map(|()| subject)
+}
+
+fn writable_namespace(app: &App, headers: &HeaderMap, uri: &Uri) -> Result<Namespace, Problem> {
+    let (grant, ns) = (app.auth.admin.check(headers, Write)?, request::namespace(uri)?);
+    app.auth.namespace(&ns)?;
+    grant.covers(&ns).map(|()| ns)
 }

@@ -17,6 +17,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
+use jiff::tz::Offset;
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, Params};
 use parking_lot::Mutex;
@@ -59,7 +60,8 @@ pub struct Pool {
     timeout: Duration,
     dialer: Dialer,
     dialect: Mutex<Dialect>,
-    idle: Mutex<Vec<(Conn, Instant)>>,
+    /// Each with its session's time zone.
+    idle: Mutex<Vec<(Conn, Offset, Instant)>>,
     limits: [Semaphore; 5],
 }
 
@@ -139,12 +141,27 @@ impl Pool {
     pub async fn query_prepared(
         &self,
         purpose: Purpose,
+        zone: Offset,
         text: &str,
         params: Params,
     ) -> StoreResult<Option<(Vec<mysql_async::Column>, Vec<mysql_async::Row>)>> {
         // MySQL's word for it, and then MariaDB's "illegal mix of collations" of two operands, of three and of more.
         const IMPOSSIBLE_CONVERSION: [u16; 4] = [3988, 1267, 1270, 1271];
         let mut session = self.session(purpose).await?;
+        if std::mem::replace(&mut session.zone, zone) != zone {
+            let (sign, minutes) = (if zone.is_negative() { "-" } else { "+" }, zone.seconds().unsigned_abs() / 60);
+            session
+                .run(&sql!(
+                    "SET time_zone='",
+                    sign,
+                    u64::from(minutes / 60),
+                    ":",
+                    u64::from(minutes % 60 / 10),
+                    u64::from(minutes % 10),
+                    "'"
+                ))
+                .await?;
+        }
         self.queries[purpose as usize].inc();
         let run = async {
             let read = async {
@@ -179,11 +196,11 @@ impl Pool {
             let turn = tokio::time::timeout(purpose.longest_wait(), self.limits[purpose as usize].acquire());
             let Ok(Ok(permit)) = turn.await else { return Err(StoreError::Busy(NAME)) };
             let idle = self.idle.lock().pop();
-            let connection = match idle {
-                Some((connection, _)) => connection,
-                None => self.dial().await?,
+            let (connection, zone) = match idle {
+                Some((connection, zone, _)) => (connection, zone),
+                None => (self.dial().await?, Offset::UTC),
             };
-            Ok(Session { pool: self, purpose, connection, _permit: permit })
+            Ok(Session { pool: self, purpose, connection, zone, _permit: permit })
         };
         self.breaker.guard(purpose.timeout(), open).await
     }
@@ -193,6 +210,7 @@ struct Session<'a> {
     pool: &'a Pool,
     purpose: Purpose,
     connection: Conn,
+    zone: Offset,
     _permit: SemaphorePermit<'a>,
 }
 
@@ -204,7 +222,7 @@ impl Session<'_> {
     }
 
     fn release(self) {
-        self.pool.idle.lock().push((self.connection, Instant::now()));
+        self.pool.idle.lock().push((self.connection, self.zone, Instant::now()));
     }
 }
 

@@ -34,7 +34,7 @@ impl Pool {
             Ok(())
         };
         let result = ask.await;
-        self.idle.lock().retain(|(_, since)| was_up && result.is_ok() && since.elapsed() < IDLE_LIFE);
+        self.idle.lock().retain(|(.., since)| was_up && result.is_ok() && since.elapsed() < IDLE_LIFE);
         self.breaker.record_probe(&result);
     }
 

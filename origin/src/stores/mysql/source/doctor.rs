@@ -6,6 +6,7 @@ use mysql_async::prelude::Queryable;
 use seawall_shared::ids::Namespace;
 
 use super::Query;
+use super::pools::Server;
 use crate::config::{Config, MysqlConfig, SourceConfig};
 use crate::stores::mysql::client::{NAME, failure};
 use crate::support::finding::{Finding, PATIENCE, or_unchecked};
@@ -23,7 +24,7 @@ async fn examine_source(ns: &Namespace, source: &SourceConfig, fallback: Option<
         let mend = "correct its query or its url, or grant its user SELECT on the query's tables";
         vec![Finding::problem(format!("{key}: {cause}"), mend)]
     };
-    let query = match Query::new(source, fallback) {
+    let query = match Server::of(source, fallback).and_then(|server| Query::new(source, server.own_pool()?)) {
         Ok(query) => query,
         Err(error) => return broken(format!("{error:#}")),
     };
