@@ -47,6 +47,19 @@ groups:
         annotations:
           summary: "The source of {{ $labels.namespace }} cannot be reached"
 
+      - alert: SeawallFollowerBehind
+        expr: max by (job, namespace) (seawall_source_lag_seconds) > 3
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "Changes to the tables of {{ $labels.namespace }} are not being followed"
+
+      - alert: SeawallAuditFoundStale
+        expr: max by (job) (delta(seawall_audit_stale_total[15m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "Cached items differed from their source, and nobody had announced it"
+
       - alert: SeawallKafkaDown
         expr: min by (job) (seawall_kafka_up) == 0
         for: 5m

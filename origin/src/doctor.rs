@@ -5,6 +5,7 @@ use futures_util::future::OptionFuture;
 
 use crate::app;
 use crate::config::Config;
+use crate::stores::mysql::source::binlog;
 use crate::stores::mysql::{self, Mysql};
 use crate::stores::redis;
 use crate::stores::sqlite::{self, Role};
@@ -33,6 +34,9 @@ pub async fn examine(config: &Config) -> anyhow::Result<Vec<Check>> {
         checks.extend((!findings.is_empty()).then_some(Check { name: "set aside", findings: Some(findings) }));
     }
     checks.push(Check { name: "source queries", findings: Some(sources) });
+    if config.sources().any(|(_, source)| !source.watch.is_empty()) {
+        checks.push(Check { name: "binary logs", findings: Some(binlog::settings::examine(config).await) });
+    }
     if !clocks.is_empty() {
         let findings = clocks.into_iter().flatten().reduce(|all, more| all.into_iter().chain(more).collect());
         checks.push(Check { name: "clock skew", findings });

@@ -20,6 +20,11 @@ test("the promises hold through the faults that the defences are for, a move of 
   assert.deepEqual(outcome.violations, []);
 });
 
+test("items stay fresh when the follower of the binary log dies amid updates", async () => {
+  const outcome = await runPlan({ mysql }, planRun(1, { fault: "kill-follower" }));
+  assert.deepEqual(outcome.violations, [], describeOutcome(outcome));
+});
+
 const BROKEN_WITHOUT: [Defence, Rule][] = [
   ["wait", "final state"],
   ["repairs", "tiers agree"],

@@ -2,7 +2,16 @@ import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { eventually, ROOT, run, scratchPlace, startServers, startSite } from "../../tools/stack/index.ts";
+import {
+  eventually,
+  ROOT,
+  run,
+  scratchPlace,
+  startServers,
+  startSite,
+  untilFollowed,
+  WATCHED_SHOP,
+} from "../../tools/stack/index.ts";
 import { deployed } from "./rig.ts";
 
 const RULES = deployed("alerts.yml");
@@ -13,8 +22,9 @@ const alerts = [...rules.matchAll(/- alert: (\w+)/g)].map(([, name]) => name);
 /** What a healthy origin on one Redis and Kafka really reports: each series, with its value. */
 async function scrape(): Promise<[series: string, value: string][]> {
   const servers = await startServers({ redis: "single", kafka: true });
-  const site = await startSite(servers, { config: { redis: { timeout: "10s" } } });
+  const site = await startSite(servers, { config: { redis: { timeout: "10s" }, namespaces: WATCHED_SHOP } });
   try {
+    await untilFollowed(site);
     await eventually(async () => typeof (await site.client.status()).kafka?.lag === "number");
     await site.client.likeAll("a", ["ann"]);
     await site.client.count("a");
@@ -43,6 +53,8 @@ const TROUBLES: Record<string, [series: RegExp, values: string]> = {
   SeawallMysqlDown: [/mysql_up/, steady(0)],
   SeawallRedisDown: [/redis_lanes_down/, steady(5)],
   SeawallSourceDown: [/source_up.*namespace="goods"/, steady(0)],
+  SeawallFollowerBehind: [/source_lag_seconds/, RISING],
+  SeawallAuditFoundStale: [/audit_stale/, RISING],
   SeawallKafkaDown: [/kafka_up/, steady(0)],
   SeawallDeadLetters: [/kafka_dead_letters/, RISING],
   SeawallReplicaMissing: [/redis_replicas/, `1 ${steady(0)}`],

@@ -16,6 +16,7 @@ import { promotion } from "./workloads/promotion.ts";
 import { scale } from "./workloads/scale.ts";
 import { signedLikes, singleLikes } from "./workloads/signed-likes.ts";
 import { skewedReads } from "./workloads/skewed-reads.ts";
+import { watch } from "./workloads/watch.ts";
 import { workerSize } from "./workloads/worker-size.ts";
 import { worker } from "./workloads/worker.ts";
 
@@ -31,6 +32,7 @@ export const BENCHMARKS = new Map<string, Benchmark>([
   ["B8", feed],
   ["B9", longTail],
   ["B10", embedded],
+  ["B11", watch],
   ["lone", loneLike],
   ["overload", overload],
   ["size", workerSize],

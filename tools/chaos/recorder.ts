@@ -1,7 +1,11 @@
-import type { BatchResult, Client, LikeResult, OriginClient, Reply, Tally } from "../stack/index.ts";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { BatchResult, Client, LikeResult, OriginClient, Reply, Site, Tally } from "../stack/index.ts";
 import { AMOUNTS, type Door, type Exchange, type Reaction, type Request, type Said } from "./history.ts";
 
 export type Doors = { edge: Client } & Record<Exclude<Door, "edge">, OriginClient>;
+
+/** After this, a write in SQL is given up, and may or may not have happened. */
+const SQL_PATIENCE_MS = 3000;
 
 /** The last member of Cache-Status is the cache that answered the client. */
 const isMarkedStale = (reply?: Reply): boolean => /ttl=-\d+[^,]*$/.test(reply?.headers.get("cache-status") ?? "");
@@ -14,9 +18,12 @@ export class Recorder {
   /** An origin that is known to be away. Like a load balancer, the recorder sends its share to the other. */
   absent?: Door;
   readonly #doors: Doors;
+  readonly #watched?: Site;
   readonly #began = performance.now();
 
-  constructor(doors: Doors) {
+  /** With `watched`, items are written to that site's own table. */
+  constructor(doors: Doors, watched?: Site) {
+    this.#watched = watched;
     this.#doors = doors;
   }
 
@@ -65,11 +72,25 @@ export class Recorder {
 
   /** `door` must be an origin. */
   async writeItem(door: Door, id: string, revision: number): Promise<void> {
+    if (this.#watched) return this.#writeRow(this.#watched, door, id, revision);
     const [method, body] = revision === 0 ? ["DELETE"] : ["PUT", { revision }];
     const [exchange] = await this.#send(door, id, (client) =>
       (client as OriginClient).admin(method, `/admin/items/posts/${id}`, body),
     );
     this.requests.push({ kind: "write", ...exchange, revision });
+  }
+
+  async #writeRow(site: Site, door: Door, id: string, revision: number): Promise<void> {
+    const [start, sql] = [
+      this.now(),
+      revision === 0 ? "DELETE FROM pages WHERE id = ?" : "REPLACE pages VALUES (?, ?)",
+    ];
+    const written = site.sql(sql, [id, revision]).then(
+      () => 200,
+      () => 503,
+    );
+    const status = await Promise.race([written, sleep(SQL_PATIENCE_MS, 503, { ref: false })]);
+    this.requests.push({ kind: "write", door, id, start, end: this.now(), status, revision });
   }
 
   async readItem(door: Door, id: string): Promise<void> {

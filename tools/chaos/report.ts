@@ -34,12 +34,24 @@ function figures(episodes: Measured[]): string[] {
   return [share(clicks, isServed), share(reads, isServed), share(reads, isStale), recovery];
 }
 
-export function describePlan({ seed, ack, sweeps, reactions, kafka, heavy, faults, inARow, without }: Plan): string {
+export function describePlan({
+  seed,
+  ack,
+  sweeps,
+  reactions,
+  kafka,
+  watch,
+  heavy,
+  faults,
+  inARow,
+  without,
+}: Plan): string {
   const traits = [
     `ack = ${ack}`,
     sweeps && "sweeping",
     reactions && "reactions",
     kafka && "Kafka",
+    watch && "watched",
     heavy && "heavy",
     inARow && "two in a row",
   ];

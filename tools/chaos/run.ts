@@ -45,9 +45,9 @@ async function furnish(site: Site): Promise<void> {
   await site.servers.redis.onPrimaries("FLUSHALL");
 }
 
-async function takeSnapshot(rig: Rig): Promise<Snapshot> {
+async function takeSnapshot(rig: Rig, plan: Plan): Promise<Snapshot> {
   const lanes = await readRedis(rig.site);
-  const [stored] = await Promise.all([readMysql(rig.site), sleep(ITEM_BOUND_MS)]);
+  const [stored] = await Promise.all([readMysql(rig.site, plan.watch), sleep(ITEM_BOUND_MS)]);
   const doors = doorsOf(rig);
   const reader = new Recorder(doors);
   for (const door of Object.keys(doors) as Door[]) {
@@ -61,7 +61,7 @@ async function takeSnapshot(rig: Rig): Promise<Snapshot> {
 
 async function play(rig: Rig, plan: Plan): Promise<History> {
   const dice = new Dice(plan.seed);
-  const recorder = new Recorder(doorsOf(rig));
+  const recorder = new Recorder(doorsOf(rig), plan.watch ? rig.site : undefined);
   const history: History = { likersBefore: LIKERS_BEFORE, requests: recorder.requests, episodes: [] };
   const workload = new Workload(recorder, dice.fork(), plan.reactions ? REACTIONS : ["up"]);
   workload.start();
@@ -97,7 +97,7 @@ export async function runPlan(lasting: Lasting, plan: Plan): Promise<Outcome> {
     for (const { name, running } of processesOf(rig)) {
       if (!running) violations.push({ rule: "stays up", detail: `${name} died by itself` });
     }
-    return { plan, history, violations: [...violations, ...check(history, await takeSnapshot(rig))] };
+    return { plan, history, violations: [...violations, ...check(history, await takeSnapshot(rig, plan))] };
   } finally {
     await stopRig(rig);
   }

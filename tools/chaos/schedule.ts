@@ -2,7 +2,7 @@
 
 import { Dice } from "./dice.ts";
 import type { Ack } from "./faults/fault.ts";
-import { COMMON_FAULTS, KAFKA_FAULTS, STRICT_ONLY } from "./faults/index.ts";
+import { COMMON_FAULTS, FOLLOWER_FAULTS, KAFKA_FAULTS, STRICT_ONLY } from "./faults/index.ts";
 import { type Defence, SABOTAGES } from "./rig/sabotage.ts";
 
 /** Neighbours in a deck strike the same store. No deck's length may be a multiple of this. */
@@ -13,6 +13,7 @@ export interface Choices {
   fault?: string;
   without?: Defence;
   kafka?: boolean;
+  watch?: boolean;
   heavy?: boolean;
 }
 
@@ -24,6 +25,8 @@ export interface Plan {
   /** Whether likes are one of several reactions. */
   reactions: boolean;
   kafka: boolean;
+  /** Whether items are rows of a watched table, which are changed by SQL alone. */
+  watch: boolean;
   /** Whether batches of long-tail likes keep the stack near saturation. */
   heavy: boolean;
   faults: string[];
@@ -34,23 +37,28 @@ export interface Plan {
 
 /**
  * Three faults are dealt in turn, so that any 20 seeds in a row have every fault in both modes. With Kafka, two of its
- * own are dealt as well.
+ * own are dealt as well, and with a watched table one of the follower's.
  */
-function drawFaults(seed: number, ack: Ack, kafka: boolean): string[] {
+function drawFaults(seed: number, ack: Ack, kafka: boolean, watch: boolean): string[] {
   const turn = Math.floor(seed / 2);
   const deal = (names: string[], count: number): string[] =>
     Array.from({ length: count }, (_, card) => names[((count * turn + card) * STRIDE) % names.length]);
   const deck = Object.keys(COMMON_FAULTS).filter((name) => ack === "database" || name !== STRICT_ONLY);
-  return new Dice(seed).shuffle([...deal(deck, 3), ...(kafka ? deal(Object.keys(KAFKA_FAULTS), 2) : [])]);
+  const more = [
+    ...deal(Object.keys(KAFKA_FAULTS), kafka ? 2 : 0),
+    ...deal(Object.keys(FOLLOWER_FAULTS), watch ? 1 : 0),
+  ];
+  return new Dice(seed).shuffle([...deal(deck, 3), ...more]);
 }
 
 export function planRun(seed: number, choices: Choices = {}): Plan {
   const { without, fault = without && SABOTAGES[without].fault } = choices;
   const kafka = choices.kafka || (fault !== undefined && fault in KAFKA_FAULTS);
+  const watch = choices.watch || (fault !== undefined && fault in FOLLOWER_FAULTS);
   const ack = (seed % 2 === 0 && !without) || fault === STRICT_ONLY ? "database" : "replica";
   const sweeps = !without && seed % 3 === 0;
-  const faults = fault ? [fault] : drawFaults(seed, ack, kafka);
+  const faults = fault ? [fault] : drawFaults(seed, ack, kafka, watch);
   const inARow = faults.length > 1 && seed % 5 >= 3;
   const reactions = seed % 4 === 1 || seed % 4 === 2;
-  return { seed, ack, sweeps, reactions, kafka, heavy: choices.heavy ?? false, faults, inARow, without };
+  return { seed, ack, sweeps, reactions, kafka, watch, heavy: choices.heavy ?? false, faults, inARow, without };
 }

@@ -60,12 +60,16 @@ export async function readRedis(site: Site): Promise<ResidentLane[]> {
   return [...lanes.values()];
 }
 
-export async function readMysql(site: Site): Promise<Omit<Snapshot, "lanes" | "lastReads">> {
+export async function readMysql(site: Site, isWatched: boolean): Promise<Omit<Snapshot, "lanes" | "lastReads">> {
   const rows = await site.sql<Snapshot["rows"][number] & { liked: number; reaction: number | null }>(
     "SELECT id, lane, user, liked, reaction, version FROM likes",
   );
-  const stored = await site.sql<{ id: string; body: string }>("SELECT id, body FROM items");
-  const revisions = new Map<string, number>(stored.map(({ id, body }) => [id, JSON.parse(body).revision]));
+  const stored = await site.sql<{ id: string; body?: string; revision: number }>(
+    isWatched ? "SELECT id, revision FROM pages" : "SELECT id, body FROM items",
+  );
+  const revisions = new Map<string, number>(
+    stored.map((row) => [row.id, (row.body ? JSON.parse(row.body) : row).revision]),
+  );
   return {
     rows: rows.map((row) => ({ ...row, said: row.liked ? REACTIONS[row.reaction ?? 0] : "nothing" })),
     laneCounts: await site.sql("SELECT id, lane, likes FROM lane_counts"),

@@ -96,6 +96,8 @@ export interface Status {
   mysql: { up: boolean };
   redis: { address: string; up: boolean; lanes: number; replicas: number }[];
   kafka?: { address: string; up: boolean; lag: number | null; dead_letters: number | null };
+  sources: Record<string, { watch?: { lag_ms: number | null; last_flush: string | null; trouble: string | null } }>;
+  audit: { checked: number; stale: number } | null;
   last_reconcile: { checked: number; repaired: number } | null;
 }
 

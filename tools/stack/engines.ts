@@ -9,6 +9,7 @@ import { type Environment, TOOL_ENVIRONMENT } from "./paths.ts";
 
 const VTCOMBO = "vitess.io/vitess/go/cmd/vtcombo@v0.24.4";
 const OWN_SETTINGS = ["--no-defaults", `--user=${userInfo().username}`];
+const AS_MYSQL_LOGS = ["--log-bin=binlog", "--binlog-format=ROW"];
 
 export interface MysqlProgram {
   /** Each takes `--datadir`. */
@@ -37,7 +38,7 @@ async function mariadb(): Promise<MysqlProgram> {
       "--skip-test-db",
       "--skip-name-resolve",
     ],
-    serve: [join(root, "usr/sbin/mariadbd"), ...settings, "--character-set-server=utf8mb4"],
+    serve: [join(root, "usr/sbin/mariadbd"), ...settings, "--character-set-server=utf8mb4", ...AS_MYSQL_LOGS],
     env,
   };
 }

@@ -38,3 +38,4 @@ export { type Site, type SiteOptions, startSite } from "./site.ts";
 export { type Stack, startStack } from "./stack.ts";
 export type { VitessServer } from "./vitess.ts";
 export { eventually, eventuallyEqual, together } from "./wait.ts";
+export { followerOf, untilFollowed, WATCHED_SHOP } from "./watch.ts";

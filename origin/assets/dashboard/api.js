@@ -31,6 +31,8 @@
  * @property {number | null} jobs
  * @property {number | null} set_aside
  * @property {{ lag: number | null }} [kafka]
+ * @property {Record<string, { watch?: { lag_ms: number | null, last_flush: string | null, trouble: string | null } }>} sources
+ * @property {{ checked: number, stale: number } | null} audit
  * @property {Report | null} last_reconcile
  */
 

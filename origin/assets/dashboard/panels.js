@@ -2,7 +2,7 @@
 
 import { call } from "./api.js";
 import { Chart } from "./chart.js";
-import { serversOf, TONES } from "./servers.js";
+import { isFollowed, serversOf, TONES } from "./servers.js";
 import { subjectLink } from "./subjects.js";
 import { duration, element, find, onClick, percent, readsOf, setText, short, showRows, sum, whole } from "./view.js";
 
@@ -151,6 +151,22 @@ export function showStatus(status, { database, has_redis: hasRedis }) {
   setText("#backlog .headline span", backlog === null ? cause : age);
   // The report and the count of jobs are both in the database, so one that is hidden shows that the other is too.
   showReconciliation(database.up && typeof jobs === "number" ? status?.last_reconcile : undefined, database.name);
+  showFreshness(status);
+}
+
+/** @type {(status: Status | undefined) => void} */
+function showFreshness(status) {
+  const rows = Object.entries(status?.sources ?? {}).flatMap(([ns, { watch }]) => {
+    if (!watch) return [];
+    const lag = watch.lag_ms === null ? "Not followed" : `${duration(watch.lag_ms)} behind`;
+    const detail = watch.trouble ?? (watch.last_flush && `Last flushed at ${watch.last_flush}`);
+    const tone = isFollowed(watch) ? "" : "warn";
+    return [[element("span", "", ns, element("small", "muted", detail ?? "")), element("span", tone, lag)]];
+  });
+  find("#freshness").hidden = rows.length === 0 && !status?.audit?.checked;
+  setText("#freshness .headline b", whole(status?.audit?.stale ?? NaN));
+  setText("#freshness .headline span", `found stale, of ${whole(status?.audit?.checked ?? NaN)} audited`);
+  showRows("#freshness .rows", rows);
 }
 
 /** @type {(report: Report | null | undefined, database: string) => void} */

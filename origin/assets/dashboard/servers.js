@@ -28,3 +28,6 @@ export function serversOf({ database, kafka, sources, primaries, standbys }) {
   const order = Object.keys(TONES);
   return servers.toSorted((a, b) => order.indexOf(a.state) - order.indexOf(b.state));
 }
+
+/** Whether a watched source's items can be served as fresh. @type {(watch: { lag_ms: number | null }) => boolean} */
+export const isFollowed = ({ lag_ms: lagMs }) => lagMs !== null && lagMs < 3_000;

@@ -1,6 +1,6 @@
 // The line at the top: what is down, what users see, and whether likes are safe.
 
-import { serversOf } from "./servers.js";
+import { isFollowed, serversOf } from "./servers.js";
 import { duration, find, percent, readsOf, setText, sum, whole } from "./view.js";
 
 /** @import { Overview, Status } from "./api.js" */
@@ -58,7 +58,9 @@ function whetherLikesAreSafe(overview) {
 /** @type {(status?: Status) => string[]} */
 function whatIsLate(status) {
   const [oldestMs, setAside] = [status?.oldest_ms ?? 0, status?.set_aside ?? 0];
+  const unfollowed = Object.entries(status?.sources ?? {}).filter(([, { watch }]) => watch && !isFollowed(watch));
   return [
+    ...unfollowed.map(([ns]) => `changes to ${ns} are not being followed`),
     ...(oldestMs > OLD_BACKLOG_MS ? [`the backlog is ${duration(oldestMs)} behind`] : []),
     ...(setAside > 0 ? [`set-aside rows wait (${whole(setAside)}; run seawall doctor)`] : []),
   ];

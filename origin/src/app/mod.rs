@@ -18,7 +18,7 @@ use crate::auth::Authorizer;
 use crate::cache::Parts;
 use crate::config::Config;
 use crate::counts::Top;
-use crate::items::Items;
+use crate::items::{Auditor, Followers, Items};
 use crate::likes::lists::Lists;
 use crate::likes::{Loader, OwnLikes, Relay, Steps, Writer};
 use crate::support::Reported;
@@ -37,6 +37,7 @@ pub struct App {
     pub own_likes: Arc<OwnLikes>,
     pub top: Arc<Top>,
     pub items: Arc<Items>,
+    pub followers: Arc<Followers>,
     pub activity: Arc<Activity>,
 }
 
@@ -77,6 +78,7 @@ impl App {
             auth: Authorizer::new(&config, None)?,
             own_likes: Arc::new(own_likes),
             top: Arc::new(Top::new(ledger.clone(), facts.clone(), core.policies.clone())),
+            followers: Followers::new(items.clone(), stores::logs(&config).await?),
             activity: Activity::new(core.clone(), writer.clone(), items.clone()),
             writer,
             items,
@@ -97,9 +99,10 @@ impl App {
         let sources = stores::sources(&config, |ns, source| {
             running.get(ns).filter(|_| self.config.namespaces[ns].source.as_ref() == Some(source)).cloned()
         });
-        let sources = sources.await?;
+        let (sources, logs) = (sources.await?, stores::logs(&config).await?);
         self.core.facts.declare(config.reactions()).await.context("recording the reactions")?;
         self.items.sources.store(Arc::new(sources));
+        self.followers.replace(logs);
         self.core.policies.replace(&config.policies());
         Ok(Arc::new(Self {
             config,
@@ -109,6 +112,7 @@ impl App {
             own_likes: self.own_likes.clone(),
             top: self.top.clone(),
             items: self.items.clone(),
+            followers: self.followers.clone(),
             activity: self.activity.clone(),
         }))
     }
@@ -171,6 +175,8 @@ impl App {
         tasks.spawn(self.losses().run());
         tasks.spawn(Sweeper { live: live(), config: likes.clone(), swept: core.metrics.swept.clone() }.run());
         tasks.spawn(self.items.keep_filters());
+        tasks.spawn(self.followers.clone().run());
+        tasks.spawn(Auditor::new(self.items.clone()).run());
         tasks
     }
 }

@@ -10,6 +10,7 @@ use prometheus_client::registry::{Metric, Registry};
 
 use super::App;
 use super::status::Status;
+use crate::items::Audit;
 use crate::ledger::Purpose;
 use crate::metrics::REPLY_CLASSES;
 
@@ -87,8 +88,17 @@ pub fn render(app: &App, status: &Status) -> String {
         "A primary's maxmemory; 0 if it has none",
         gauges(nodes().map(|(labels, node)| (labels, node.max_bytes as f64))),
     );
-    let sources = status.sources.iter().map(|(ns, source)| (label("namespace", ns.as_str()), source.up.into()));
+    let sources = status.sources.iter().map(|(ns, source)| (label("namespace", ns.as_str()), source.server.up.into()));
     registry.register("source_up", "Whether an item source's breaker is closed", gauges(sources));
+    let lags = status.sources.iter().filter_map(|(ns, source)| {
+        let lag = source.watch.as_ref()?.lag_ms.map_or(f64::INFINITY, |ms| ms as f64 / 1_000.0);
+        Some((label("namespace", ns.as_str()), lag))
+    });
+    registry.register("source_lag_seconds", "How far the follower of a binary log is behind", gauges(lags));
+    if let Some(Audit { checked, stale }) = status.audit {
+        registry.register("audit_checked", "Items that all origins have audited", ConstCounter::new(checked));
+        registry.register("audit_stale", "Those of them that were stale", ConstCounter::new(stale));
+    }
 
     let (last, kafka) = (status.last_reconcile.as_ref(), status.kafka.as_ref());
     let hot = app.core.hot.promoted();

@@ -1,6 +1,7 @@
 //! The state of the whole system as one origin sees it: the body of `/admin/status`.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use futures_util::future::OptionFuture;
 use seawall_shared::ids::Namespace;
@@ -8,8 +9,10 @@ use serde::Serialize;
 
 use super::{App, Core};
 use crate::events::{EventTopic, Offsets};
+use crate::items::{Audit, WatchStatus};
 use crate::ledger::{Queue, QueueTables};
 use crate::live::Primary;
+use crate::source::ItemSource;
 use crate::support::StoreResult;
 use crate::support::breaker::Breaker;
 use crate::upkeep::reconciler::Report;
@@ -40,8 +43,9 @@ pub struct Status {
     /// Left out unless it is configured.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kafka: Option<KafkaStatus>,
-    #[cfg_attr(test, schema(value_type = BTreeMap<String, Server>))]
-    pub sources: BTreeMap<Namespace, Server>,
+    #[cfg_attr(test, schema(value_type = BTreeMap<String, SourceStatus>))]
+    pub sources: BTreeMap<Namespace, SourceStatus>,
+    pub audit: Option<Audit>,
     pub last_reconcile: Option<Report>,
 }
 
@@ -50,6 +54,16 @@ pub struct Status {
 pub struct Server {
     pub address: String,
     pub up: bool,
+}
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(utoipa::ToSchema))]
+pub struct SourceStatus {
+    #[serde(flatten)]
+    pub server: Server,
+    /// Left out unless its binary log is followed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub watch: Option<WatchStatus>,
 }
 
 #[derive(Serialize)]
@@ -102,11 +116,17 @@ impl Status {
         let jobs_before = ledger.count_running_jobs().await.ok();
         let (repairs, roll_ups, last_reconcile) =
             tokio::join!(repairs, waiting(&**ledger, Queue::RollUps), reconciler.last_report());
-        let (stuck_sums, unreadable) =
-            tokio::join!(waiting(&**ledger, Queue::StuckSums), waiting(&**ledger, Queue::Unreadable));
+        let (stuck_sums, unreadable, audit) = tokio::join!(
+            waiting(&**ledger, Queue::StuckSums),
+            waiting(&**ledger, Queue::Unreadable),
+            Audit::read(&**ledger)
+        );
         let jobs = jobs_before.zip(ledger.count_running_jobs().await.ok()).map(|(before, after)| before.max(after));
         let queues = [outbox, events, stuck_likes, repairs, roll_ups, stuck_sums, jobs.map(|jobs| (jobs, 0))];
         let queues: Option<Vec<_>> = queues.into_iter().collect();
+        let source = |(ns, source): (&Namespace, &Arc<dyn ItemSource>)| {
+            (ns.clone(), SourceStatus { server: source.breaker().into(), watch: app.followers.status(ns) })
+        };
 
         Self {
             version: env!("CARGO_PKG_VERSION"),
@@ -123,13 +143,8 @@ impl Status {
             redis: live.primaries(),
             mysql: ledger.breaker().into(),
             kafka,
-            sources: app
-                .items
-                .sources
-                .load()
-                .iter()
-                .map(|(ns, source)| (ns.clone(), source.breaker().into()))
-                .collect(),
+            sources: app.items.sources.load().iter().map(source).collect(),
+            audit: audit.ok(),
             last_reconcile: last_reconcile.ok().flatten(),
         }
     }

@@ -8,13 +8,14 @@ use seawall_shared::keys::FORMAT;
 
 use crate::config::{Config, KafkaConfig, SourceConfig};
 use crate::events::EventTopic;
-use crate::items::Sources;
+use crate::items::{Logs, Sources};
 use crate::ledger::Ledger;
 use crate::live::{LiveTier, NoLiveTier};
 use crate::model::Vocabulary;
 use crate::source::ItemSource;
 use crate::stores::mysql::Mysql;
 use crate::stores::mysql::source::Query;
+use crate::stores::mysql::source::binlog::Binlog;
 use crate::stores::redis::Redis;
 use crate::stores::sqlite::{Role, Sqlite};
 
@@ -49,7 +50,7 @@ pub async fn sources(
     running: impl Fn(&Namespace, &SourceConfig) -> Option<Arc<dyn ItemSource>>,
 ) -> anyhow::Result<Sources> {
     let mut sources = Sources::new();
-    for (ns, source) in config.namespaces.iter().filter_map(|(ns, namespace)| Some((ns, namespace.source.as_ref()?))) {
+    for (ns, source) in config.sources() {
         let source = match running(ns, source) {
             Some(running) => running,
             None => {
@@ -60,6 +61,16 @@ pub async fn sources(
         sources.insert(ns.clone(), source);
     }
     Ok(sources)
+}
+
+/// Without Redis no item is kept beyond its bound, so there is nothing to follow a log for.
+pub async fn logs(config: &Config) -> anyhow::Result<Logs> {
+    let mut logs = Logs::new();
+    for log in Binlog::all(config).await? {
+        log.check().await?;
+        logs.extend(config.redis.as_ref().map(|_| Arc::new(log) as _));
+    }
+    Ok(logs)
 }
 
 #[cfg(all(test, not(feature = "kafka")))]

@@ -47,8 +47,16 @@ impl Tiers {
 
     /// All in one namespace.
     async fn fetch_together(&self, fetches: Vec<PendingFetch>) {
-        let is_doubted =
-            |fetch: &PendingFetch| self.doubts.cover(&fetch.subject, self.live.lanes().home_of(&fetch.subject));
+        let Some(ns) = fetches.first().map(|fetch| &fetch.subject.ns) else { return };
+        let policy = self.policies.of(ns);
+        // What Redis holds would soon be too old to serve even as stale.
+        let is_unfollowed = self.unheard_ms(ns) >= ITEM.origin_limit_ms.saturating_add(clock::millis(policy.max_stale));
+        if policy.is_audited && self.live.is_shared() {
+            self.sample.note(fetches.iter().map(|fetch| &fetch.subject));
+        }
+        let is_doubted = |fetch: &PendingFetch| {
+            is_unfollowed || self.doubts.cover(&fetch.subject, self.live.lanes().home_of(&fetch.subject))
+        };
         let (doubted, fetches): (Vec<_>, Vec<_>) = fetches.into_iter().partition(is_doubted);
         let through_redis = async {
             let (fetches, vacancies) = self.copies.serve(fetches, item::decode).await;
@@ -59,7 +67,8 @@ impl Tiers {
 
     fn claim<'a>(&'a self, fetches: Vec<PendingFetch>, poll: Duration, vacancies: &'a Vacancies) -> BoxFuture<'a, ()> {
         async move {
-            let Some(policy) = fetches.first().map(|fetch| self.policies.of(&fetch.subject.ns)) else { return };
+            let Some(ns) = fetches.first().map(|fetch| &fetch.subject.ns) else { return };
+            let (policy, unheard_ms) = (self.policies.of(ns), self.unheard_ms(ns));
             let (token, asked_at) = (unique_token(), Instant::now());
             let how = Claiming {
                 token: &token,
@@ -74,11 +83,14 @@ impl Tiers {
             let from_redis = |item, age_ms| Ok(Fetched::new(item, Source::Redis, asked_at, age_ms));
             for (fetch, claim) in fetches.into_iter().zip(claims) {
                 match claim {
-                    Ok(Claim::Cached { value, left_ms, is_won }) if let Some(item) = item::decode(&value) => {
+                    Ok(Claim::Cached { value, left_ms, is_won })
+                        if let Some(item) = item::decode(&value)
+                            && unheard_ms < u64::MAX =>
+                    {
                         due.extend(is_won.then(|| fetch.subject.clone()));
-                        copies
-                            .extend(vacancies.filled(&fetch.subject, &value).filter(|_| life::may_be_copied(left_ms)));
-                        fetch.complete(from_redis(item, life::age_ms(left_ms)));
+                        let age_ms = life::age_ms(left_ms).max(unheard_ms);
+                        copies.extend(vacancies.filled(&fetch.subject, &value).filter(|_| life::may_be_copied(age_ms)));
+                        fetch.complete(from_redis(item, age_ms));
                     }
                     Ok(Claim::NeverWritten) => fetch.complete(from_redis(None, ITEM.redis_lag_ms)),
                     Ok(Claim::Won) => won.push(fetch),
@@ -110,7 +122,8 @@ impl Tiers {
                 Err(problem) => fetch.complete(Err(problem)),
                 // The lease was never revoked, so however long the load took, the value is as good as Redis's.
                 Ok((item, Fill::Stored { at, life_ms })) => {
-                    fetch.complete(Ok(Fetched::new(item, Source::Loader, at, life::age_ms(life_ms))))
+                    let unheard_ms = self.unheard_ms(&fetch.subject.ns).min(clock::millis(started_at.elapsed()));
+                    fetch.complete(Ok(Fetched::new(item, Source::Loader, at, life::age_ms(life_ms).max(unheard_ms))))
                 }
                 Ok((_, Fill::Refused)) if started_at.elapsed() > OVERTAKEN_LIMIT => overtaken.push(fetch),
                 Ok((item, Fill::Refused)) => fetch.complete(Ok(unfenced(item).for_waiters_only())),

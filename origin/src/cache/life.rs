@@ -31,6 +31,6 @@ pub fn age_ms(left_ms: u64) -> u64 {
 }
 
 /// A copy's value is always taken to have the least age when it was copied.
-pub fn may_be_copied(left_ms: u64) -> bool {
-    age_ms(left_ms) == ITEM.redis_lag_ms
+pub fn may_be_copied(age_ms: u64) -> bool {
+    age_ms == ITEM.redis_lag_ms
 }

@@ -5,6 +5,7 @@ mod fetch;
 mod item;
 mod life;
 mod memory;
+mod sample;
 
 use std::sync::Arc;
 
@@ -20,11 +21,13 @@ pub use self::copies::Copies;
 use self::copies::Vacancies;
 pub use self::item::Item;
 pub use self::memory::{Aged, Fetched, MemoryTier, PendingFetch, Source};
+pub use self::sample::Held;
+use self::sample::Sample;
 use crate::hot::HotKeys;
 use crate::live::{CopyKind, Doubts, Invalidation, LiveItems, LiveTier, Replication};
 use crate::model::Policies;
 use crate::support::tasks::{Tasks, spawn};
-use crate::support::{StoreResult, only};
+use crate::support::{StoreResult, clock, only};
 
 /// What a loader returns: the bodies of those ids that exist. An error is never cached.
 pub type Loaded = Result<Vec<(Id, Bytes)>, Problem>;
@@ -62,6 +65,7 @@ struct Tiers {
     copies: Copies,
     policies: Policies,
     loader: Loader,
+    sample: Sample,
 }
 
 /// What the origin's cache shares with the rest of the origin.
@@ -119,6 +123,7 @@ impl TieredCache {
             }),
             copies: Copies { board: live.clone(), hot: hot.clone(), kind: CopyKind::Item, rule: ITEM },
             loader: Box::new(move |ns, ids| loader(ns, ids).boxed()),
+            sample: Sample::default(),
             live,
             doubts,
             hot,
@@ -162,6 +167,14 @@ impl TieredCache {
 }
 
 impl Tiers {
+    /// For how long a namespace's rows may have changed with no word to the cache.
+    fn unheard_ms(&self, ns: &Namespace) -> u64 {
+        self.policies
+            .of(ns)
+            .watch
+            .map_or(0, |watch| self.doubts.follower_lag(ns, watch).map_or(u64::MAX, clock::millis))
+    }
+
     /// Drops from memory what other origins have invalidated. A message that is lost costs `memory_ttl`.
     async fn listen(self: Arc<Self>) {
         let heard = |invalidation| match invalidation {

@@ -20,7 +20,7 @@ use serde::Deserialize;
 pub use self::auth::{AdminScope, AuthConfig, ServiceScope, TokenConfig};
 pub use self::file::{ConfigFile, Reloaded};
 pub use self::kafka::KafkaConfig;
-pub use self::namespace::{Access, BinaryId, NamespaceConfig, SourceConfig};
+pub use self::namespace::{Access, BinaryId, NamespaceConfig, SourceConfig, WatchConfig};
 pub use self::secret::Secret;
 use crate::model::{Declarations, Policies};
 
@@ -73,6 +73,10 @@ pub struct Config {
 }
 
 impl Config {
+    pub fn sources(&self) -> impl Iterator<Item = (&Namespace, &SourceConfig)> {
+        self.namespaces.iter().filter_map(|(ns, namespace)| Some((ns, namespace.source.as_ref()?)))
+    }
+
     pub fn policies(&self) -> Policies {
         self.namespaces.iter().map(|(ns, namespace)| (ns.clone(), namespace.policy())).collect()
     }

@@ -9,8 +9,10 @@ use jiff::fmt::temporal::DateTimeParser;
 use jiff::tz::TimeZone;
 use regex_lite::Regex;
 use seawall_shared::ids::is_reaction;
+use seawall_shared::lanes::stable_hash;
 use seawall_shared::limits::MOST_AMOUNT;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::Secret;
 use crate::model::{Declared, Policy};
@@ -76,7 +78,9 @@ impl Default for NamespaceConfig {
 impl NamespaceConfig {
     pub fn policy(&self) -> Policy {
         let Self { memory_ttl, redis_ttl, missing_ttl, max_stale, source_lag, .. } = *self;
-        Policy { memory_ttl, redis_ttl, missing_ttl, max_stale, source_lag, is_filtered: self.source.is_none() }
+        let (is_filtered, watch) = (self.source.is_none(), self.source.as_ref().and_then(SourceConfig::watch_hash));
+        let is_audited = self.source.as_ref().and_then(|source| source.audit).unwrap_or(watch.is_some());
+        Policy { memory_ttl, redis_ttl, missing_ttl, max_stale, source_lag, is_filtered, watch, is_audited }
     }
 
     pub fn reactions(&self) -> Option<Declared> {
@@ -124,10 +128,33 @@ pub struct SourceConfig {
     pub query: String,
     pub id_type: Option<BinaryId>,
     pub time_zone: Option<Zone>,
+    #[serde(default)]
+    pub watch: Vec<WatchConfig>,
+    pub audit: Option<bool>,
+}
+
+impl SourceConfig {
+    /// It changes with anything that leaves cached items unaccounted for. `None` if nothing is watched.
+    pub fn watch_hash(&self) -> Option<u64> {
+        let described = json!([self.query, self.id_type, self.watch]).to_string();
+        (!self.watch.is_empty()).then(|| stable_hash(described.as_bytes()))
+    }
+}
+
+/// A table whose rows make the items. Either `id` is set, or the other two.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct WatchConfig {
+    pub table: String,
+    /// The column that holds an item's id.
+    pub id: Option<String>,
+    pub key: Option<String>,
+    /// The query from values of the column `key` to ids.
+    pub ids: Option<String>,
 }
 
 /// How the bytes of a binary key are spelled as an id.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum BinaryId {
     Uuid,

@@ -1,6 +1,8 @@
 //! Items: where they come from, and how a change reaches every tier.
 
+mod auditor;
 mod filters;
+mod followers;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -13,14 +15,16 @@ use seawall_shared::lanes::Lane;
 use seawall_shared::problem::Problem;
 use serde_json::value::RawValue;
 
+pub use self::auditor::{Audit, Auditor};
+pub use self::followers::{Followers, Logs, WatchStatus};
 use crate::cache::{Bodies, Parts, TieredCache, all_sound};
 use crate::commit::insist;
 use crate::ledger::{Ledger, Purpose, Repairs};
-use crate::live::LiveItems;
+use crate::live::{Doubts, LiveItems};
 use crate::model::{Policies, Repair};
 use crate::source::ItemSource;
 use crate::support::tasks::Tasks;
-use crate::support::{Reported, grouped};
+use crate::support::{Reported, StoreResult, grouped};
 
 /// So that a long list does not hold up the reads that share its connections to Redis.
 const IDS_PER_STEP: usize = 1_000;
@@ -31,6 +35,7 @@ pub struct Items {
     pub sources: Arc<ArcSwap<Sources>>,
     ledger: Arc<dyn Ledger>,
     live: Arc<dyn LiveItems>,
+    doubts: Arc<Doubts>,
     policies: Policies,
 }
 
@@ -39,7 +44,7 @@ pub type Sources = HashMap<Namespace, Arc<dyn ItemSource>>;
 impl Items {
     pub fn new(ledger: Arc<dyn Ledger>, sources: Sources, parts: Parts) -> Self {
         let (sources, live) = (Arc::new(ArcSwap::from_pointee(sources)), parts.live.clone());
-        let policies = parts.policies.clone();
+        let (doubts, policies) = (parts.doubts.clone(), parts.policies.clone());
         let tables = (ledger.clone(), sources.clone());
         let cache = TieredCache::assemble(parts, Tasks::default(), move |ns: Namespace, ids: Vec<Id>| {
             let (ledger, source) = (tables.0.clone(), tables.1.load().get(&ns).cloned());
@@ -51,7 +56,7 @@ impl Items {
                 Ok(found.reported("loading items")?)
             }
         });
-        Self { cache, sources, ledger, live, policies }
+        Self { cache, sources, ledger, live, doubts, policies }
     }
 
     /// Keeps the Bloom filters of the namespaces in Seawall's own table.
@@ -78,7 +83,7 @@ impl Items {
     }
 
     /// The site's own table has changed whether or not that can be recorded, so the cache is told either way.
-    pub async fn invalidate(&self, ns: &Namespace, ids: Vec<Id>) -> Result<(), Problem> {
+    pub async fn invalidate(&self, ns: &Namespace, ids: Vec<Id>) -> StoreResult<()> {
         let source = self.sources.load().get(ns).cloned();
         let spellings = OptionFuture::from(source.as_ref().map(|source| source.spellings(&ids))).await.transpose();
         let spellings = spellings.reported("finding the spellings of changed items");
@@ -86,10 +91,10 @@ impl Items {
         let subjects = Arc::<[_]>::from_iter(ids.into_iter().map(|id| Subject { ns: ns.clone(), id }));
         let recorded = self.record(self.repairs_of(ns, &subjects)).await;
         self.tell_cache(subjects, recorded.is_ok()).await;
-        recorded.and(spellings.map(drop).map_err(Problem::from))
+        recorded.and(spellings.map(drop))
     }
 
-    pub async fn flush(&self, ns: &Namespace) -> Result<(), Problem> {
+    pub async fn flush(&self, ns: &Namespace) -> StoreResult<()> {
         let flushes = self.live.lanes().all().map(|lane| (lane, Repair::Flush(ns.clone())));
         let recorded = self.record(self.repairs(ns, flushes)).await;
         let shares = Arc::new(Vec::from_iter(self.live.lanes().all().map(|lane| (lane, ns.clone()))));
@@ -136,11 +141,11 @@ impl Items {
         Repairs { delay, ..Repairs::new(repairs.into_iter().filter(|_| self.live.is_shared())) }
     }
 
-    async fn record(&self, repairs: Repairs) -> Result<(), Problem> {
+    async fn record(&self, repairs: Repairs) -> StoreResult<()> {
         if repairs.entries.is_empty() {
             return Ok(());
         }
-        Ok(self.ledger.record_repairs(Purpose::Likes, repairs).await.reported("changing an item")?)
+        self.ledger.record_repairs(Purpose::Likes, repairs).await.reported("changing an item")
     }
 }
 

@@ -9,7 +9,7 @@ use crate::model::{Job, format};
 use crate::support::{StoreError, StoreResult, unique_token};
 
 const LEASE: Duration = Duration::from_secs(10);
-const RENEW_EVERY: Duration = Duration::from_secs(2);
+const RENEWALS_PER_LIFE: u32 = 5;
 
 #[async_trait]
 pub trait JobTable: Database {
@@ -90,23 +90,43 @@ pub async fn exclusively<T>(
     job: &str,
     work: impl Future<Output = StoreResult<T>>,
 ) -> StoreResult<Option<T>> {
-    let holder = unique_token();
-    if !jobs.lease(job, &holder, LEASE).await? {
-        return Ok(None);
-    }
-    let renew = async {
-        loop {
-            tokio::time::sleep(RENEW_EVERY).await;
-            if !jobs.lease(job, &holder, LEASE).await? {
-                return Err(StoreError::Refused(jobs.breaker().store, "another origin has taken this job over".into()));
-            }
+    Lease { job, holder: &unique_token(), life: LEASE }.hold(jobs, work).await
+}
+
+pub struct Lease<'a> {
+    pub job: &'a str,
+    pub holder: &'a str,
+    pub life: Duration,
+}
+
+impl Lease<'_> {
+    /// As [`exclusively`] does.
+    pub async fn hold<T>(
+        &self,
+        jobs: &dyn JobTable,
+        work: impl Future<Output = StoreResult<T>>,
+    ) -> StoreResult<Option<T>> {
+        let Self { job, holder, life } = *self;
+        if !jobs.lease(job, holder, life).await? {
+            return Ok(None);
         }
-    };
-    let result = tokio::select! {
-        biased;
-        result = work => result,
-        lost = renew => lost,
-    };
-    _ = jobs.release(job, &holder).await;
-    result.map(Some)
+        let renew = async {
+            loop {
+                tokio::time::sleep(life / RENEWALS_PER_LIFE).await;
+                if !jobs.lease(job, holder, life).await? {
+                    return Err(StoreError::Refused(
+                        jobs.breaker().store,
+                        "another origin has taken this job over".into(),
+                    ));
+                }
+            }
+        };
+        let result = tokio::select! {
+            biased;
+            result = work => result,
+            lost = renew => lost,
+        };
+        _ = jobs.release(job, holder).await;
+        result.map(Some)
+    }
 }

@@ -24,7 +24,7 @@ use seawall_shared::ids::{Id, Namespace, Subject};
 
 pub use self::counts::{Census, Chosen, CountTables, Recount, RolledUp, StoredCounts};
 pub use self::facts::{Fact, FactKind, FactTable};
-pub use self::jobs::{JobState, JobTable, Run, StoredJob, exclusively};
+pub use self::jobs::{JobState, JobTable, Lease, Run, StoredJob, exclusively};
 pub use self::likes::{LikeRow, LikeTable, SliceRows};
 pub use self::merge::{Merged, Merging, Removed, StoredSlice, roll_ups};
 pub use self::queues::{

@@ -4,13 +4,14 @@
 //! outage, and does not take it at its word until it is mended. Each doubt is as narrow as its cause.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use arc_swap::ArcSwap;
-use seawall_shared::ids::Subject;
+use seawall_shared::ids::{Namespace, Subject};
 use seawall_shared::lanes::Lane;
 use tokio::time::Instant;
 
-use crate::support::hash::HashSet;
+use crate::support::hash::{HashMap, HashSet};
 
 #[derive(Default)]
 pub struct Doubts {
@@ -20,6 +21,8 @@ pub struct Doubts {
     published: ArcSwap<Doubted>,
     lost: ArcSwap<Lost>,
     stuck: ArcSwap<HashSet<Subject>>,
+    /// For each watched namespace, the hash of its watch, and the time before which its commits have been followed.
+    followed: ArcSwap<HashMap<Namespace, (u64, Instant)>>,
 }
 
 /// What late repairs are about. A lane stands for them where they are too many to read.
@@ -65,6 +68,19 @@ impl Doubts {
         let times =
             [self.overdue.load().repaired_until, self.published.load().repaired_until, self.lost.load().checked_at];
         times.into_iter().flatten().min().unwrap_or_else(Instant::now)
+    }
+
+    /// For how long a watched namespace's rows may have changed unnoticed. `None` if it has not been followed in this way.
+    pub fn follower_lag(&self, ns: &Namespace, watch: u64) -> Option<Duration> {
+        self.followed.load().get(ns).filter(|(followed, _)| *followed == watch).map(|(_, until)| until.elapsed())
+    }
+
+    pub fn set_followed(&self, ns: &Namespace, watch: u64, until: Instant) {
+        self.followed.rcu(|followed| {
+            let mut followed = HashMap::clone(followed);
+            followed.insert(ns.clone(), (watch, until));
+            followed
+        });
     }
 
     pub fn set_ledger_away(&self) {

@@ -37,6 +37,7 @@ pub trait LiveItems: Tier {
 #[derive(Clone, Copy)]
 pub struct Claiming<'a> {
     pub token: &'a str,
+    /// With 0 no lease is taken.
     pub lease_ms: u64,
     /// A value with no more life left than this counts as missing.
     pub least_left_ms: u64,

@@ -24,6 +24,9 @@ pub struct Policy {
     pub(crate) source_lag: Duration,
     /// Whether someone keeps a Bloom filter of its ids. One may be left from before it had another source.
     pub(crate) is_filtered: bool,
+    /// The hash of how its source is watched, if it is.
+    pub(crate) watch: Option<u64>,
+    pub(crate) is_audited: bool,
 }
 
 impl Default for Policy {
@@ -36,6 +39,8 @@ impl Default for Policy {
             max_stale: seconds(3_600),
             source_lag: Duration::ZERO,
             is_filtered: false,
+            watch: None,
+            is_audited: false,
         }
     }
 }

@@ -30,6 +30,9 @@ pub enum StoreError {
     Conflict,
     #[error("{0} holds something that this release cannot read: {1}")]
     Unreadable(&'static str, String),
+    /// The server works, but is set up so that it cannot do what is asked. This says why, and how to mend it.
+    #[error("{0}")]
+    Unusable(String),
 }
 
 impl StoreError {
@@ -49,7 +52,7 @@ impl From<StoreError> for Problem {
     fn from(error: StoreError) -> Self {
         use StoreError::*;
         match error {
-            Down(_) | TimedOut(_) | Busy(_) | Full(_) | ReadOnly(_) | TooOld(..) | Conflict => {
+            Down(_) | TimedOut(_) | Busy(_) | Full(_) | ReadOnly(_) | TooOld(..) | Unusable(_) | Conflict => {
                 Self::unavailable(error.to_string())
             }
             Connection(store, _) => Self::unavailable(format!("the connection to {store} failed")),

@@ -3,6 +3,7 @@ import { cutOrigin, dropReplies, skewClock, slowLoads } from "./network.ts";
 import { fillRedis, flushRedis, flushScripts, moveSlots } from "./redis.ts";
 import {
   aConsumer,
+  theFollower,
   allOfRedis,
   anOrigin,
   aPrimary,
@@ -51,8 +52,13 @@ export const KAFKA_FAULTS: Record<string, Fault> = {
   "freeze-consumer": freeze(aConsumer),
 };
 
+export const FOLLOWER_FAULTS: Record<string, Fault> = {
+  "kill-follower": kill(theFollower),
+  "freeze-follower": freeze(theFollower),
+};
+
 /** docs/faults.md describes each. */
-export const FAULTS = { ...COMMON_FAULTS, ...KAFKA_FAULTS };
+export const FAULTS = { ...COMMON_FAULTS, ...KAFKA_FAULTS, ...FOLLOWER_FAULTS };
 
 /** With `ack = "replica"` it loses acknowledged likes by design. */
 export const STRICT_ONLY = "flush-redis";

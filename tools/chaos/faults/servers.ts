@@ -3,7 +3,7 @@
 import { globSync, statSync, truncateSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { eventually, type Process, type RedisNode, whileFrozen } from "../../stack/index.ts";
+import { eventually, followerOf, type Process, type RedisNode, whileFrozen } from "../../stack/index.ts";
 import { VitessServer } from "../../stack/vitess.ts";
 import type { Allowances } from "../history.ts";
 import { processesOf, programsOf, storesOf } from "../rig/rig.ts";
@@ -54,6 +54,11 @@ export function freeze(target: Target): Fault {
 /** The first, since the edge sends it everything. */
 export const anOrigin: Target = async ({ rig }) => {
   const [{ origin, door }] = rig.machines;
+  return { processes: [origin], allowances: { absent: door } };
+};
+
+export const theFollower: Target = async ({ rig }) => {
+  const { origin, door } = rig.machines.find((machine) => machine.origin === followerOf(rig.site))!;
   return { processes: [origin], allowances: { absent: door } };
 };
 

@@ -32,6 +32,12 @@ import { Network } from "./link.ts";
  * the whole cluster through a loopback address of its own, where its links listen.
  */
 const REDIS_SETTINGS = ["--cluster-preferred-endpoint-type", "unknown-endpoint"];
+/** The auditor is off, since it would mend what the follower misses. */
+const WATCHED_SOURCE = {
+  query: "SELECT id, revision FROM pages WHERE id IN (:ids)",
+  watch: [{ table: "pages", id: "id" }],
+  audit: false,
+};
 const ORIGIN_HOSTS = ["127.0.0.2", "127.0.0.3"];
 
 /** An origin, with its clock and its ways to the others. */
@@ -88,12 +94,14 @@ export async function startRig(
   const place = scratchPlace();
   const redis = await startRedis("cluster", place, REDIS_SETTINGS);
   const likes = { ack: plan.ack, idle_time: plan.sweeps ? "3s" : undefined };
-  const posts = plan.reactions ? { reactions: REACTIONS, max_amount: AMOUNTS.clap } : {};
+  const reactions = plan.reactions && { reactions: REACTIONS, max_amount: AMOUNTS.clap };
+  const posts = { ...reactions, source: plan.watch ? WATCHED_SOURCE : undefined };
   const config = { likes, namespaces: { goods: undefined, posts } };
   const site = await startSite({ ...lasting, redis, stop: () => redis.stop() }, { origins: 0, place, config });
   const machines: Machine[] = [];
   for (const host of ORIGIN_HOSTS) machines.push(await addMachine(site, place, host));
   await run([...site.origins[0].seawall, "migrate"]);
+  if (plan.watch) await site.sql("CREATE TABLE pages (id VARCHAR(20) PRIMARY KEY, revision INT)");
   await prepare(site, machines);
 
   const origins = machines.map(({ origin, host }) => ({ url: origin.url.replace(HOST, host) }));

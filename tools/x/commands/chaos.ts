@@ -18,6 +18,7 @@ export const help = `Breaks a stack under traffic, and checks what happened agai
   --seed N          picks the ack mode, the traffic and three faults (a random seed)
   --runs K          runs K seeds in a row, and ends with a table for each fault (1)
   --kafka           adds a broker, a \`seawall consume\`, and two faults of theirs
+  --watch           changes items by SQL in a watched table, and adds a fault of the follower
   --heavy           adds batches of long-tail likes, near the rate at which the stack saturates
   --database NAME   mariadb, or vitess (two shards), in place of mysql
   --fault NAME      only this fault
@@ -35,6 +36,7 @@ export async function main(args: string[]): Promise<void> {
       seed: { type: "string", default: `${randomInt(1_000_000)}` },
       runs: { type: "string", default: "1" },
       kafka: { type: "boolean" },
+      watch: { type: "boolean" },
       heavy: { type: "boolean" },
       database: { type: "string", default: "mysql" },
       fault: { type: "string" },
@@ -46,6 +48,7 @@ export async function main(args: string[]): Promise<void> {
   const database = choiceFlag("database", values.database, ["mysql", "mariadb", "vitess"]);
   const choices = {
     kafka: values.kafka,
+    watch: values.watch,
     heavy: values.heavy,
     fault: values.fault === undefined ? undefined : choiceFlag("fault", values.fault, Object.keys(FAULTS)),
     without: values.without === undefined ? undefined : choiceFlag("without", values.without, DEFENCES),

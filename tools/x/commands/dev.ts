@@ -1,7 +1,7 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
-import { Failure, ROOT, type Stack, startStack, userToken } from "../../stack/index.ts";
+import { Failure, ROOT, type Stack, startStack, userToken, WATCHED_SHOP } from "../../stack/index.ts";
 import { TOOLCHAIN_BIN } from "../../stack/paths.ts";
 import { openDevFolder, writeJson } from "../dev-folder.ts";
 import { choiceFlag, integerFlag } from "../flags.ts";
@@ -21,6 +21,7 @@ export const help = `Runs MySQL, Redis, the origin and the Worker on this machin
   --database NAME       sqlite (one origin), mariadb, or vitess (two shards) in place of MySQL (mysql)
   --redis single|none   one Redis, or none, in place of a cluster of six (cluster)
   --valkey              Valkey in place of Redis
+  --watch               follows shop.goods in the binary log, so that plain SQL changes its items
   --kafka               puts Apache Kafka between Redis and the database`;
 
 export async function main(args: string[]): Promise<void> {
@@ -34,6 +35,7 @@ export async function main(args: string[]): Promise<void> {
       database: { type: "string", default: "mysql" },
       redis: { type: "string", default: "cluster" },
       valkey: { type: "boolean", default: false },
+      watch: { type: "boolean", default: false },
       kafka: { type: "boolean", default: false },
     },
   });
@@ -47,6 +49,9 @@ export async function main(args: string[]): Promise<void> {
   }
   for (const flag of ["kafka", "valkey"] as const) {
     if (values[flag] && redis === "none") throw new Failure(`--${flag} needs Redis; drop it, or drop --redis none`);
+  }
+  if (values.watch && (database === "sqlite" || database === "vitess")) {
+    throw new Failure(`--watch needs a binary log; drop it, or drop --database ${database}`);
   }
 
   const place = await openDevFolder(values.dir, port, { database, redis, valkey: values.valkey });
@@ -64,7 +69,7 @@ export async function main(args: string[]): Promise<void> {
     secrets: place.secrets,
     config: {
       server: { demo: true },
-      namespaces: DEMO_NAMESPACES,
+      namespaces: { ...DEMO_NAMESPACES, ...(values.watch && WATCHED_SHOP) },
       log: { format: "text" },
       likes: { ack },
       kafka: values.kafka ? { topic: KAFKA_TOPIC } : undefined,

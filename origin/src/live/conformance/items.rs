@@ -45,6 +45,7 @@ async fn fill(tier: Tier<'_>, subjects: &[Subject], token: &str) -> Vec<bool> {
 pub async fn one_claim_wins_and_fills(tier: Tier<'_>) {
     let subjects: Vec<_> = awkward_names().iter().map(post).collect();
     let each = |claim: &dyn Fn(&Subject) -> Claim| subjects.iter().map(claim).collect::<Vec<_>>();
+    assert_eq!(claims(tier, &subjects, Claiming { lease_ms: 0, ..OTHER }).await, each(&|_| shared(tier, Claim::Taken)));
     assert_eq!(claims(tier, &subjects, HOW).await, each(&|_| shared(tier, Claim::Won)));
     assert_eq!(claims(tier, &subjects, OTHER).await, each(&|_| shared(tier, Claim::Taken)));
     for (token, is_held) in [(OTHER.token, false), (HOW.token, tier.is_shared()), (HOW.token, false)] {

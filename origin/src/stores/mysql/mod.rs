@@ -40,7 +40,7 @@ impl Mysql {
     pub fn new(config: &MysqlConfig, lanes: Lanes) -> anyhow::Result<Arc<Self>> {
         let pool =
             Pool::new(Usage::Ledger, &config.url, config.ca_file.as_deref(), config.timeout).context("mysql.url")?;
-        anyhow::ensure!(pool.names_a_database(), "mysql.url names no database");
+        anyhow::ensure!(pool.database().is_some(), "mysql.url names no database");
         Ok(Arc::new(Self { pool, lanes }))
     }
 

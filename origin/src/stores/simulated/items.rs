@@ -38,7 +38,7 @@ impl Items {
         let is_excluded =
             how.is_filtered && filter.is_some_and(|filter| filter.is_ready && !filter.ids.contains(&subject.id));
         let mut take_lease = || {
-            let is_free = self.holder(&subject, now_ms).is_none();
+            let is_free = how.lease_ms > 0 && self.holder(&subject, now_ms).is_none();
             self.leases.extend(is_free.then(|| (subject.clone(), (how.token.to_owned(), now_ms + how.lease_ms))));
             is_free
         };

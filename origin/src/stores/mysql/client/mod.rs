@@ -87,8 +87,14 @@ impl Pool {
         }))
     }
 
-    pub fn names_a_database(&self) -> bool {
-        self.dialer.options.db_name().is_some()
+    /// The one that the url names.
+    pub fn database(&self) -> Option<&str> {
+        self.dialer.options.db_name()
+    }
+
+    /// `user@host:port`
+    pub fn account(&self) -> String {
+        format!("{}@{}", self.dialer.options.user().unwrap_or_default(), self.breaker.address)
     }
 
     /// That of the server which was last connected to. The breaker lets no call through before there has been one.

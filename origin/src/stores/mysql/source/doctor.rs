@@ -13,8 +13,8 @@ use crate::support::finding::{Finding, PATIENCE, or_unchecked};
 use crate::support::{StoreResult, within};
 
 pub async fn examine(config: &Config) -> Vec<Finding> {
-    let sources = config.namespaces.iter().filter_map(|(ns, namespace)| Some((ns, namespace.source.as_ref()?)));
-    let findings = join_all(sources.map(|(ns, source)| examine_source(ns, source, config.mysql.as_ref()))).await;
+    let findings =
+        join_all(config.sources().map(|(ns, source)| examine_source(ns, source, config.mysql.as_ref()))).await;
     findings.into_iter().flatten().collect()
 }
 

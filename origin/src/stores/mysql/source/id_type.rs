@@ -70,10 +70,10 @@ impl IdType {
     }
 
     /// The id that a row has. A query may have turned a binary key into text itself.
-    pub fn id(self, column: &Column, value: &Value) -> Option<Id> {
+    pub fn id(self, value: &Value, is_binary: bool) -> Option<Id> {
         let text = match (self, value) {
             (_, Value::Int(_) | Value::UInt(_)) => value.as_sql(true),
-            (Self::Binary(spelling), Value::Bytes(bytes)) if is_binary(column) => spelled(spelling, bytes)?,
+            (Self::Binary(spelling), Value::Bytes(bytes)) if is_binary => spelled(spelling, bytes)?,
             (_, Value::Bytes(bytes)) => str::from_utf8(bytes).ok()?.trim_end_matches('\0').to_owned(),
             _ => return None,
         };

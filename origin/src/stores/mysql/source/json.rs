@@ -30,7 +30,7 @@ pub fn from_row(row: &Row, id_type: IdType, clock: Option<Clock<'_>>) -> Option<
         let moment = clock.and_then(|clock| in_utc(column, value, clock));
         let mut json = from_value(column, moment.as_ref().unwrap_or(value));
         if name.eq_ignore_ascii_case("id") {
-            id = id_type.id(column, value);
+            id = id_type.id(value, is_binary(column));
             if let IdType::Binary(_) = id_type {
                 json = json!(id).to_string();
             }

@@ -1,5 +1,6 @@
 //! Items from the site's own tables, through a configured query.
 
+pub mod binlog;
 pub mod doctor;
 mod id_type;
 mod json;
@@ -144,6 +145,10 @@ impl ItemSource for Query {
         self.rows(Purpose::Items, ids).await
     }
 
+    async fn look_up(&self, ids: &[Id]) -> StoreResult<Vec<(Id, Bytes)>> {
+        self.rows(Purpose::Background, ids).await
+    }
+
     /// Only a collation knows which texts it takes for the same, so the table is asked. A row that is gone cannot
     /// tell how it was spelled, and gets the likely spellings.
     async fn spellings(&self, ids: &[Id]) -> StoreResult<Vec<Id>> {
@@ -151,7 +156,7 @@ impl ItemSource for Query {
         if id_type != IdType::Text {
             return Ok(ids.iter().filter_map(|id| id_type.usual_spelling(id)).collect());
         }
-        let found = BTreeSet::from_iter(self.rows(Purpose::Background, ids).await?.into_iter().map(|(id, _)| id));
+        let found = BTreeSet::from_iter(self.look_up(ids).await?.into_iter().map(|(id, _)| id));
         let others = ids.iter().filter(|id| !found.contains(*id)).map(|id| id.as_str().trim_end_matches(' '));
         let likely = others.flat_map(|id| [id.to_owned(), id.to_lowercase(), id.to_uppercase()]);
         Ok(Vec::from_iter(likely.flat_map(|id| Id::parse(&id))).into_iter().chain(found).collect())

@@ -1,7 +1,7 @@
 -- Reads items, and for each that is missing or near its end tries to take the lease on loading it. Since both happen
 -- in one step, whoever wins a lease knows that the load is still needed.
 -- KEYS: generation, filter state, filter bits, then an item and its lease for each.
--- ARGV: a token, the lease's length, the least life that a value must have left, the life below which it is due to be
+-- ARGV: a token, the lease's length or 0 for none, the least life that a value must have left, the life below which it is due to be
 -- loaded again, then two hashes for each if the filter applies.
 -- Returns for each {a verdict, the value, its life}: 0 for "use it"; 1 for "load it", and use the value if there is
 -- one; 2 for "another is loading it"; 3 for "the filter has never seen it".
@@ -9,6 +9,7 @@
 local generation, least_ms, due_ms = generation_of(KEYS[1]), tonumber(ARGV[3]), tonumber(ARGV[4])
 
 local function take_lease(lease)
+  if ARGV[2] == '0' then return false end
   -- A lease from before a flush can no longer fill, so nobody need wait for it.
   local is_held = string.sub(redis.call('GET', lease) or '', 1, 16) == generation
   if not is_held then redis.call('SET', lease, generation .. ARGV[1], 'PX', ARGV[2]) end
