@@ -95,7 +95,7 @@ export function testChanges(servers: Servers, engine: "mysql" | "mariadb"): void
     const site = await watchingSite(context, servers);
     const connection = await servers.mysql.connect(site.name);
     context.after(() => connection.destroy());
-    await connection.query("XA START 'x'; UPDATE goods SET name = 'new'; XA END 'x'; XA PREPARE 'x'");
+    await connection.query("XA START 'x'; UPDATE goods SET name = 'new' WHERE id = 'a'; XA END 'x'; XA PREPARE 'x'");
     await assertFollowed(site, "INSERT INTO goods VALUES ('b', 'later')", { b: "later" });
     await assertFollowed(
       site,

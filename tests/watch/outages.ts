@@ -59,13 +59,10 @@ export function testOutages(servers: Servers, engine: "mysql" | "mariadb"): void
     assert.match(await doctor(), /^ok +binary logs/m);
     assert.equal(await nameOf(site, "a"), "old");
 
-    await mysql.sql(`REVOKE ${grant} FROM ${user}@'${HOST}'; KILL ?`, [
-      (
-        await mysql.sql("SELECT id FROM information_schema.processlist WHERE user = ? AND command LIKE 'Binlog%'", [
-          user,
-        ])
-      )[0].id,
-    ]);
+    await mysql.sql(`REVOKE ${grant} FROM ${user}@'${HOST}'`);
+    // Doctor's stream is among them, unless the server has noticed by now that it was closed.
+    const streams = "SELECT id FROM information_schema.processlist WHERE user = ? AND command LIKE 'Binlog%'";
+    await Promise.allSettled((await mysql.sql(streams, [user])).map(({ id }) => mysql.sql("KILL ?", [id])));
     await site.sql("UPDATE goods SET name = 'new'");
     await eventually(async () => assert.match(cacheStatus(await site.client.item("a", "goods")), /ttl=-\d/), 3500);
     const { lag_ms: lagMs, trouble } = (await site.client.status()).sources.goods.watch!;

@@ -83,13 +83,15 @@ export async function startMysql(
   const { initialize, serve, env } = await MYSQL_ENGINES[engine]();
   const port = await place.port("mysql", 3306);
   const data = join(place.folder, "mysql");
+  // A server that starts deletes every temporary table that it finds, so no two may share that folder.
+  const tmpdir = `--tmpdir=${place.folder}`;
   if (!existsSync(data)) {
     // Built aside, so that an interrupted first start leaves nothing half made.
     const draft = `${data}.new`;
     rmSync(draft, { recursive: true, force: true });
-    await run([...initialize, `--datadir=${draft}`], { env });
+    await run([...initialize, `--datadir=${draft}`, tmpdir], { env });
     renameSync(draft, data);
   }
-  const command = [...serve, `--datadir=${data}`, `--port=${port}`, ...SETTINGS, ...settings] as const;
+  const command = [...serve, `--datadir=${data}`, tmpdir, `--port=${port}`, ...SETTINGS, ...settings] as const;
   return new MysqlServer({ name: "mysql", folder: place.folder, command, env }, port).start();
 }

@@ -1,5 +1,6 @@
 //! Places in the log, and asking the server to send it from one.
 
+use mysql_async::binlog::events::{Event, RotateEvent};
 use mysql_async::prelude::Queryable;
 use mysql_async::{BinlogStream, BinlogStreamRequest, Conn, Sid};
 use serde::{Deserialize, Serialize};
@@ -27,6 +28,14 @@ pub type Place = (u64, u64);
 
 pub fn place(file: &str, offset: u64) -> Place {
     (file.rsplit('.').next().and_then(|number| number.parse().ok()).unwrap_or(0), offset)
+}
+
+/// From a stream's first event, which names the file that it starts in.
+pub fn first_place(event: &Event, dialect: Dialect) -> StoreResult<Place> {
+    let first: RotateEvent<'_> = event.read_event().map_err(|error| StoreError::Connection(NAME, error.to_string()))?;
+    // MariaDB ends it with a checksum, which the driver does not expect until the next event has announced them.
+    let length = first.name_raw().len().saturating_sub(if dialect == Dialect::Mariadb { 4 } else { 0 });
+    Ok(place(&String::from_utf8_lossy(&first.name_raw()[..length]), first.position()))
 }
 
 impl Position {

@@ -74,8 +74,7 @@ impl Reader {
             let ask_end = Position::query(dialect, &connection);
             let mut stream = position::stream(connection, request).await?;
             // Only this shows that the server has accepted the request.
-            let first = event(stream.next().await)?;
-            decoder.take(&first, &stream).await?;
+            decoder.place = position::first_place(&event(stream.next().await)?, dialect)?;
             let (log, server, mark) = (log.clone(), end.server.clone(), Some((end, marked_at)));
             Ok(Self { log, stream, decoder, server, ask_end, mark, marked_at, heard_at: Instant::now() })
         };
