@@ -208,6 +208,24 @@ test("an origin that freezes is marked within 3 s", async (context) => {
   await untilText(page, "#verdict", /Live/);
 });
 
+test("a watched source shows its lag, its last flush and the audit, and is named while it is not followed", async (context) => {
+  const [name, user] = [fresh(), fresh()];
+  const tables = `${GOODS}; CREATE USER ${user}; GRANT SELECT ON goods TO ${user}`;
+  await servers.mysql.sql(`CREATE DATABASE ${name}; USE ${name}; ${tables}`);
+  const goods = watched("goods", { url: `${servers.mysql.url.replace("root", user)}/${name}`, audit: true });
+  const own = await siteForTest(context, servers, { name, secrets, config: { namespaces: { goods } } });
+  const page = await dashboard(context, secrets.admin, {}, own);
+  await untilText(page, "#verdict p", /^Changes to goods are not being followed/);
+  await untilText(page, "#freshness .rows", /goods.*denied.*Not followed/s);
+
+  await servers.mysql.sql(`GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO ${user}`);
+  await untilFollowed(own);
+  await own.client.drain();
+  (await own.client.item("a", "goods")).ok();
+  await untilText(page, "#freshness .rows", /Last flushed at .* not been followed before.*behind/s);
+  await untilText(page, "#freshness .headline", /^0 found stale, of [1-9]/);
+});
+
 test("a Redis node that is killed stays listed as down, and the likes that an outage refuses come first", async (context) => {
   const page = await dashboard(context);
   const [primary] = await servers.redis.primaries();
@@ -232,22 +250,4 @@ test("a Redis node that is killed stays listed as down, and the likes that an ou
       assert.match(await page.title(), /^Failing/);
     });
   });
-});
-
-test("a watched source shows its lag, its last flush and the audit, and is named while it is not followed", async (context) => {
-  const [name, user] = [fresh(), fresh()];
-  const tables = `${GOODS}; CREATE USER ${user}; GRANT SELECT ON goods TO ${user}`;
-  await servers.mysql.sql(`CREATE DATABASE ${name}; USE ${name}; ${tables}`);
-  const goods = watched("goods", { url: `${servers.mysql.url.replace("root", user)}/${name}`, audit: true });
-  const own = await siteForTest(context, servers, { name, secrets, config: { namespaces: { goods } } });
-  const page = await dashboard(context, secrets.admin, {}, own);
-  await untilText(page, "#verdict p", /^Changes to goods are not being followed/);
-  await untilText(page, "#freshness .rows", /goods.*denied.*Not followed/s);
-
-  await servers.mysql.sql(`GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO ${user}`);
-  await untilFollowed(own);
-  await own.client.drain();
-  (await own.client.item("a", "goods")).ok();
-  await untilText(page, "#freshness .rows", /Last flushed at .* not been followed before.*behind/s);
-  await untilText(page, "#freshness .headline", /^0 found stale, of [1-9]/);
 });

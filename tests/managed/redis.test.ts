@@ -49,6 +49,7 @@ test("the least ACL is enough for all that an origin and its commands do", async
   (await client.admin("POST", "/admin/flush/goods")).ok();
   (await client.admin("DELETE", "/admin/hot/posts/post")).ok();
   await assertConverged(site, "post", fans);
+  (await client.admin("GET", "/dashboard/api/overview")).ok();
   await eventuallyEqual(() => site.sql("SELECT 1 FROM tombstones"), []);
   await eventuallyEqual(() => keysOf(site, "h:posts:large"), []);
   await forgetKeys(site);

@@ -97,10 +97,18 @@ async function checkRollback(site: Site): Promise<void> {
   for (const id of ["0", "1"]) await eventuallyEqual(() => client.tally(id, "waves"), left);
 }
 
-async function checkBan({ client, origins }: Site, edge: Edge): Promise<void> {
-  const [bot, ids] = [fresh(), numbered(fresh(), MANY)];
-  await client.batch(ids.map((id) => ({ ns: "posts", id, user: bot, liked: true })));
-  assert.equal(await client.finished(await client.startJob("PUT", `/admin/bans/${bot}`)), MANY);
+async function checkBan(site: Site, edge: Edge): Promise<void> {
+  const [{ client, origins }, bot, racer, ids] = [site, fresh(), fresh(), numbered(fresh(), MANY)];
+  const likeAll = (user: string) => client.batch(ids.map((id) => ({ ns: "posts", id, user, liked: true })));
+  const stored = async (user: string) =>
+    (await site.sql("SELECT id FROM likes WHERE user = ? AND liked", [user])).length;
+  await likeAll(bot);
+  await eventuallyEqual(() => stored(bot), MANY);
+  // Those still on their way are stored as unlikes, so the job does not count them.
+  await likeAll(racer);
+  const ban = async (user: string) => client.finished(await client.startJob("PUT", `/admin/bans/${user}`));
+  assert.equal((await Promise.all([ban(bot), ban(racer)]))[0], MANY);
+  assert.deepEqual([await stored(bot), await stored(racer)], [0, 0]);
   for (const door of [edge, ...origins]) assertProblem(await door.client.like(ids[0], bot), 403, /banned/);
   assert.partialDeepStrictEqual(await client.likeAll(ids[0], [bot, "ann"]), [{ error: { status: 403 } }, { count: 1 }]);
   await eventuallyEqual(() => client.count(ids[MANY - 1]), 0);

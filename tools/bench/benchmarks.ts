@@ -1,5 +1,6 @@
 import type { Benchmark } from "./method.ts";
 import type { Workload } from "./rig.ts";
+import { bytes } from "./workloads/bytes.ts";
 import { committedLikes, sustainedLikes } from "./workloads/committed-likes.ts";
 import { cost, vitessCost } from "./workloads/cost.ts";
 import { embedded } from "./workloads/embedded.ts";
@@ -39,6 +40,7 @@ export const BENCHMARKS = new Map<string, Benchmark>([
   ["import", importAndExport],
   ["lists", lists],
   ["jobs", jobs],
+  ["bytes", bytes],
   ["cost", cost],
   ["scale", scale],
   ["vitess", vitessCost],
