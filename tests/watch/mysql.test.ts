@@ -12,7 +12,7 @@ import {
 import { numbered, refusalOf, siteForTest } from "../origin/rig.ts";
 import { testChanges } from "./changes.ts";
 import { testOutages } from "./outages.ts";
-import { assertFollowed, GOODS, nameOf, watched, watchingSite } from "./rig.ts";
+import { assertFollowed, BOUND_MS, GOODS, nameOf, watched, watchingSite } from "./rig.ts";
 
 const servers = await serversForFile("single");
 const auditOf = async (site: Site) => (await site.client.status()).audit!;
@@ -90,7 +90,7 @@ test("the auditor finds nothing under heavy updates, and then mends changes that
     "SET sql_log_bin = 0; UPDATE goods SET name = 'new' WHERE id = 'a'; INSERT INTO plain VALUES ('a', 'new')",
   );
   await eventually(async () => (await auditOf(site)).stale === 2);
-  await eventuallyEqual(read, ["new", "new", null], 3500);
+  await eventuallyEqual(read, ["new", "new", null], BOUND_MS);
   assert.match(site.origins[0].log(), /a cached item was stale.*"namespace":"goods","id":"a"/);
   assert.equal(await site.origins[1].client.metric("seawall_audit_stale_total"), 2);
 });

@@ -15,9 +15,9 @@ import {
   untilFollowed,
 } from "../../tools/stack/index.ts";
 import { cacheStatus } from "../edge/rig.ts";
-import { assertFollowed, flushesOf, GOODS, nameOf, watched, watchingSite } from "./rig.ts";
+import { assertFollowed, BOUND_MS, flushesOf, GOODS, nameOf, watched, watchingSite } from "./rig.ts";
 
-export const GTIDS = ["--gtid-mode=ON", "--enforce-gtid-consistency=ON"];
+const GTIDS = ["--gtid-mode=ON", "--enforce-gtid-consistency=ON"];
 
 export function testOutages(servers: Servers, engine: "mysql" | "mariadb"): void {
   const { mysql } = servers;
@@ -64,7 +64,7 @@ export function testOutages(servers: Servers, engine: "mysql" | "mariadb"): void
     const streams = "SELECT id FROM information_schema.processlist WHERE user = ? AND command LIKE 'Binlog%'";
     await Promise.allSettled((await mysql.sql(streams, [user])).map(({ id }) => mysql.sql("KILL ?", [id])));
     await site.sql("UPDATE goods SET name = 'new'");
-    await eventually(async () => assert.match(cacheStatus(await site.client.item("a", "goods")), /ttl=-\d/), 3500);
+    await eventually(async () => assert.match(cacheStatus(await site.client.item("a", "goods")), /ttl=-\d/), BOUND_MS);
     const { lag_ms: lagMs, trouble } = (await site.client.status()).sources.goods.watch!;
     assert.ok(lagMs! >= 3000);
     assert.match(trouble!, /denied/);

@@ -45,7 +45,7 @@ export async function nameOf(site: Site, id: string, ns = "goods"): Promise<stri
 /** Why the site's followers have flushed a namespace. */
 export function flushesOf(site: Site): string[] {
   const lines = site.origins.flatMap((origin) => origin.log().match(/^.*flushed a watched namespace.*$/gm) ?? []);
-  return lines.map((line) => JSON.parse(line).reason ?? JSON.parse(line).fields.reason);
+  return lines.map((line) => JSON.parse(line).reason);
 }
 
 export interface Expected {
