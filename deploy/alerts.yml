@@ -73,6 +73,26 @@ groups:
         annotations:
           summary: "Malformed events went to the dead-letter topic"
 
+      - alert: SeawallRegionBehind
+        expr: min by (job, address) (seawall_follower_lag_seconds{kind="region"}) > 30
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "The likes of the region at {{ $labels.address }} are not arriving"
+
+      - alert: SeawallDeliveryBehind
+        expr: min by (job, follower) (seawall_follower_lag_seconds{kind!="region"}) > 300
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Changes are not reaching {{ $labels.follower }}"
+
+      - alert: SeawallChangesMissed
+        expr: max by (job, follower) (delta(seawall_follower_missed_seconds[15m])) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.follower }} was away for too long, and has missed changes for good"
+
       # One Redis that never had a replica is a supported set-up.
       - alert: SeawallReplicaMissing
         expr: >-

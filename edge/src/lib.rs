@@ -14,12 +14,14 @@
 //! batcher http rate_limit    gathering requests; requests and replies; Cloudflare's limiters
 //! platform settings          the Workers runtime; variables and secrets
 //! acknowledged semaphore     the clicks that counts must include; bounds on work in progress
+//! geography                  which region is nearest
 //! ```
 
 mod acknowledged;
 mod auth;
 mod batcher;
 mod cache;
+mod geography;
 mod http;
 mod isolate;
 mod origins;
@@ -40,8 +42,9 @@ use crate::platform::js;
 /// The Worker's entry point. It returns a `Response`, or a promise of one.
 #[wasm_bindgen]
 pub fn fetch(request: js::Request, environment: JsValue, context: js::Context) -> JsValue {
-    let invocation = match isolate_for(&environment) {
-        Ok(isolate) => Invocation { isolate, request: Request::new(request), environment, context: context.clone() },
+    let request = Request::new(request);
+    let invocation = match isolate_for(&environment, &request) {
+        Ok(isolate) => Invocation { isolate, request, environment, context: context.clone() },
         Err(problem) => return Reply::problem(&problem).into_response(),
     };
     let mut response = Box::pin(async move { routes::answer(&invocation).await.into_response() });

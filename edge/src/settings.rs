@@ -8,9 +8,13 @@ use seawall_shared::limits::SECRET_MIN_BYTES;
 use seawall_shared::problem::Problem;
 use seawall_shared::token::{Issuer, Rules, Secret};
 use seawall_shared::url::is_web_url;
+use serde::Deserialize;
 
-const NAMES: [&str; 11] = [
+use crate::geography::Place;
+
+const NAMES: [&str; 12] = [
     "ORIGIN_URLS",
+    "REGIONS",
     "CORS_ORIGINS",
     "JWKS_URL",
     "JWT_ISSUER",
@@ -52,9 +56,15 @@ pub fn wrong(name: &str, cause: &str) -> Problem {
     Problem::new(500, format!("the edge's setting {name} is wrong: {cause}"))
 }
 
-pub struct Settings {
+pub struct Region {
     /// Never empty, and without a final slash.
-    pub origin_urls: Vec<String>,
+    pub urls: Vec<String>,
+    pub place: Place,
+}
+
+pub struct Settings {
+    /// Never empty.
+    pub regions: Vec<Region>,
     /// The `Authorization` header of the edge's own calls.
     pub service_authorization: String,
     pub cors: Cors,
@@ -65,7 +75,7 @@ pub struct Settings {
 impl Settings {
     pub fn parse(variables: &Variables) -> Result<Self, Problem> {
         Ok(Self {
-            origin_urls: origin_urls(variables)?,
+            regions: regions(variables)?,
             service_authorization: service_authorization(variables)?,
             cors: Cors::new(variables.list("CORS_ORIGINS")?).map_err(|cause| wrong("CORS_ORIGINS", &cause))?,
             tokens: token_rules(variables)?,
@@ -79,7 +89,8 @@ impl Settings {
 
     /// What fails on Cloudflare's network. It is not refused, because it works on a workerd of one's own.
     pub fn warnings(&self) -> impl Iterator<Item = String> {
-        let urls = self.origin_urls.iter().map(|url| ("ORIGIN_URLS", url));
+        let name = if self.regions.len() > 1 { "REGIONS" } else { "ORIGIN_URLS" };
+        let urls = self.regions.iter().flat_map(|region| &region.urls).map(move |url| (name, url));
         urls.chain(self.tokens.issuers.iter().map(|issuer| ("A JWKS URL", &issuer.jwks_url))).filter_map(
             |(name, url)| {
                 let address = ip_address(url).filter(|address| !address.is_loopback())?;
@@ -94,12 +105,34 @@ fn ip_address(url: &str) -> Option<IpAddr> {
     host.parse().map(|socket: SocketAddr| socket.ip()).or_else(|_| host.trim_matches(['[', ']']).parse()).ok()
 }
 
-fn origin_urls(variables: &Variables) -> Result<Vec<String>, Problem> {
-    let urls = variables.list("ORIGIN_URLS")?;
-    if urls.is_empty() || !urls.iter().all(|url| is_web_url(url) && !url.contains(['?', '#', '@'])) {
-        return Err(wrong("ORIGIN_URLS", "it must list URLs such as https://origin.example.com, with commas between"));
+fn regions(variables: &Variables) -> Result<Vec<Region>, Problem> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Listed {
+        urls: Vec<String>,
+        latitude: f64,
+        longitude: f64,
     }
-    Ok(urls.iter().map(|url| url.trim_end_matches('/').to_owned()).collect())
+    let Some(json) = variables.text("REGIONS")? else {
+        let cause = "it must list URLs such as https://origin.example.com, with commas between";
+        let urls = origin_urls(&variables.list("ORIGIN_URLS")?).ok_or_else(|| wrong("ORIGIN_URLS", cause))?;
+        return Ok(vec![Region { urls, place: Place::default() }]);
+    };
+    if variables.text("ORIGIN_URLS")?.is_some() {
+        return Err(wrong("REGIONS", "it takes the place of ORIGIN_URLS, which must then be empty"));
+    }
+    let region = |listed: Listed| {
+        Some(Region { urls: origin_urls(&listed.urls)?, place: Place::new(listed.latitude, listed.longitude)? })
+    };
+    let listed = serde_json::from_str::<Vec<Listed>>(&json).ok().filter(|listed| !listed.is_empty());
+    listed.and_then(|listed| listed.into_iter().map(region).collect()).ok_or_else(|| {
+        wrong("REGIONS", r#"it must be like [{"urls": ["https://eu.example.com"], "latitude": 50, "longitude": 9}]"#)
+    })
+}
+
+fn origin_urls(urls: &[String]) -> Option<Vec<String>> {
+    let are_good = !urls.is_empty() && urls.iter().all(|url| is_web_url(url) && !url.contains(['?', '#', '@']));
+    are_good.then(|| urls.iter().map(|url| url.trim_end_matches('/').to_owned()).collect())
 }
 
 fn service_authorization(variables: &Variables) -> Result<String, Problem> {
@@ -160,7 +193,7 @@ mod tests {
     #[test]
     fn lists_are_trimmed() {
         let settings = parse("ORIGIN_URLS", Some(" https://a.example/ , http://b.example:81/likes,")).unwrap();
-        assert_eq!(settings.origin_urls, ["https://a.example", "http://b.example:81/likes"]);
+        assert_eq!(settings.regions[0].urls, ["https://a.example", "http://b.example:81/likes"]);
     }
 
     #[test]
@@ -183,6 +216,7 @@ mod tests {
             ("ORIGIN_URLS", Some("a.example"), "ORIGIN_URLS"),
             ("ORIGIN_URLS", Some("https://"), "ORIGIN_URLS"),
             ("ORIGIN_URLS", Some("https://a.example https://b.example"), "ORIGIN_URLS"),
+            ("REGIONS", Some(r#"[{"urls": ["https://a.example"], "latitude": 1, "longitude": 2}]"#), "REGIONS"),
             ("SERVICE_TOKEN", Some("0123"), "SERVICE_TOKEN"),
             ("JWT_SECRETS", Some("0123"), "JWT_SECRETS"),
             ("VISITOR_SECRETS", Some(SECRET), "VISITOR_SECRETS"),

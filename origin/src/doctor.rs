@@ -4,6 +4,7 @@
 use futures_util::future::OptionFuture;
 
 use crate::app;
+use crate::changes::{self, ChangesStatus};
 use crate::config::Config;
 use crate::stores::mysql::source::binlog;
 use crate::stores::mysql::{self, Mysql};
@@ -32,6 +33,8 @@ pub async fn examine(config: &Config) -> anyhow::Result<Vec<Check>> {
         ledger.clone().open().await;
         let findings = or_unchecked(set_aside::findings(&*ledger).await, &ledger.breaker().address);
         checks.extend((!findings.is_empty()).then_some(Check { name: "set aside", findings: Some(findings) }));
+        let followers = ChangesStatus::read(&*ledger, config).await.filter(|status| !status.followers.is_empty());
+        checks.extend(followers.map(|status| Check { name: "followers", findings: Some(changes::findings(&status)) }));
     }
     checks.push(Check { name: "source queries", findings: Some(sources) });
     if config.sources().any(|(_, source)| !source.watch.is_empty()) {

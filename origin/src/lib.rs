@@ -30,14 +30,15 @@
 //! http                       the routes: parse, authorise, reply
 //! doctor* library* simulator* upgrade*
 //! app*                       wires each part to what it uses
+//! changes
 //! auth jobs transfer upkeep
 //! items likes
 //! commit                     what follows a commit
 //! counts
 //! cache facts
 //! hot
-//! stores!                    MySQL, SQLite, Redis and Kafka
-//! events ledger live source  the boundaries that those implement
+//! stores!                    MySQL, SQLite, Redis, Kafka and other servers on the web
+//! events ledger live remote source  the boundaries that those implement
 //! config metrics
 //! model
 //! support
@@ -46,6 +47,7 @@
 mod app;
 mod auth;
 mod cache;
+mod changes;
 mod cli;
 mod commit;
 mod config;
@@ -63,6 +65,7 @@ mod likes;
 mod live;
 mod metrics;
 mod model;
+mod remote;
 #[cfg(test)]
 mod simulator;
 mod source;

@@ -17,6 +17,7 @@ pub fn public_parameters(path: &str) -> &'static [&'static str] {
         (Some("counts"), _, None) | (Some("me"), Some("liked"), _) => &["id"],
         (Some("me"), Some("likes"), _) => &["limit", "cursor"],
         (Some("top"), ..) => &["limit", "window", "by"],
+        (Some("changes"), ..) => &["cursor", "limit", "wait", "kinds"],
         _ => &[],
     }
 }

@@ -66,6 +66,7 @@ impl Problem {
             405 => "Method Not Allowed",
             408 => "Request Timeout",
             409 => "Conflict",
+            410 => "Gone",
             413 => "Content Too Large",
             414 => "URI Too Long",
             429 => "Too Many Requests",

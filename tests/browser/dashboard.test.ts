@@ -7,7 +7,9 @@ import type { BrowserContextOptions, Page } from "playwright-core";
 import {
   eventually,
   eventuallyEqual,
+  freePort,
   fresh,
+  HOST,
   newSecrets,
   serversForFile,
   type Site,
@@ -15,6 +17,7 @@ import {
   untilFollowed,
   whileFrozen,
 } from "../../tools/stack/index.ts";
+import { Endpoint } from "../changes/endpoint.ts";
 import { numbered, siteForTest, VOTES } from "../origin/rig.ts";
 import { GOODS, watched } from "../watch/rig.ts";
 import { browserForFile, pageForTest, untilText } from "./rig.ts";
@@ -224,6 +227,22 @@ test("a watched source shows its lag, its last flush and the audit, and is named
   (await own.client.item("a", "goods")).ok();
   await untilText(page, "#freshness .rows", /Last flushed at .* not been followed before.*behind/s);
   await untilText(page, "#freshness .headline", /^0 found stale, of [1-9]/);
+});
+
+test("regions and webhooks show their lag and their last error", async (context) => {
+  const endpoint = await Endpoint.start(context);
+  endpoint.answer = (reply) => reply.writeHead(500).end();
+  const nowhere = `http://${HOST}:${await freePort()}`;
+  const changes = {
+    region: "us",
+    webhooks: [{ url: endpoint.url, secret: endpoint.secret }],
+    follow: [{ url: nowhere, token: secrets.service }],
+  };
+  const own = await siteForTest(context, servers, { database: "sqlite", redis: false, secrets, config: { changes } });
+  await own.client.likeAll("a", ["ann"]);
+  const page = await dashboard(context, secrets.admin, {}, own);
+  await untilText(page, "#followers .rows", /Webhook http.*s behind\s*Failing: .*500.*Region http.*Unknown.*refused/s);
+  await untilText(page, "#verdict p", /^Changes are not coming from the region http/);
 });
 
 test("a Redis node that is killed stays listed as down, and the likes that an outage refuses come first", async (context) => {

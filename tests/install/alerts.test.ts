@@ -7,8 +7,9 @@ import {
   ROOT,
   run,
   scratchPlace,
+  startRegions,
   startServers,
-  startSite,
+  stopRegions,
   untilFollowed,
   WATCHED_SHOP,
 } from "../../tools/stack/index.ts";
@@ -19,11 +20,14 @@ const MINUTES = 30;
 const rules = readFileSync(RULES, "utf8");
 const alerts = [...rules.matchAll(/- alert: (\w+)/g)].map(([, name]) => name);
 
-/** What a healthy origin on one Redis and Kafka really reports: each series, with its value. */
+/** What a healthy origin on one Redis and Kafka, with another region, really reports: each series, with its value. */
 async function scrape(): Promise<[series: string, value: string][]> {
   const servers = await startServers({ redis: "single", kafka: true });
-  const site = await startSite(servers, { config: { redis: { timeout: "10s" }, namespaces: WATCHED_SHOP } });
+  const config = { redis: { timeout: "10s" }, namespaces: WATCHED_SHOP };
+  const regions = await startRegions({ here: { servers, config }, there: { servers: {} } });
+  const [{ site }] = regions;
   try {
+    await eventually(async () => (await site.client.metric("seawall_follower_lag_seconds")) < 10);
     await untilFollowed(site);
     await eventually(async () => typeof (await site.client.status()).kafka?.lag === "number");
     await site.client.likeAll("a", ["ann"]);
@@ -36,7 +40,7 @@ async function scrape(): Promise<[series: string, value: string][]> {
       value,
     ]);
   } finally {
-    await site.stop();
+    await stopRegions(regions);
     await servers.stop();
   }
 }
@@ -57,6 +61,9 @@ const TROUBLES: Record<string, [series: RegExp, values: string]> = {
   SeawallAuditFoundStale: [/audit_stale/, RISING],
   SeawallKafkaDown: [/kafka_up/, steady(0)],
   SeawallDeadLetters: [/kafka_dead_letters/, RISING],
+  SeawallRegionBehind: [/follower_lag_seconds.*kind="region"/, RISING],
+  SeawallDeliveryBehind: [/follower_lag_seconds.*kind="kafka"/, RISING],
+  SeawallChangesMissed: [/follower_missed_seconds/, RISING],
   SeawallReplicaMissing: [/redis_replicas/, `1 ${steady(0)}`],
   SeawallRedisMemoryHigh: [/redis_used_bytes/, steady(4_000_000_000)],
   SeawallBacklogOld: [/backlog_oldest_seconds/, RISING],

@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 import { after, afterEach, test } from "node:test";
 import { eventually, eventuallyEqual, startServers, whileFrozen } from "../../tools/stack/index.ts";
+import { importCsv } from "../changes/rig.ts";
 import { kafkaReady, Ledger, parked, PATIENCE_MS, startConsumer, startKafkaSite, users } from "./rig.ts";
 
 const servers = await startServers({ kafka: true });
@@ -172,4 +173,21 @@ test("replaying the topic from its start leaves the counts exact", async (t) => 
   await kafkaReady((await origin.start()).client);
   await ledger.check();
   assert.ok((await site.client.metric("seawall_kafka_consumed_total")) >= produced);
+});
+
+test("with the feed on, the topic gets the likes of its own outage and those of an import, once each", async (t) => {
+  const site = await startKafkaSite(t, servers, { config: { changes: {} } });
+  const ledger = new Ledger(site);
+  await ledger.like("post", users(10, "before"));
+  await site.client.drain(PATIENCE_MS);
+  await kafka.kill();
+  await eventually(async () => !(await site.client.status()).kafka!.up, PATIENCE_MS);
+  await ledger.like("post", users(300, "during"));
+  await importCsv(site, "ns,id,user\nposts,old,imported\n");
+  await eventually(async () => (await site.client.status()).changes!.followers[0].failing);
+  await kafka.start();
+  const events = (await kafka.read(site.name, 311)).map(({ value }) => JSON.parse(value).user);
+  assert.deepEqual(events.toSorted(), [...users(10, "before"), ...users(300, "during"), "imported"].toSorted());
+  await ledger.check();
+  assert.deepEqual(await site.sql("SELECT SUM(size) AS writes FROM changes"), [{ writes: 311 }]);
 });

@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { test, type TestContext } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { Network } from "../../tools/chaos/rig/link.ts";
+import { Network } from "../../tools/stack/network.ts";
 import {
   eventually,
   eventuallyEqual,

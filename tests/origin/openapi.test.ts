@@ -5,7 +5,7 @@ import { type Operation, operations } from "../../tools/stack/openapi.ts";
 import { VOTES, visitorToken } from "./rig.ts";
 
 const servers = await startServers({ redis: "single" });
-const site = await startSite(servers, { config: { namespaces: { votes: VOTES } } });
+const site = await startSite(servers, { config: { changes: {}, namespaces: { votes: VOTES } } });
 const { client, secrets } = site;
 after(async () => {
   await site.stop();
@@ -76,6 +76,7 @@ const CALLS: [status: number, method: string, target: string, body?: unknown][] 
   [200, "POST", "/admin/rollback", { ...hour, dry_run: true }],
   [202, "POST", "/admin/rollback", hour],
   [200, "GET", `/admin/jobs/${job}`],
+  [200, "GET", "/v1/changes?kinds=like,base,alias,ban,erase"],
   [200, "GET", "/admin/status"],
   [200, "POST", "/admin/reconcile"],
   [200, "GET", "/admin/status"],

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { Network } from "../../tools/chaos/rig/link.ts";
+import { Network } from "../../tools/stack/network.ts";
 import {
   eventually,
   eventuallyEqual,

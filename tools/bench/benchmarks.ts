@@ -1,7 +1,7 @@
 import type { Benchmark } from "./method.ts";
 import type { Workload } from "./rig.ts";
 import { bytes } from "./workloads/bytes.ts";
-import { committedLikes, sustainedLikes } from "./workloads/committed-likes.ts";
+import { commitsWithFeed, committedLikes, sustainedLikes } from "./workloads/committed-likes.ts";
 import { cost, vitessCost } from "./workloads/cost.ts";
 import { embedded } from "./workloads/embedded.ts";
 import { feed, feedReads } from "./workloads/feed.ts";
@@ -14,6 +14,7 @@ import { loneLike } from "./workloads/lone-like.ts";
 import { longTail, longTailLikes } from "./workloads/long-tail.ts";
 import { overload } from "./workloads/overload.ts";
 import { promotion } from "./workloads/promotion.ts";
+import { regions } from "./workloads/regions.ts";
 import { scale } from "./workloads/scale.ts";
 import { signedLikes, singleLikes } from "./workloads/signed-likes.ts";
 import { skewedReads } from "./workloads/skewed-reads.ts";
@@ -34,6 +35,8 @@ export const BENCHMARKS = new Map<string, Benchmark>([
   ["B9", longTail],
   ["B10", embedded],
   ["B11", watch],
+  ["B12", regions],
+  ["feed", commitsWithFeed],
   ["lone", loneLike],
   ["overload", overload],
   ["size", workerSize],

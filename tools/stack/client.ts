@@ -33,6 +33,32 @@ export interface LikeResult extends Reaction {
 
 export type BatchResult = LikeResult | { error: { status: number; detail: string } };
 
+/** One entry of the change feed. */
+export interface Change extends Partial<Operation> {
+  kind: "like" | "base" | "alias" | "ban" | "erase";
+  version: number;
+  via: string;
+  region: string | null;
+  committed_at: string;
+  at?: string;
+  was_liked?: boolean;
+  count?: number;
+  into?: string;
+  banned?: boolean;
+}
+
+export interface FollowerStatus {
+  kind: "webhook" | "kafka" | "region";
+  name: string;
+  address: string;
+  region: string | null;
+  lag_ms: number | null;
+  failing: boolean;
+  last_error: string | null;
+  missed_at: string | null;
+  needs_rebuild: boolean;
+}
+
 interface LikersPage {
   likers: { user: string }[];
   next: string | null;
@@ -96,6 +122,7 @@ export interface Status {
   mysql: { up: boolean };
   redis: { address: string; up: boolean; lanes: number; replicas: number }[];
   kafka?: { address: string; up: boolean; lag: number | null; dead_letters: number | null };
+  changes?: { region: string | null; followers: FollowerStatus[] };
   sources: Record<string, { watch?: { lag_ms: number | null; last_flush: string | null; trouble: string | null } }>;
   audit: { checked: number; stale: number } | null;
   last_reconcile: { checked: number; repaired: number } | null;
@@ -122,6 +149,10 @@ export class OriginClient extends Client {
   /** One batch in which each of `users` likes, or unlikes, one subject. */
   likeAll(id: string, users: readonly string[], liked = true, ns = "posts"): Promise<BatchResult[]> {
     return this.batch(users.map((user) => ({ ns, id, user, liked })));
+  }
+
+  changes(parameters: Record<string, string> = {}): Promise<Reply> {
+    return this.call("GET", `/v1/changes?${new URLSearchParams(parameters)}`, { token: this.secrets.service });
   }
 
   /** Calls a path on the admin port, such as `/admin/status`. */

@@ -4,6 +4,7 @@ export { buildOrigin, buildWorker } from "./build.ts";
 export { attempt, run } from "./child.ts";
 export {
   type BatchResult,
+  type Change,
   Client,
   type LikeResult,
   type Operation,
@@ -25,6 +26,7 @@ export { Process, whileFrozen } from "./process.ts";
 export { seededRandom } from "./random.ts";
 export { type RedisNode, startRedisNode } from "./redis-node.ts";
 export { type Redis, type RedisMode, startRedis } from "./redis.ts";
+export { cutOff, type Region, startRegions, stopRegions } from "./regions.ts";
 export { fresh, newSecrets, type Secrets, signJwt, userToken } from "./secrets.ts";
 export {
   type Database,

@@ -4,6 +4,7 @@ use js_sys::Uint8Array;
 use seawall_shared::problem::Problem;
 use wasm_bindgen::JsCast;
 
+use crate::geography::Place;
 use crate::platform::{js, property, within};
 
 const BODY_MS: u64 = 10_000;
@@ -39,6 +40,13 @@ impl Request {
 
     pub fn header(&self, name: &str) -> Option<String> {
         self.headers.get(name)
+    }
+
+    /// Where Cloudflare takes the client to be, by its address.
+    pub fn place(&self) -> Option<Place> {
+        let known = Some(self.raw.cf()).filter(|known| known.is_object())?;
+        let degrees = |name| property(&known, name).as_string()?.parse().ok();
+        Place::new(degrees("latitude")?, degrees("longitude")?)
     }
 
     /// The body. No more of it is read than it may have.

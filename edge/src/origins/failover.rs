@@ -8,7 +8,9 @@ use super::messages::refusal;
 use super::origin::{Origin, PROBE_GAP_MS};
 use super::retries::RetryBudget;
 use crate::batcher::no_answer;
+use crate::geography::Place;
 use crate::platform::{Call, Context, Fetched, now_ms};
+use crate::settings::Region;
 
 /// How many origins one call tries, which keeps a request within its subrequests.
 const TRIES: usize = 3;
@@ -17,6 +19,7 @@ pub const READ_MS: u64 = 2_000;
 /// Enough for a frozen origin and then a slow one.
 pub const READ_BUDGET_MS: u64 = 2 * READ_MS + 100;
 
+/// Every origin, in the order in which one region's users try them.
 pub struct Origins {
     all: Vec<Rc<Origin>>,
     retries: Rc<RetryBudget>,
@@ -25,10 +28,20 @@ pub struct Origins {
 }
 
 impl Origins {
-    pub fn new(urls: Vec<String>, authorization: String) -> Self {
+    /// One for each region. Its own origins come first, and then those of the regions nearest to it.
+    pub fn of_each(regions: &[Region], authorization: &str) -> Vec<Self> {
         let retries = Rc::new(RetryBudget::new());
-        let origin = |url| Rc::new(Origin::new(url, authorization.clone(), Rc::clone(&retries)));
-        Self { all: urls.into_iter().map(origin).collect(), retries, authorization }
+        let origins = Vec::from_iter(regions.iter().enumerate().map(|(number, region)| {
+            let origin = |url: &String| Origin::new(url.clone(), number, authorization.into(), Rc::clone(&retries));
+            Vec::from_iter(region.urls.iter().map(origin).map(Rc::new))
+        }));
+        let places = Vec::from_iter(regions.iter().map(|region| region.place));
+        let from = |place: &Place| Self {
+            all: place.by_distance(&places).into_iter().flat_map(|number| origins[number].clone()).collect(),
+            retries: Rc::clone(&retries),
+            authorization: authorization.into(),
+        };
+        places.iter().map(from).collect()
     }
 
     /// The origins to try: as listed, with the failing ones last. Those come back through a probe in the
@@ -42,7 +55,11 @@ impl Origins {
             origin.next_probe_ms.set(Some(now_ms + PROBE_GAP_MS));
             context.spawn(|_| async move { drop(origin.probe().await) });
         }
-        let (working, failing): (Vec<_>, Vec<_>) = self.all.iter().partition(|origin| !origin.is_failing());
+        let (mut working, failing): (Vec<_>, Vec<_>) = self.all.iter().partition(|origin| !origin.is_failing());
+        // A region's origins share their stores, so the last try is for another region.
+        if let Some(abroad) = working.iter().position(|origin| origin.region != working[0].region) {
+            working.swap(abroad, abroad.min(TRIES - 1));
+        }
         let tries = working.into_iter().chain(failing).take(TRIES).enumerate();
         tries.filter(|(place, origin)| *place == 0 || origin.admit_retry()).map(|(_, origin)| origin)
     }

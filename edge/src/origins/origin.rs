@@ -22,6 +22,8 @@ const TROUBLE_MS: u64 = 5_000;
 
 pub struct Origin {
     pub url: String,
+    /// Its place in the settings.
+    pub region: usize,
     pub authorization: String,
     /// Set while the origin is failing.
     pub next_probe_ms: Cell<Option<u64>>,
@@ -31,9 +33,10 @@ pub struct Origin {
 }
 
 impl Origin {
-    pub fn new(url: String, authorization: String, retries: Rc<RetryBudget>) -> Self {
+    pub fn new(url: String, region: usize, authorization: String, retries: Rc<RetryBudget>) -> Self {
         Self {
             url,
+            region,
             authorization,
             next_probe_ms: Cell::new(None),
             clock: Clock::default(),

@@ -17,6 +17,9 @@ extern "C" {
     pub fn headers(this: &Request) -> Headers;
     #[wasm_bindgen(method, getter)]
     pub fn body(this: &Request) -> Option<Stream>;
+    /// What Cloudflare knows of the client.
+    #[wasm_bindgen(method, getter)]
+    pub fn cf(this: &Request) -> JsValue;
 
     pub type Stream;
     #[wasm_bindgen(method, js_name = getReader)]

@@ -22,7 +22,7 @@ pub async fn set_like(invocation: &Invocation, ns: &str, id: Option<&str>) -> Re
     let _permit = isolate.waiting_writes.try_acquire(1, now_ms())?;
     let decision = LIKE_LIMIT.ask(environment, user.key())?;
     let click = Click { subject, user, liked: request.method == "PUT", reaction, amount };
-    Ok(Reply::json(&isolate.likes.submit_one(context, WaitingClick { click, made_ms, decision }).await?))
+    Ok(Reply::json(&invocation.home().likes.submit_one(context, WaitingClick { click, made_ms, decision }).await?))
 }
 
 pub async fn read_liked(invocation: &Invocation, ns: &str, query: &str) -> Result<Reply, Problem> {
@@ -32,7 +32,7 @@ pub async fn read_liked(invocation: &Invocation, ns: &str, query: &str) -> Resul
     let ids = url::ids(query)?;
     let _permit = isolate.waiting_reads.try_acquire(ids.len(), now_ms())?;
     let pairs = ids.iter().map(|id| (Subject { ns: ns.clone(), id: id.clone() }, user.clone())).collect();
-    let answers = isolate.own_likes.submit(context, pairs).await?;
+    let answers = invocation.home().own_likes.submit(context, pairs).await?;
     if let Some(problem) = answers.iter().filter_map(|answer| answer.as_ref().err()).min_by_key(|each| each.status) {
         return Err(problem.clone());
     }

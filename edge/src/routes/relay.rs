@@ -50,7 +50,7 @@ async fn relay(
     // A call of its own, and a page of results, weigh as much as a full read of ids.
     let _permit = invocation.isolate.waiting_reads.try_acquire(IDS_PER_READ, now_ms())?;
     let call = Call { path, headers, json, room: None };
-    let fetched = invocation.isolate.origins.read(&invocation.context, &call, now_ms() + READ_BUDGET_MS).await?;
+    let fetched = invocation.home().origins.read(&invocation.context, &call, now_ms() + READ_BUDGET_MS).await?;
     let mut reply = Reply::new(fetched.status);
     for name in RELAYED_HEADERS {
         if let Some(value) = fetched.headers.get(name) {

@@ -23,6 +23,16 @@
  * @typedef {{ checked: number, repaired: number, busy: number, finished_at: string }} Report
  * @typedef {Subject & { rate: number, replicas: number, replicas_wanted: number, pinned: boolean }} HotKey
  *
+ * @typedef {object} Follower
+ * @property {"webhook" | "kafka" | "region"} kind
+ * @property {string} address
+ * @property {string | null} region
+ * @property {number | null} lag_ms
+ * @property {boolean} failing
+ * @property {string | null} last_error
+ * @property {string | null} last_error_at
+ * @property {boolean} needs_rebuild
+ *
  * @typedef {object} Status
  * @property {number | null} backlog
  * @property {number | null} oldest_ms
@@ -31,6 +41,7 @@
  * @property {number | null} jobs
  * @property {number | null} set_aside
  * @property {{ lag: number | null }} [kafka]
+ * @property {{ followers: Follower[] }} [changes]
  * @property {Record<string, { watch?: { lag_ms: number | null, last_flush: string | null, trouble: string | null } }>} sources
  * @property {{ checked: number, stale: number } | null} audit
  * @property {Report | null} last_reconcile

@@ -2,6 +2,7 @@
 
 import { call } from "./api.js";
 import { Chart } from "./chart.js";
+import { showFollowers } from "./followers.js";
 import { isFollowed, serversOf, TONES } from "./servers.js";
 import { subjectLink } from "./subjects.js";
 import { duration, element, find, onClick, percent, readsOf, setText, short, showRows, sum, whole } from "./view.js";
@@ -152,6 +153,7 @@ export function showStatus(status, { database, has_redis: hasRedis }) {
   // The report and the count of jobs are both in the database, so one that is hidden shows that the other is too.
   showReconciliation(database.up && typeof jobs === "number" ? status?.last_reconcile : undefined, database.name);
   showFreshness(status);
+  showFollowers(status);
 }
 
 /** @type {(status: Status | undefined) => void} */

@@ -1,5 +1,6 @@
 // The line at the top: what is down, what users see, and whether likes are safe.
 
+import { lateFollowers } from "./followers.js";
 import { isFollowed, serversOf } from "./servers.js";
 import { duration, find, percent, readsOf, setText, sum, whole } from "./view.js";
 
@@ -61,6 +62,7 @@ function whatIsLate(status) {
   const unfollowed = Object.entries(status?.sources ?? {}).filter(([, { watch }]) => watch && !isFollowed(watch));
   return [
     ...unfollowed.map(([ns]) => `changes to ${ns} are not being followed`),
+    ...lateFollowers(status),
     ...(oldestMs > OLD_BACKLOG_MS ? [`the backlog is ${duration(oldestMs)} behind`] : []),
     ...(setAside > 0 ? [`set-aside rows wait (${whole(setAside)}; run seawall doctor)`] : []),
   ];

@@ -7,6 +7,7 @@ use anyhow::{Context, anyhow};
 
 use super::stores;
 use crate::cache::Parts;
+use crate::changes::Feed;
 use crate::commit::Committer;
 use crate::config::Config;
 use crate::counts::{Counts, RollUp};
@@ -14,7 +15,7 @@ use crate::events::EventTopic;
 use crate::facts::Facts;
 use crate::hot::HotKeys;
 use crate::jobs::Jobs;
-use crate::ledger::{Ledger, Settings};
+use crate::ledger::{Journal, Ledger, Settings};
 use crate::likes::{Consumer, Drain};
 use crate::live::{Doubts, LiveTier};
 use crate::metrics::Metrics;
@@ -33,6 +34,7 @@ pub struct Core {
     pub ledger: Arc<dyn Ledger>,
     pub live: Arc<dyn LiveTier>,
     pub topic: Option<Arc<dyn EventTopic>>,
+    pub feed: Option<Arc<Feed>>,
     pub policies: Policies,
     pub facts: Arc<Facts>,
     pub doubts: Arc<Doubts>,
@@ -46,6 +48,7 @@ pub struct Core {
     pub metrics: Metrics,
     /// The config's key for the database, for messages.
     ledger_key: &'static str,
+    role: Role,
 }
 
 impl Core {
@@ -56,17 +59,21 @@ impl Core {
             Some(kafka) => Some(stores::topic(kafka, vocabulary.clone()).await.context("kafka")?),
             None => None,
         };
-        Ok(Self::assemble(config, ledger, stores::live_tier(config).await?, topic, vocabulary))
+        Ok(Self::assemble(config, role, ledger, stores::live_tier(config).await?, topic, vocabulary))
     }
 
     pub fn assemble(
         config: &Config,
+        role: Role,
         ledger: Arc<dyn Ledger>,
         live: Arc<dyn LiveTier>,
         topic: Option<Arc<dyn EventTopic>>,
         vocabulary: Vocabulary,
     ) -> Arc<Self> {
-        let facts = Facts::new(ledger.clone(), vocabulary, config.reactions());
+        let journal = Journal::new(ledger.clone(), live.lanes());
+        let feed =
+            config.changes.clone().map(|changes| Feed::new(changes, &config.likes, ledger.clone(), journal.clone()));
+        let facts = Facts::new(ledger.clone(), journal.clone(), vocabulary, config.reactions());
         let doubts = Arc::<Doubts>::default();
         let hot = HotKeys::new(live.clone(), config.hot.clone());
         let (policies, memory_bytes) = (config.policies(), u64::from(config.cache.counts_mb) << 20);
@@ -83,6 +90,7 @@ impl Core {
             ledger: ledger.clone(),
             live: live.clone(),
             topic: topic.clone(),
+            journal,
             facts: facts.clone(),
             counts: counts.clone(),
             roll_up: roll_up.clone(),
@@ -107,6 +115,7 @@ impl Core {
             ledger,
             live,
             topic,
+            feed,
             policies,
             facts,
             doubts,
@@ -119,6 +128,7 @@ impl Core {
             reconciler,
             metrics,
             ledger_key,
+            role,
         })
     }
 
@@ -132,7 +142,15 @@ impl Core {
     /// Checks the schema and the shape before anything is written. The outer error is final; the inner one says that
     /// the database is away.
     pub async fn open_ledger(&self) -> anyhow::Result<StoreResult<()>> {
-        let verify = Settings::verify(&*self.ledger, self.live.lanes(), self.live.is_shared());
+        let verify = async {
+            let fits = Settings::verify(&*self.ledger, self.live.lanes(), self.live.is_shared()).await?;
+            if fits.is_ok() {
+                // A command whose config lacks the section must neither end the feed nor leave a gap in it.
+                let is_on = self.feed.is_some();
+                self.committer.journal.switch((is_on || self.role == Role::Server).then_some(is_on)).await?;
+            }
+            Ok(fits)
+        };
         match self.ledger.breaker().within(OPEN_PATIENCE, verify).await {
             Ok(fits) => fits.map_err(|cause| anyhow!(cause))?,
             Err(error) if error.is_outage() => return Ok(Err(error)),

@@ -2,6 +2,7 @@
 
 pub mod activity;
 mod core;
+mod followers;
 pub mod scrape;
 pub mod status;
 mod stores;
@@ -16,6 +17,7 @@ pub use self::core::Core;
 pub use self::stores::ledger;
 use crate::auth::Authorizer;
 use crate::cache::Parts;
+use crate::changes::trim_forever;
 use crate::config::Config;
 use crate::counts::Top;
 use crate::items::{Auditor, Followers, Items};
@@ -145,6 +147,7 @@ impl App {
             Tombstones { ledger: ledger(), live: live(), drain: core.drain.clone(), ttl: likes.tombstone_ttl }.run(),
         );
         tasks.spawn(core.reconciler.clone().run_every(likes.reconcile_every));
+        tasks.spawn(trim_forever(ledger(), self.config.changes.as_ref().map(|changes| changes.retention)));
         tasks.spawn(core.jobs.clone().run());
         tasks.spawn(core.hot.clone().run());
         tasks.spawn(self.activity.clone().run());

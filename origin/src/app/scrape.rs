@@ -10,6 +10,7 @@ use prometheus_client::registry::{Metric, Registry};
 
 use super::App;
 use super::status::Status;
+use crate::changes::FollowerStatus;
 use crate::items::Audit;
 use crate::ledger::Purpose;
 use crate::metrics::REPLY_CLASSES;
@@ -95,6 +96,19 @@ pub fn render(app: &App, status: &Status) -> String {
         Some((label("namespace", ns.as_str()), lag))
     });
     registry.register("source_lag_seconds", "How far the follower of a binary log is behind", gauges(lags));
+    if let Some(changes) = &status.changes {
+        let each = |value: fn(&FollowerStatus) -> f64| {
+            gauges(changes.followers.iter().map(move |follower| {
+                let names =
+                    [("kind", follower.kind.name()), ("follower", &follower.name), ("address", &follower.address)];
+                (names.map(|(name, value)| label(name, value)).concat(), value(follower))
+            }))
+        };
+        let lag = each(|follower| follower.lag_ms.map_or(f64::INFINITY, |ms| ms as f64 / 1_000.0));
+        registry.register("follower_lag_seconds", "How far a webhook, the topic or this region is behind", lag);
+        let missed = each(|follower| follower.missed_at.map_or(0.0, |at| at.as_second() as f64));
+        registry.register("follower_missed_seconds", "When it last found changes gone, in Unix time; or 0", missed);
+    }
     if let Some(Audit { checked, stale }) = status.audit {
         registry.register("audit_checked", "Items that all origins have audited", ConstCounter::new(checked));
         registry.register("audit_stale", "Those of them that were stale", ConstCounter::new(stale));

@@ -8,6 +8,7 @@ use seawall_shared::ids::Namespace;
 use serde::Serialize;
 
 use super::{App, Core};
+use crate::changes::ChangesStatus;
 use crate::events::{EventTopic, Offsets};
 use crate::items::{Audit, WatchStatus};
 use crate::ledger::{Queue, QueueTables};
@@ -43,6 +44,9 @@ pub struct Status {
     /// Left out unless it is configured.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kafka: Option<KafkaStatus>,
+    /// Left out unless the feed is on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub changes: Option<ChangesStatus>,
     #[cfg_attr(test, schema(value_type = BTreeMap<String, SourceStatus>))]
     pub sources: BTreeMap<Namespace, SourceStatus>,
     pub audit: Option<Audit>,
@@ -116,10 +120,11 @@ impl Status {
         let jobs_before = ledger.count_running_jobs().await.ok();
         let (repairs, roll_ups, last_reconcile) =
             tokio::join!(repairs, waiting(&**ledger, Queue::RollUps), reconciler.last_report());
-        let (stuck_sums, unreadable, audit) = tokio::join!(
+        let (stuck_sums, unreadable, audit, changes) = tokio::join!(
             waiting(&**ledger, Queue::StuckSums),
             waiting(&**ledger, Queue::Unreadable),
-            Audit::read(&**ledger)
+            Audit::read(&**ledger),
+            ChangesStatus::read(&**ledger, &app.config)
         );
         let jobs = jobs_before.zip(ledger.count_running_jobs().await.ok()).map(|(before, after)| before.max(after));
         let queues = [outbox, events, stuck_likes, repairs, roll_ups, stuck_sums, jobs.map(|jobs| (jobs, 0))];
@@ -143,6 +148,7 @@ impl Status {
             redis: live.primaries(),
             mysql: ledger.breaker().into(),
             kafka,
+            changes,
             sources: app.items.sources.load().iter().map(source).collect(),
             audit: audit.ok(),
             last_reconcile: last_reconcile.ok().flatten(),

@@ -15,11 +15,12 @@ pub async fn run(config: Config, reloader: Option<Reloader>) -> anyhow::Result<(
     let running = Running::start(&config, Role::Server).await?;
     let app = App::new(config, running.core.clone()).await?;
     let mut background = app.background_work();
+    app.core.start_followers(&app.config, &mut background)?;
     if let Some(redis) = &app.config.redis {
         background.spawn(warn_of_leftovers(redis.clone(), app.config.likes.lanes));
     }
 
-    let stop = CancellationToken::new();
+    let (stop, feed) = (CancellationToken::new(), app.core.feed.clone());
     let server = Server::bind(&app.config.server)?;
     let (reloads, apps) = watch::channel(app);
     if let Some(reloader) = reloader {
@@ -29,6 +30,7 @@ pub async fn run(config: Config, reloader: Option<Reloader>) -> anyhow::Result<(
     let watch = async {
         let reason = running.until_stopped(&mut background).await;
         stop.cancel();
+        feed.iter().for_each(|feed| feed.close());
         reason
     };
     let ((), reason) = tokio::join!(server, watch);

@@ -4,7 +4,7 @@
 //! |---|---|---|---|
 //! | a caller who waits | yes | those that it may lack, and published at once | those that it may lack |
 //! | an outbox | if no replica has them | | |
-//! | the topic, or from being set aside | | yes, or else repaired | |
+//! | the topic, another region, or from being set aside | | yes, or else repaired | |
 //! | the reconciler | yes | yes | |
 //! | a request on all of a user's likes | yes | yes, and published at once | yes |
 //! | a job that removes likes | yes | by the repairs | yes |
@@ -12,8 +12,10 @@
 //! | another deployment, while no origin runs | | | |
 //!
 //! Every commit also queues its subjects' roll-ups, and a merge into the LiveTier has their counts published. With no
-//! LiveTier there is nothing to repair.
+//! LiveTier there is nothing to repair. With the change feed on, every commit but a copy's is logged, and the events come from
+//! the log instead.
 
+mod bases;
 mod fences;
 mod insist;
 
@@ -29,9 +31,9 @@ use crate::config::Ack;
 use crate::counts::{Counts, RollUp};
 use crate::events::EventTopic;
 use crate::facts::Facts;
-use crate::ledger::{Ledger, Merged, Merging, Purpose, Queue, Repairs, stuck_rows};
+use crate::ledger::{Journal, Ledger, Merged, Merging, Purpose, Queue, Repairs, stuck_rows};
 use crate::live::LiveLikes;
-use crate::model::{Change, Repair, SliceChanges, group_by_slice};
+use crate::model::{Change, Made, SliceChanges, Via, group_by_slice};
 use crate::support::pace::{Failing, Pace};
 use crate::support::{Defence, Reported, StoreResult, clock};
 
@@ -39,6 +41,7 @@ pub struct Committer {
     pub ledger: Arc<dyn Ledger>,
     pub live: Arc<dyn LiveLikes>,
     pub topic: Option<Arc<dyn EventTopic>>,
+    pub journal: Arc<Journal>,
     pub facts: Arc<Facts>,
     pub counts: Arc<Counts>,
     pub roll_up: Arc<RollUp>,
@@ -61,14 +64,32 @@ pub enum Cause {
     },
     /// From the topic, or from being set aside. Since these left their outboxes, Redis may have been wiped or swept,
     /// and have loaded their subjects without them.
-    Replay,
+    Replay(Via),
+    Region(Made),
     Reconciler,
     /// A request that changes many of a user's likes, and whose caller reads them next.
-    Request,
+    Request(Via),
     Job,
     Import,
+    Merge,
     /// The LiveTier is emptied before any origin uses it.
     Copy,
+}
+
+impl Cause {
+    /// As what its writes are logged.
+    fn made(&self) -> Option<Made> {
+        Some(match self {
+            Self::Callers(_) | Self::Outbox { .. } => Made::here(Via::Click),
+            Self::Replay(via) | Self::Request(via) => Made::here(*via),
+            Self::Region(made) => made.clone(),
+            Self::Reconciler => Made::here(Via::Repair),
+            Self::Job => Made::here(Via::Moderation),
+            Self::Import => Made::here(Via::Import),
+            Self::Merge => Made::here(Via::Merge),
+            Self::Copy => return None,
+        })
+    }
 }
 
 impl Committer {
@@ -85,15 +106,15 @@ impl Committer {
                 let unseen = merged.iter().zip(waits).filter(|(_, waits)| waits.iter().any(Option::is_some));
                 self.show(unseen.map(|(merged, _)| merged.applied.clone()).collect()).await;
             }
-            Cause::Replay | Cause::Reconciler => {
+            Cause::Replay(_) | Cause::Region(_) | Cause::Reconciler => {
                 let groups: Vec<_> = applied.cloned().collect();
                 let results = groups.iter().zip(self.live.merge(&groups).await);
                 let unsettled = results.filter(|(_, result)| !result.as_ref().is_ok_and(|done| done.is_settled()));
                 self.repair(unsettled.map(|(group, _)| group)).await?;
             }
-            Cause::Request => self.show(applied.cloned().collect()).await,
-            Cause::Job => self.topic.iter().for_each(|topic| topic.announce(&groups)),
-            Cause::Outbox { .. } | Cause::Import | Cause::Copy => {}
+            Cause::Request(_) => self.show(applied.cloned().collect()).await,
+            Cause::Job => self.announce(&groups),
+            Cause::Outbox { .. } | Cause::Import | Cause::Merge | Cause::Copy => {}
         }
         Ok(merged)
     }
@@ -118,17 +139,23 @@ impl Committer {
     /// Removes stored registers without a trace.
     pub async fn remove_rows(&self, rows: &[(Subject, Change)]) -> StoreResult<()> {
         if !rows.is_empty() {
-            self.ledger.remove(&self.grouped(rows), self.live.is_shared()).await?;
+            self.ledger.remove(&self.grouped(rows), self.live.is_shared(), self.journal.is_on()).await?;
             self.roll_up.wake();
         }
         Ok(())
     }
 
-    /// For acknowledged changes, sorted by subject. It commits them in parts that the Ledger can take in good time, and
-    /// sets aside the subjects that keep failing alone. Either way the Ledger then has them all.
+    /// For acknowledged changes, sorted by subject. Either way the Ledger then has them all.
     pub async fn commit_or_set_aside(&self, groups: &[SliceChanges], cause: Cause) -> StoreResult<()> {
+        let stuck = self.commit_in_parts(groups, cause).await?;
+        if stuck.is_empty() { Ok(()) } else { self.set_aside(&stuck).await }
+    }
+
+    /// For changes that are sorted by subject. It commits them in parts that the Ledger can take in good time, and
+    /// returns those of the subjects that keep failing alone.
+    pub async fn commit_in_parts(&self, groups: &[SliceChanges], cause: Cause) -> StoreResult<Vec<SliceChanges>> {
         if Defence::SmallerBatches.is_out() {
-            return self.commit(groups, cause).await.map(drop);
+            return self.commit(groups, cause).await.map(|_| Vec::new());
         }
         let subjects = groups.chunk_by(|a, b| a.subject == b.subject);
         let (mut stuck, subjects): (Vec<_>, Vec<_>) =
@@ -144,41 +171,12 @@ impl Committer {
             self.failing.insert(subject);
             stuck.push(groups);
         }
-        if stuck.is_empty() {
-            return Ok(());
-        }
-        self.set_aside(&stuck.concat()).await
+        Ok(stuck.concat())
     }
 
     /// Stores changes in the Ledger's queue of those to try again, which locks none of their subjects' rows.
     pub async fn set_aside(&self, groups: &[SliceChanges]) -> StoreResult<()> {
         self.ledger.enqueue(Queue::StuckLikes, &stuck_rows(groups)).await
-    }
-
-    /// Sets imported totals.
-    pub async fn commit_bases(&self, bases: &[(Subject, u64)]) -> StoreResult<()> {
-        self.facts.ensure_fresh().await?;
-        let subjects = Vec::from_iter(bases.iter().map(|(subject, _)| subject.clone()));
-        self.ledger.merge_bases(bases, self.ledger.now_us().await?, self.repairs_of_totals(&subjects)).await?;
-        self.roll_up_bases(&subjects).await
-    }
-
-    /// For aliases that are new, whose bases now count elsewhere.
-    pub async fn show_bases(&self, subjects: &[Subject]) -> StoreResult<()> {
-        self.record(self.repairs_of_totals(subjects)).await?;
-        self.roll_up_bases(subjects).await
-    }
-
-    /// A base is in its own subject's count by itself. Only the roll-up brings it into a score, or through an alias.
-    pub async fn roll_up_bases(&self, subjects: &[Subject]) -> StoreResult<()> {
-        let (aliases, mut changed) = (self.facts.aliases().clone(), Vec::new());
-        for subject in subjects {
-            let target = aliases.target_of(subject);
-            if target.is_some() || self.facts.weights(&subject.ns).is_some() {
-                changed.extend(target.into_iter().chain([subject]).cloned());
-            }
-        }
-        self.roll_up.queue(&changed).await
     }
 
     /// For changes that have been committed, and that the LiveTier turns out to have lost.
@@ -191,7 +189,7 @@ impl Committer {
         match cause {
             Cause::Job | Cause::Copy => Ok(fenced),
             // These are of just now, and an erasure waits for them before it looks.
-            Cause::Callers(_) | Cause::Request => Ok(fenced.by_bans(&self.facts)),
+            Cause::Callers(_) | Cause::Request(_) => Ok(fenced.by_bans(&self.facts)),
             _ => {
                 self.facts.ensure_fresh().await?;
                 Ok(fenced.by_erasures(&self.facts).await?.by_bans(&self.facts))
@@ -205,11 +203,18 @@ impl Committer {
     }
 
     fn merging(&self, cause: &Cause) -> Merging {
-        let is_repaired = !matches!(cause, Cause::Replay | Cause::Copy | Cause::Outbox { is_replicated: true });
-        let how = Merging { repair: is_repaired && self.live.is_shared(), ..Merging::in_background() };
+        let is_repaired =
+            !matches!(cause, Cause::Replay(_) | Cause::Region(_) | Cause::Copy | Cause::Outbox { is_replicated: true });
+        let log = cause.made().filter(|_| self.journal.is_on());
+        let how = Merging { repair: is_repaired && self.live.is_shared(), log, ..Merging::in_background() };
         match cause {
             Cause::Callers(waits) => Merging { purpose: Purpose::Likes, restamp_until: waits.clone(), ..how },
-            Cause::Replay => Merging { is_replay: true, ..how },
+            Cause::Replay(_) => Merging { is_replay: true, ..how },
+            // A click's version is its age, however long it has lain in an outbox.
+            Cause::Region(Made { via, abroad }) => {
+                let dated = abroad.as_ref().filter(|_| !matches!(via, Via::Click | Via::Topic));
+                Merging { is_replay: true, dated_us: dated.map_or(0, |abroad| abroad.committed_us), ..how }
+            }
             // An outbox is leased, so only callers can be committing the same slices.
             Cause::Outbox { is_replicated } => {
                 Merging { expects_rivals: !is_replicated || self.ack == Ack::Database, ..how }
@@ -231,8 +236,12 @@ impl Committer {
             self.counts.publisher.publish(&slices).await;
         }
         unseen.iter().for_each(|group| self.counts.memory.invalidate(&group.subject));
-        if let Some(topic) = &self.topic {
-            topic.announce(&unseen);
+        self.announce(&unseen);
+    }
+
+    fn announce(&self, groups: &[SliceChanges]) {
+        if let Some(topic) = self.topic.as_ref().filter(|_| !self.journal.is_on()) {
+            topic.announce(groups);
         }
     }
 
@@ -242,12 +251,6 @@ impl Committer {
             let (live, groups) = (live.clone(), groups.clone());
             async move { live.merge(&groups).await.iter().all(Result::is_ok) }
         });
-    }
-
-    fn repairs_of_totals(&self, subjects: &[Subject]) -> Repairs {
-        let aliases = self.facts.aliases();
-        let counted = subjects.iter().filter(|_| self.live.is_shared()).map(|subject| aliases.resolve(subject));
-        Repairs::new(counted.map(|subject| (self.live.lanes().home_of(subject), Repair::Total(subject.clone()))))
     }
 
     async fn record(&self, repairs: Repairs) -> StoreResult<()> {

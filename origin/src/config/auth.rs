@@ -43,6 +43,7 @@ pub enum ServiceScope {
     Likes,
     Read,
     Edge,
+    Changes,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]

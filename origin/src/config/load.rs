@@ -53,6 +53,10 @@ impl Config {
         within("likes.idle_time", self.likes.idle_time, 1_000 * ms, year)?;
         within("likes.tombstone_ttl", self.likes.tombstone_ttl, 1_000 * ms, 10 * year)?;
         within("likes.reconcile_every", self.likes.reconcile_every, 1_000 * ms, year)?;
+        if let Some(changes) = &self.changes {
+            within("changes.retention", changes.retention, 1_000 * ms, year)?;
+            changes.check().map_err(|cause| anyhow!("changes.{cause:#}"))?;
+        }
         within("hot.cool_down", self.hot.cool_down, 500 * ms, HOUR)?;
         within("limits.likes_per_user.per", self.limits.likes_per_user.per, ms, 24 * HOUR)?;
         within("limits.visitors_per_address.per", self.limits.visitors_per_address.per, ms, 24 * HOUR)?;
@@ -201,6 +205,15 @@ mod tests {
             ("auth.jwks_url = 'https://id.example/keys'", "auth.jwks_url: needs auth.issuer"),
             ("auth.issuers = [{ issuer = 'a', jwks_url = 'https://a' }]", "auth.issuers: the issuer \"a\" needs an"),
             ("auth.issuers = [{ issuer = 'a', aud = 'b' }]", "auth.issuers[0].aud: unknown field `aud`"),
+            ("changes.retention = '0s'", "changes.retention: must be from"),
+            ("changes.region = 'US East'", "changes.region: must be 1 to 32"),
+            ("changes.webhooks = [{ url = 'ftp://a', secret = '' }]", "changes.webhooks[0].url: must be an HTTP(S)"),
+            ("changes.webhooks = [{ url = 'http://a', secret = 'whsec_YQ==' }]", "changes.webhooks[0].secret: must be"),
+            ("changes.follow = [{ url = 'http://a', token = 'b' }]", "changes.follow[0].token: must be"),
+            (
+                "changes.follow = [{ url = 'http://a', token = 'abcdefghijklmnopqrstuvwxyz012345' }]",
+                "changes.region: is needed",
+            ),
             ("server.idle_timeout = '0s'", "server.idle_timeout: must be from"),
             ("auth.admin_tokens = [{ token = 'x', scope = [] }]", "auth.admin_tokens: unknown field `scope`"),
         ] {

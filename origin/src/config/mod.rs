@@ -1,6 +1,7 @@
 //! The configuration file. `docs/configuration.md` explains each key.
 
 mod auth;
+mod changes;
 mod file;
 mod kafka;
 mod load;
@@ -18,6 +19,7 @@ use seawall_shared::lanes::Lanes;
 use serde::Deserialize;
 
 pub use self::auth::{AdminScope, AuthConfig, ServiceScope, TokenConfig};
+pub use self::changes::{ChangesConfig, FollowConfig, WebAddress, WebhookConfig};
 pub use self::file::{ConfigFile, Reloaded};
 pub use self::kafka::KafkaConfig;
 pub use self::namespace::{Access, BinaryId, NamespaceConfig, SourceConfig, WatchConfig};
@@ -58,6 +60,7 @@ pub struct Config {
     pub sqlite: Option<SqliteConfig>,
     pub redis: Option<RedisConfig>,
     pub kafka: Option<KafkaConfig>,
+    pub changes: Option<ChangesConfig>,
     #[serde(default)]
     pub likes: LikesConfig,
     #[serde(default)]

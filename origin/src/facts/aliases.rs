@@ -8,8 +8,7 @@ use seawall_shared::ids::{Id, Subject};
 use seawall_shared::problem::Problem;
 
 use super::Facts;
-use crate::ledger::FactKind;
-use crate::model::format;
+use crate::model::{Ruling, format};
 use crate::support::hash::HashMap;
 
 /// Every origin holds them all.
@@ -23,7 +22,7 @@ pub struct Aliases {
 }
 
 impl Aliases {
-    /// Two origins may have closed a circle between them. Of that, the alias with the lowest version is dropped.
+    /// Two origins or regions may have closed a circle between them. Of that, the alias with the lowest version is dropped.
     pub(super) fn new(facts: &BTreeMap<String, (String, u64)>) -> Self {
         let read = |(name, (id, version)): (&String, &(String, u64))| {
             let alias = format::named_subject(name).ok()?;
@@ -59,6 +58,13 @@ impl Aliases {
         }
     }
 
+    /// The subjects that stand for something else than they did before, and what they stood for then.
+    pub fn changed_since<'a>(&'a self, before: &'a Self) -> impl Iterator<Item = &'a Subject> {
+        let all = self.targets.keys().chain(before.targets.keys());
+        let changed = all.filter(|subject| self.target_of(subject) != before.target_of(subject));
+        changed.flat_map(|subject| [subject, before.resolve(subject)])
+    }
+
     /// Those that stand for this one.
     pub fn sources_of(&self, subject: &Subject) -> &[Subject] {
         self.sources.get(subject).map_or(&[], Vec::as_slice)
@@ -84,7 +90,7 @@ impl Facts {
     pub async fn set_alias(&self, alias: &Subject, into: &Subject) -> Result<(), Problem> {
         self.check_alias(alias, into).await?;
         if self.aliases().target_of(alias).is_none() {
-            self.record(FactKind::Alias, format::subject_name(alias), into.id.to_string(), Duration::ZERO).await?;
+            self.rule(&Ruling::Alias(alias.clone(), into.id.clone()), Duration::ZERO).await?;
         }
         Ok(())
     }

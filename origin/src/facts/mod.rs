@@ -3,6 +3,7 @@
 
 mod aliases;
 mod reactions;
+mod rulings;
 mod users;
 
 use std::collections::BTreeMap;
@@ -16,8 +17,9 @@ use tokio::time::Instant;
 
 pub use self::aliases::Aliases;
 use self::reactions::Declaring;
+pub use self::reactions::ReactionNames;
 use self::users::Users;
-use crate::ledger::{Fact, FactKind, Ledger};
+use crate::ledger::{Fact, FactKind, Journal, Ledger};
 use crate::model::{Declarations, Vocabulary};
 use crate::support::hash::HashMap;
 use crate::support::{Reported, StoreResult};
@@ -31,6 +33,7 @@ const FACTS_PER_PAGE: usize = 5_000;
 
 pub struct Facts {
     ledger: Arc<dyn Ledger>,
+    journal: Arc<Journal>,
     pub vocabulary: Vocabulary,
     aliases: ArcSwap<Aliases>,
     /// As the Ledger has them, which is what the lists go by.
@@ -47,10 +50,16 @@ type Known = BTreeMap<FactKind, BTreeMap<String, (String, u64)>>;
 
 impl Facts {
     /// It fills `vocabulary`, and knows nothing before [`Self::catch_up`].
-    pub fn new(ledger: Arc<dyn Ledger>, vocabulary: Vocabulary, declared: Declarations) -> Arc<Self> {
+    pub fn new(
+        ledger: Arc<dyn Ledger>,
+        journal: Arc<Journal>,
+        vocabulary: Vocabulary,
+        declared: Declarations,
+    ) -> Arc<Self> {
         vocabulary.replace(declared.keys().map(|ns| (ns.clone(), None)).collect());
         Arc::new(Self {
             ledger,
+            journal,
             vocabulary,
             aliases: ArcSwap::default(),
             weights: ArcSwap::default(),
@@ -99,13 +108,16 @@ impl Facts {
         Ok(())
     }
 
-    /// Stores a fact as of now, and returns its version.
-    async fn record(&self, kind: FactKind, name: String, value: String, lead: Duration) -> StoreResult<u64> {
-        let stored = self.ledger.named_facts(kind, std::slice::from_ref(&name)).await?.pop();
+    /// With the version of the present and `lead` more, or one that wins over the stored fact.
+    async fn dated(&self, fact: Fact, lead: Duration) -> StoreResult<Fact> {
+        let stored = self.ledger.named_facts(fact.kind, std::slice::from_ref(&fact.name)).await?.pop();
         let now_us = self.ledger.now_us().await? + lead.as_micros() as u64;
-        let version = now_us.max(stored.map_or(0, |stored| stored.version + 1));
-        self.ledger.merge_facts(&[Fact { kind, name, value, version }]).await?;
-        self.refresh().await.map(|()| version)
+        Ok(Fact { version: now_us.max(stored.map_or(0, |stored| stored.version + 1)), ..fact })
+    }
+
+    async fn store(&self, fact: Fact) -> StoreResult<()> {
+        self.ledger.merge_facts(&[fact]).await?;
+        self.refresh().await
     }
 
     async fn read(&self, known: &mut Known) -> StoreResult<()> {

@@ -1,5 +1,6 @@
 //! Giving each declared reaction its slot, and recording the weights that the lists go by.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,11 +8,14 @@ use seawall_shared::ids::Namespace;
 
 use super::{Facts, Known};
 use crate::ledger::{Fact, FactKind, StoredJob};
-use crate::model::{Declarations, Job, Reactions, Work};
+use crate::model::{Declarations, Job, Logged, Passage, Reactions, Work};
 use crate::support::{StoreError, StoreResult};
 
 /// A tally has a place for each name that a namespace has ever had.
 const MOST_SLOTS: usize = 64;
+
+/// Each namespace's names by slot, with those that are no longer declared. A plain namespace has none.
+pub type ReactionNames = BTreeMap<Namespace, Vec<String>>;
 
 #[derive(Default)]
 pub(super) struct Declaring {
@@ -52,6 +56,23 @@ impl Facts {
         }
     }
 
+    /// For the namespaces of these writes. Another origin may have made a slot within the last moment.
+    pub async fn reaction_names(&self, passages: &[Passage]) -> StoreResult<ReactionNames> {
+        let mut highest = BTreeMap::<&Namespace, u8>::new();
+        for write in passages.iter().flat_map(|passage| &passage.writes) {
+            if let Logged::Like(subject, change, _) | Logged::Moved(subject, change) = write {
+                let slot = highest.entry(&subject.ns).or_default();
+                *slot = change.register.value().reaction().max(*slot);
+            }
+        }
+        self.ensure_fresh().await?;
+        let mut known = self.known.lock().await;
+        if highest.iter().any(|(ns, slot)| *slot > 0 && names_of(&known, ns).len() <= usize::from(*slot)) {
+            self.read(&mut known).await?;
+        }
+        Ok(highest.into_keys().map(|ns| (ns.clone(), names_of(&known, ns))).collect())
+    }
+
     pub(super) async fn record_declared(&self) -> StoreResult<()> {
         let (declared, are_weights_due) = {
             let declaring = self.declaring.lock();
@@ -87,7 +108,8 @@ impl Facts {
             let now_us = self.ledger.now_us().await?;
             self.ledger.add_job(&StoredJob::new(&Job::new(Work::Rescore(ns.clone()), now_us), now_us)).await?;
             let value = serde_json::to_string(&weights).unwrap_or_default();
-            self.record(FactKind::Weights, ns.to_string(), value, Duration::ZERO).await?;
+            let fact = Fact { kind: FactKind::Weights, name: ns.to_string(), value, version: 0 };
+            self.store(self.dated(fact, Duration::ZERO).await?).await?;
         }
         Ok(())
     }

@@ -9,13 +9,14 @@ use seawall_shared::problem::Problem;
 
 use super::Facts;
 use crate::ledger::{Fact, FactKind};
-use crate::model::Change;
+use crate::model::{Change, Ruling};
 use crate::support::hash::{HashMap, HashSet};
 use crate::support::{StoreError, StoreResult};
 
 /// Every origin holds them all, in 17 MB.
 const MOST_BANS: usize = 900_000;
-const BANNED: &str = "1";
+pub(super) const BANNED: &str = "1";
+pub(super) const LIFTED: &str = "0";
 
 #[derive(Default)]
 pub(super) struct Users {
@@ -64,25 +65,25 @@ impl Facts {
     }
 
     pub async fn set_ban(&self, user: &User, is_banned: bool) -> Result<(), Problem> {
-        let name = self.name_of(user).await?;
+        self.refresh().await?;
         if is_banned && !self.is_banned(user) && self.users.read().banned.len() >= MOST_BANS {
             return Err(Problem::new(409, format!("there are {MOST_BANS} bans, which is the limit")));
         }
         if is_banned || self.is_banned(user) {
-            self.record(FactKind::Ban, name, if is_banned { BANNED } else { "0" }.into(), Duration::ZERO).await?;
+            self.rule(&Ruling::Ban(user.clone(), is_banned), Duration::ZERO).await?;
         }
         Ok(())
     }
 
-    /// The highest version that a user's ban covers: all, or those up to when it was lifted.
-    pub async fn banned_up_to(&self, user: &User) -> StoreResult<u64> {
+    /// The highest version that a user's ban covers: all, or those up to when it was lifted. Also its own version.
+    pub async fn banned_up_to(&self, user: &User) -> StoreResult<(u64, u64)> {
         let ban = self.ledger.named_facts(FactKind::Ban, &[self.name_of(user).await?]).await?.pop();
-        Ok(ban.map_or(0, |ban| if ban.value == BANNED { u64::MAX } else { ban.version }))
+        Ok(ban.map_or((0, 0), |ban| (if ban.value == BANNED { u64::MAX } else { ban.version }, ban.version)))
     }
 
     /// Fences out the user's changes up to a little beyond the present, for the clocks that are ahead.
     pub async fn set_erased(&self, user: &User, lead: Duration) -> StoreResult<()> {
-        self.record(FactKind::Erasure, self.name_of(user).await?, String::new(), lead).await.map(drop)
+        self.rule(&Ruling::Erasure(user.clone()), lead).await
     }
 
     /// For those of these changes' users who may have been erased since: up to which version. Changes that are newer
@@ -107,7 +108,7 @@ impl Facts {
     }
 
     /// The first call makes the deployment's key.
-    async fn name_of(&self, user: &User) -> StoreResult<String> {
+    pub(super) async fn name_of(&self, user: &User) -> StoreResult<String> {
         let no_key = || StoreError::Refused("the system", "there are no random numbers for a key".into());
         self.refresh().await?;
         if self.users.read().key.is_none() {

@@ -19,8 +19,9 @@ use tower_service::Service;
 use super::connections::Connection;
 use super::reply::{Refusal, name_ignored};
 use super::request::Peer;
-use super::routes::{admin, dashboard, edge, moderation, pages, probes, public, service};
+use super::routes::{admin, changes, dashboard, edge, moderation, pages, probes, public, service};
 use crate::app::App;
+use crate::remote::REGION_PATH;
 
 pub fn public_routes() -> Router<Arc<App>> {
     Router::new()
@@ -39,6 +40,9 @@ pub fn public_routes() -> Router<Arc<App>> {
         .route("/v1/batch/likes", post(service::set_likes))
         .route("/v1/batch/read", post(service::read_page))
         .route("/v1/batch/likers", post(service::read_likers))
+        .route(changes::FEED_PATH, get(changes::list_changes))
+        // For other regions.
+        .route(REGION_PATH, post(changes::answer_region))
         // For the edge.
         .route(wire::LIKES_PATH, post(edge::set_likes))
         .route(wire::COUNTS_PATH, post(edge::get_counts))
@@ -123,6 +127,7 @@ impl Port {
         let allowed = cors.allow(super::request::header(request.headers(), &header::ORIGIN)).filter(|_| self.is_public);
         let known = if self.is_public { ignored::public_parameters } else { admin_parameters };
         let ignored = request.uri().query().and_then(|query| ignored::in_query(query, known(request.uri().path())));
+        let waits_for_changes = [changes::FEED_PATH, REGION_PATH].contains(&request.uri().path());
         let reply = self.route(request.map(Body::new), peer, connection).await;
         let mut reply = connection.admit_reply(reply).unwrap_or_else(|problem| Refusal(problem).into_response());
 
@@ -139,7 +144,9 @@ impl Port {
                 headers.insert(header::VARY, HeaderValue::from_static("Origin"));
             }
             self.app.core.metrics.count_reply(status.as_u16());
-            self.app.core.metrics.reply_seconds.observe(started_at.elapsed().as_secs_f64());
+            if !waits_for_changes {
+                self.app.core.metrics.reply_seconds.observe(started_at.elapsed().as_secs_f64());
+            }
         }
         reply
     }

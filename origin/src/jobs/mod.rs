@@ -4,6 +4,7 @@
 mod runner;
 mod steps;
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,7 +17,7 @@ use crate::commit::Committer;
 use crate::ledger::{Ledger, StoredJob};
 use crate::likes::Drain;
 use crate::model::format::subject_name;
-use crate::model::{Job, Selection, Work};
+use crate::model::{Job, Made, Ruling, Selection, Via, Work};
 use crate::support::{StoreResult, clock};
 
 /// A call covers the versions up to this far beyond it, since an origin's clock may be ahead of the Ledger's.
@@ -84,11 +85,33 @@ impl Jobs {
             Call::RemoveSubject(subject) => {
                 let aliases = facts.aliases().clone();
                 let bases = aliases.sources_of(&subject).iter().chain([&subject]).map(|each| (each.clone(), 0));
-                self.committer.commit_bases(&Vec::from_iter(bases)).await?;
+                self.committer.commit_bases(&Vec::from_iter(bases), Via::Moderation).await?;
                 Work::Remove(Selection::all_of(&subject))
             }
         };
         Ok(self.add(work).await?)
+    }
+
+    /// Does here what another region has ruled. That region's own job cannot reach the likes that only this one has.
+    pub async fn take_over(&self, made: &Made, ruling: Ruling, version: u64) -> StoreResult<()> {
+        let facts = &self.committer.facts;
+        let before = facts.refresh().await.map(|()| facts.aliases().clone())?;
+        if !facts.merge_ruling(made, &ruling, version).await? {
+            return Ok(());
+        }
+        let works = match ruling {
+            // It may have replaced another alias, or closed a circle or opened one.
+            Ruling::Alias(alias, _) => {
+                let changed = BTreeSet::from_iter(facts.aliases().changed_since(&before).cloned().chain([alias]));
+                changed.into_iter().map(Work::Merge).collect()
+            }
+            Ruling::Ban(user, is_banned) => Vec::from_iter(is_banned.then_some(Work::Ban(user))),
+            Ruling::Erasure(user) => vec![Work::Erase(user)],
+        };
+        for work in works {
+            self.add(work).await?;
+        }
+        Ok(())
     }
 
     /// How many likes a call would move or remove.

@@ -21,7 +21,7 @@ impl Jobs {
     pub(super) async fn begin(&self, job: &mut Job) -> StoreResult<()> {
         self.committer.facts.ensure_fresh().await?;
         if let Work::Merge(alias) = &job.work {
-            self.committer.show_bases(std::slice::from_ref(alias)).await?;
+            self.committer.show_base(alias).await?;
         }
         job.stage = Stage::Walking;
         Ok(())
@@ -35,7 +35,9 @@ impl Jobs {
             Work::Merge(alias) => self.move_rows(alias, after).await?,
             Work::Remove(selection) => self.remove_selected(selection, job.called_us, after).await?,
             Work::Ban(user) => {
-                self.remove_likes_of(user, facts.banned_up_to(user).await?, job.called_us, after).await?
+                // Another region's ban may be of long ago, and the user may have liked again there since it was lifted.
+                let (up_to, version) = facts.banned_up_to(user).await?;
+                self.remove_likes_of(user, up_to, version.min(job.called_us), after).await?
             }
             Work::Erase(user) => {
                 self.remove_likes_of(user, facts.erased_up_to(user).await?, job.called_us, after).await?
@@ -62,7 +64,7 @@ impl Jobs {
         let Some(target) = self.committer.facts.aliases().target_of(alias).cloned() else { return Ok((0, None)) };
         let mut rows = self.ledger.rows(&alias.ns, Some(&alias.id), after.as_ref(), ROWS_PER_STEP).await?;
         let moved = Vec::from_iter(rows.iter().map(|(_, change)| (target.clone(), change.clone())));
-        self.committer.commit_rows(&moved, Cause::Import).await?;
+        self.committer.commit_rows(&moved, Cause::Merge).await?;
         self.committer.remove_rows(&rows).await?;
         Ok((rows.len(), rows.pop()))
     }

@@ -33,6 +33,9 @@ pub trait CountTables: Database {
     /// Sets the tallies and buckets of these subjects in one lane to what their rows add up to.
     async fn recount(&self, lane: Lane, subjects: &[Subject]) -> StoreResult<()>;
 
+    /// The version and the total of those that have a row. No subject may come twice.
+    async fn bases(&self, subjects: &[Subject]) -> StoreResult<HashMap<Subject, (u64, u64)>>;
+
     /// Merges imported totals, which have no users, by the rule for registers: the higher version wins, and on a tie
     /// the higher value. The repairs are committed no later than they are.
     async fn merge_bases(&self, bases: &[(Subject, u64)], version: u64, repairs: Repairs) -> StoreResult<()>;

@@ -21,7 +21,6 @@ pub trait JobTable: Database {
     /// The last that finished.
     async fn last_run(&self, job: &str) -> StoreResult<Option<Run>>;
 
-    /// For a job that has been leased.
     async fn record_run(&self, job: &str, run: Run) -> StoreResult<()>;
 
     /// Adds a running job to the queue.

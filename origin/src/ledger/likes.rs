@@ -66,8 +66,9 @@ pub trait LikeTable: Database {
     async fn forget(&self, tombstones: &[SliceChanges]) -> StoreResult<()>;
 
     /// Removes these registers without a trace, where nothing has replaced them, and adjusts their slices. With `repair`,
-    /// it queues the same for the LiveTier. Something else must keep a replay from bringing them back.
-    async fn remove(&self, groups: &[SliceChanges], repair: bool) -> StoreResult<()>;
+    /// it queues the same for the LiveTier. Something else must keep a replay from bringing them back. With `log`, the
+    /// likes among them are logged as moved.
+    async fn remove(&self, groups: &[SliceChanges], repair: bool, log: bool) -> StoreResult<()>;
 }
 
 #[derive(Debug, Default, PartialEq)]

@@ -7,23 +7,24 @@ use seawall_shared::register::Register;
 use tokio::time::Instant;
 
 use super::queues::pack;
-use super::{Entry, Purpose, Repairs};
-use crate::model::{Buckets, Change, Encounter, Slice, SliceChanges, Tally};
+use super::{Entry, LogRow, Purpose, Repairs};
+use crate::model::{Buckets, Change, Encounter, Logged, Made, Slice, SliceChanges, Tally, Via};
 use crate::support::clock;
 use crate::support::hash::HashMap;
 
-/// Keeps a row of roll-ups or of the log small.
+/// Keeps a row of roll-ups small.
 const SUBJECTS_PER_ROW: usize = 64;
-const LOGGED_PER_ROW: usize = 500;
 
 pub struct Merging {
     pub purpose: Purpose,
     /// Whether the LiveTier may lack these changes, so that they are recorded as repairs too.
     pub repair: bool,
-    /// Whether the writes that win are appended to their lanes' logs.
-    pub log: bool,
+    /// As what the writes that win are appended to their lanes' logs, if they are.
+    pub log: Option<Made>,
     /// Whether these may have been merged before, however long ago. Those that no longer stand are then dropped.
     pub is_replay: bool,
+    /// For a replay whose versions say nothing of its age, as an import's do not: when it was first committed.
+    pub dated_us: u64,
     /// Whether another transaction is likely to write these slices meanwhile. It bears only on the cost.
     pub expects_rivals: bool,
     /// For each group and change, until when its caller waits for it. Until then it is restamped to win over a
@@ -91,6 +92,15 @@ impl Removed {
     pub fn roll_ups(removed: &[Self]) -> Vec<Entry> {
         roll_ups(removed.iter().filter(|removed| removed.has_likes()).map(|it| (it.rows.lane, &it.rows.subject)))
     }
+
+    /// Only a merge removes likes that stand.
+    pub fn log_rows(removed: &[Self]) -> Vec<LogRow> {
+        let writes = removed.iter().flat_map(|Self { rows, .. }| {
+            let likes = rows.changes.iter().filter(|change| change.register.liked());
+            likes.map(|like| (rows.lane, Logged::Moved(rows.subject.clone(), like.clone())))
+        });
+        LogRow::pack(&Made::here(Via::Merge), writes)
+    }
 }
 
 /// Each record is a subject whose sum must be made again.
@@ -132,8 +142,9 @@ impl Merging {
         Self {
             purpose: Purpose::Background,
             repair: false,
-            log: false,
+            log: None,
             is_replay: false,
+            dated_us: 0,
             expects_rivals: true,
             restamp_until: Vec::new(),
         }
@@ -142,7 +153,7 @@ impl Merging {
     /// The same for some of the groups.
     pub fn part(&self, places: &[usize]) -> Self {
         let restamp_until = places.iter().filter_map(|place| self.restamp_until.get(*place).cloned()).collect();
-        Self { restamp_until, ..*self }
+        Self { restamp_until, log: self.log.clone(), ..*self }
     }
 
     /// `forgotten` is the highest version of any tombstone that has been removed, which only a replay needs.
@@ -160,7 +171,8 @@ impl Merging {
             if self.is_replay {
                 // With no row, so old a change was merged before, and the unlike that undid it has expired since.
                 applied.changes.retain(|Change { user, register, .. }| {
-                    slice.registers.get(user).map_or(register.version() > forgotten, |(stored, _)| register >= stored)
+                    let is_recent = register.version().max(self.dated_us) > forgotten;
+                    slice.registers.get(user).map_or(is_recent, |(stored, _)| register >= stored)
                 });
             }
             let mut deadlines = self.restamp_until.get(index).into_iter().flatten();
@@ -191,12 +203,11 @@ impl Merging {
         roll_ups(changed.map(|Merged { applied, .. }| (applied.lane, &applied.subject)))
     }
 
-    /// Each record is a subject, a change that won, and the register that it replaced.
-    pub fn log_entries(&self, merged: &[Merged]) -> Vec<Entry> {
-        let records = merged.iter().filter(|_| self.log).flat_map(|merged| {
+    pub fn log_rows(&self, merged: &[Merged]) -> Vec<LogRow> {
+        let writes = merged.iter().flat_map(|merged| {
             let SliceChanges { subject, lane, .. } = &merged.applied;
-            merged.winners().map(move |(change, previous)| (*lane, (subject, change, previous)))
+            merged.winners().map(|(change, previous)| (*lane, Logged::Like(subject.clone(), change.clone(), previous)))
         });
-        pack(records, |_| 1, LOGGED_PER_ROW)
+        self.log.as_ref().map_or(Vec::new(), |made| LogRow::pack(made, writes))
     }
 }

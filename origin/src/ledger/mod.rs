@@ -9,6 +9,7 @@ mod counts;
 mod facts;
 mod jobs;
 mod likes;
+mod log;
 mod merge;
 mod queues;
 mod records;
@@ -26,6 +27,7 @@ pub use self::counts::{Census, Chosen, CountTables, Recount, RolledUp, StoredCou
 pub use self::facts::{Fact, FactKind, FactTable};
 pub use self::jobs::{JobState, JobTable, Lease, Run, StoredJob, exclusively};
 pub use self::likes::{LikeRow, LikeTable, SliceRows};
+pub use self::log::{Heads, Journal, LogRow, LogTables, StoredLogRow, WRITES_PER_ROW};
 pub use self::merge::{Merged, Merging, Removed, StoredSlice, roll_ups};
 pub use self::queues::{
     Entry, Queue, QueueTables, Queued, Repairs, emptied, next_number, read_rows, stuck_rows, worked_off,
@@ -38,12 +40,22 @@ use crate::support::breaker::Breaker;
 use crate::support::roster::Roster;
 
 pub trait Ledger:
-    LikeTable + CountTables + SumTables + FactTable + QueueTables + ItemTable + JobTable + RecordTables + Roster
+    LikeTable + CountTables + SumTables + FactTable + QueueTables + LogTables + ItemTable + JobTable + RecordTables + Roster
 {
 }
 
-impl<T: LikeTable + CountTables + SumTables + FactTable + QueueTables + ItemTable + JobTable + RecordTables + Roster>
-    Ledger for T
+impl<
+    T: LikeTable
+        + CountTables
+        + SumTables
+        + FactTable
+        + QueueTables
+        + LogTables
+        + ItemTable
+        + JobTable
+        + RecordTables
+        + Roster,
+> Ledger for T
 {
 }
 

@@ -1,4 +1,4 @@
-//! What a commit leaves for later, lane by lane: repairs, roll-ups, what is set aside, and the log.
+//! What a commit leaves for later, lane by lane: repairs, roll-ups, and what is set aside.
 
 use std::time::Duration;
 
@@ -34,11 +34,6 @@ pub trait QueueTables: Database {
 
     /// Deletes the rows that are done, and makes the postponed ones fall due in a second.
     async fn finish(&self, queue: Queue, done: &[(Lane, u64)], postponed: &[(Lane, u64)]) -> StoreResult<()>;
-
-    /// A lane's log after a number. Rows are numbered from 1 in the order of their commits, so none appears behind
-    /// one that has been read.
-    #[cfg_attr(not(test), expect(dead_code, reason = "the format holds the log, and no setting turns it on"))]
-    async fn log(&self, lane: Lane, after: u64, limit: usize) -> StoreResult<Vec<Queued>>;
 }
 
 /// A stored format: variants are only ever added, at the end.

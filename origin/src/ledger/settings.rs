@@ -23,6 +23,14 @@ impl Settings {
     pub const FORGOTTEN: &str = "forgotten";
     /// 1 from the start of a `seawall copy` into this database until both sides have been found equal.
     pub const COPYING: &str = "copying";
+    /// A random number that tells this database's cursors from any other's.
+    pub const DEPLOYMENT: &str = "deployment";
+    /// How often the change feed has been turned on or off. It is on while this is odd.
+    pub const FEED_ERA: &str = "feed_era";
+
+    pub fn feed_era(&self) -> u64 {
+        self.get(Self::FEED_ERA).unwrap_or(0)
+    }
 
     pub fn get(&self, name: &str) -> Option<u64> {
         self.0.get(name).copied()

@@ -13,7 +13,7 @@ use seawall_shared::register::Value;
 use crate::commit::{Cause, Committer};
 use crate::events::{EventTopic, GroupMember};
 use crate::ledger::Database;
-use crate::model::{Change, fold, group_by_slice};
+use crate::model::{Change, Via, fold, group_by_slice};
 use crate::support::{Reported, StoreResult};
 
 const PAUSE: Duration = Duration::from_millis(250);
@@ -50,7 +50,7 @@ impl Consumer {
                     let register = change.register.with(self.value_of(subject, reaction.as_ref()).await?);
                     changes.push((subject, self.lanes.of_user(&change.user), Change { register, ..change.clone() }));
                 }
-                self.committer.commit_or_set_aside(&fold(group_by_slice(changes).0), Cause::Replay).await?;
+                self.committer.commit_or_set_aside(&fold(group_by_slice(changes).0), Cause::Replay(Via::Topic)).await?;
                 self.consumed.inc_by(events.len() as u64);
             }
             member.confirm().await?;

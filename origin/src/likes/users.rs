@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::Drain;
 use crate::commit::{Cause, Committer};
-use crate::model::Change;
+use crate::model::{Change, Via};
 use crate::support::clock;
 
 const DRAIN_PATIENCE: Duration = Duration::from_secs(8);
@@ -31,7 +31,7 @@ pub async fn remove_user(committer: &Committer, drain: &Drain, user: &User) -> R
         if likes.is_empty() {
             return Ok(removed);
         }
-        committer.unlike(&likes, clock::next_version(), Cause::Request).await?;
+        committer.unlike(&likes, clock::next_version(), Cause::Request(Via::Moderation)).await?;
         removed += likes.len();
     }
 }
@@ -60,7 +60,7 @@ pub async fn adopt(committer: &Committer, drain: &Drain, user: &User, visitor: &
         let register = Register::saying(like.register.said(), like.register.version().max(erased_up_to + 1));
         (Subject::clone(aliases.resolve(subject)), Change { register, ..like })
     });
-    committer.commit_rows(&Vec::from_iter(taken), Cause::Request).await?;
-    committer.unlike(&likes, clock::next_version(), Cause::Request).await?;
+    committer.commit_rows(&Vec::from_iter(taken), Cause::Request(Via::Adoption)).await?;
+    committer.unlike(&likes, clock::next_version(), Cause::Request(Via::Adoption)).await?;
     Ok(Adopted { moved: likes.len(), more })
 }

@@ -22,7 +22,7 @@ use crate::hot::Sketch;
 use crate::ledger::Database;
 use crate::live::{Accepted, Doubts, LiveLikes, Offered, Replication, Unloaded};
 use crate::metrics::LikeMetrics;
-use crate::model::{Encounter, SliceChanges, fold};
+use crate::model::{Encounter, SliceChanges, Via, fold};
 use crate::support::batcher::{Batcher, Bounds, OVERDUE_AFTER};
 use crate::support::tasks::spawn;
 use crate::support::{Reported, clock};
@@ -326,7 +326,7 @@ impl Steps {
     fn find_failing(&self, groups: Vec<SliceChanges>) {
         let (Ok(turn), committer) = (self.searching.clone().try_lock_owned(), self.committer.clone()) else { return };
         spawn(async move {
-            _ = committer.commit_or_set_aside(&fold(groups), Cause::Replay).await;
+            _ = committer.commit_or_set_aside(&fold(groups), Cause::Replay(Via::Click)).await;
             drop(turn);
         });
     }

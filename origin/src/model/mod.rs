@@ -3,6 +3,7 @@
 mod changes;
 pub mod format;
 mod job;
+mod log;
 mod parts;
 mod policy;
 mod reactions;
@@ -12,6 +13,7 @@ pub mod windows;
 
 pub use self::changes::{Change, Encounter, Slice, SliceChanges, fold, group_by_slice};
 pub use self::job::{Job, Selection, Stage, Work};
+pub use self::log::{Abroad, Base, ChangeKind, Cursor, Logged, Made, Passage, Ruling, Via};
 pub use self::parts::{LedgerCount, SliceCount, TotalParts};
 pub use self::policy::{Policies, Policy};
 pub use self::reactions::{Declarations, Declared, Reactions, Vocabulary};

@@ -60,8 +60,9 @@ fn choice<T: Copy>(variable: &str, choices: &[(&str, T)]) -> Option<T> {
 fn simulate() {
     let number = |variable| std::env::var(variable).map_or(1, |number| number.parse::<u64>().unwrap());
     let fault = choice("SEAWALL_FAULT", &Fault::ALL.map(|fault| (fault.name(), fault)));
+    let has_regions = std::env::var_os("SEAWALL_REGIONS").is_some();
     let (plan, runs) = (
-        Plan { seed: number("SEAWALL_SEED"), fault, without: choice("SEAWALL_WITHOUT", &DEFENCES) },
+        Plan { seed: number("SEAWALL_SEED"), fault, without: choice("SEAWALL_WITHOUT", &DEFENCES), has_regions },
         number("SEAWALL_RUNS"),
     );
     let failures = run_many(plan, runs);

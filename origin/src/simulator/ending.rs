@@ -38,7 +38,10 @@ pub async fn check(site: &Site) -> Result<(), Violation> {
     final_state(site).await?;
     one_load(site, &new_item).await?;
     every_origin_serves_the_truth(site).await?;
+    tiers_agree(site).await
+}
 
+pub async fn tiers_agree(site: &Site) -> Result<(), Violation> {
     let origin = site.any_origin();
     let report = origin.ask(origin.app.core.reconciler.reconcile(Scope { all: true, dry_run: true }, &|_, _| {})).await;
     let report = report.unwrap().unwrap().unwrap();
@@ -47,11 +50,16 @@ pub async fn check(site: &Site) -> Result<(), Violation> {
     ensure(calls <= MOST_CALLS_IN_A_SECOND, "bounded", None, format!("a server got {calls} calls in a second"))
 }
 
-fn ensure(holds: bool, rule: &'static str, subject: Option<&Subject>, detail: impl ToString) -> Result<(), Violation> {
+pub fn ensure(
+    holds: bool,
+    rule: &'static str,
+    subject: Option<&Subject>,
+    detail: impl ToString,
+) -> Result<(), Violation> {
     holds.then_some(()).ok_or_else(|| Violation::new(rule, subject, detail))
 }
 
-async fn is_drained(site: &Site) -> bool {
+pub async fn is_drained(site: &Site) -> bool {
     let (origin, lanes) = (site.any_origin(), Vec::from_iter(site.shape.lanes.all()));
     let backlogs = origin.ask(origin.app.core.live.backlogs(&lanes)).await.unwrap();
     let queues = [Queue::Repairs, Queue::RollUps, Queue::StuckLikes, Queue::StuckSums];

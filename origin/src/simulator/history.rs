@@ -131,6 +131,14 @@ impl Violation {
 }
 
 impl History {
+    /// Adds a region's.
+    pub fn absorb(&mut self, name: &str, other: Self) {
+        self.calls.extend(other.calls);
+        self.calls.sort_by_key(|call| call.time.start);
+        self.notes.extend(other.notes.into_iter().map(|(at_ms, note)| (at_ms, format!("{name}: {note}"))));
+        self.panic = self.panic.take().or(other.panic);
+    }
+
     /// The faults, and the last calls on the subject before the violation.
     pub fn leading_to(&self, Violation { subject, at_ms, .. }: &Violation) -> String {
         let calls =

@@ -6,7 +6,9 @@
 mod command;
 mod ending;
 mod faults;
+mod feed;
 mod history;
+mod regions;
 mod rules;
 mod site;
 mod tests;
@@ -29,13 +31,17 @@ struct Plan {
     /// In place of those that the seed would pick.
     fault: Option<Fault>,
     without: Option<Defence>,
+    has_regions: bool,
 }
 
 /// What happened, and the first rule that it broke.
-fn run(Plan { seed, fault, without }: Plan) -> (History, Option<Violation>) {
+fn run(Plan { seed, fault, without, has_regions }: Plan) -> (History, Option<Violation>) {
+    if has_regions {
+        return simulate(seed, without, regions::run());
+    }
     simulate(seed, without, async {
         let shape = Shape::at_random(|shape| fault.is_none_or(|fault| fault.fits(shape)));
-        let site = Site::start(shape).await;
+        let site = Site::start(shape, None).await;
         if site.shape.has_crowd {
             traffic::import_crowd(&site).await;
         }

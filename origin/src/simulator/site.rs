@@ -10,12 +10,14 @@ use seawall_shared::register::Value;
 use tokio::sync::oneshot;
 
 use super::history::Recorder;
+use super::regions::Membership;
 use crate::app::{App, Core};
 use crate::config::{Ack, Config};
 use crate::ledger::Ledger;
 use crate::live::{LiveTier, NoLiveTier};
 use crate::model::Vocabulary;
 use crate::stores::simulated::{Cluster, SimulatedRedis};
+use crate::stores::sqlite::Role;
 use crate::stores::sqlite::simulated::Database;
 use crate::support::simulation::{Host, Server};
 use crate::support::tasks;
@@ -73,13 +75,13 @@ impl Shape {
         &VALUES[..if self.has_reactions { VALUES.len() } else { 1 }]
     }
 
-    fn config(&self) -> Config {
+    fn config(&self, more: &str) -> Config {
         let ack = if self.ack == Ack::Database { "database" } else { "replica" };
         let restless = if self.is_restless { "likes.idle_time = '1s'\nhot.threshold = 4" } else { "" };
         let lanes = self.lanes.count();
         let reactions = if self.has_reactions { "reactions = ['up', 'down', 'clap']\nmax_amount = 5" } else { "" };
         let likes = format!("likes.ack = '{ack}'\nlikes.lanes = {lanes}\n{restless}");
-        let text = format!("sqlite.path = 'none'\n{likes}\n[namespaces.posts]\n{reactions}");
+        let text = format!("sqlite.path = 'none'\n{likes}\n{more}\n[namespaces.posts]\n{reactions}");
         Config::parse(&text, []).unwrap()
     }
 }
@@ -111,6 +113,7 @@ pub struct Parts {
     /// The Ledger as an onlooker sees it, whatever the fault.
     pub truth: Arc<dyn Ledger>,
     pub history: Recorder,
+    membership: Option<Membership>,
     /// `None` while one is starting again.
     origins: Mutex<Vec<Option<Origin>>>,
 }
@@ -124,13 +127,14 @@ impl Deref for Site {
 }
 
 impl Site {
-    pub async fn start(shape: Shape) -> Self {
+    pub async fn start(shape: Shape, membership: Option<Membership>) -> Self {
         let database = Database::new(shape.lanes);
         let site = Self(Arc::new(Parts {
             cluster: Cluster::new(shape.lanes, shape.primaries, shape.has_replicas, fastrand::usize(2..8)),
             truth: database.connect_directly().await,
             history: Recorder::default(),
             origins: vec![None; shape.skews_ms.len()].into(),
+            membership,
             database,
             shape,
         }));
@@ -164,15 +168,18 @@ impl Site {
         let (site, host, (ready, app)) =
             (self.clone(), Host::new(number, self.shape.skews_ms[number]), oneshot::channel());
         let serve = async move {
-            let (config, lanes) = (site.shape.config(), site.shape.lanes);
+            let changes = site.membership.as_ref().map(Membership::config).unwrap_or_default();
+            let (config, lanes) = (site.shape.config(&changes), site.shape.lanes);
             let live: Arc<dyn LiveTier> = match site.shape.primaries {
                 0 => Arc::new(NoLiveTier::new(lanes)),
                 _ => SimulatedRedis::connect(&site.cluster).await,
             };
-            let core = Core::assemble(&config, site.database.connect().await, live, None, Vocabulary::default());
+            let core =
+                Core::assemble(&config, Role::Server, site.database.connect().await, live, None, Vocabulary::default());
             core.open_ledger().await.unwrap().unwrap();
             let app = App::new(config, core).await.unwrap();
             let mut background = app.background_work();
+            site.membership.iter().for_each(|membership| membership.follow_the_others(&app.core, &mut background));
             _ = ready.send(app);
             site.history.note_panic(background.panicked().await.to_string());
         };

@@ -11,6 +11,12 @@ fn the_first_seeds_keep_every_rule() {
 }
 
 #[test]
+fn the_first_seeds_of_three_regions_converge() {
+    let failures = run_many(Plan { seed: 1, has_regions: true, ..Plan::default() }, 10);
+    assert!(failures.is_empty(), "{}", failures[0].story);
+}
+
+#[test]
 fn seeds_that_reach_a_rare_race_keep_every_rule() {
     for (seed, race) in [
         (457, "the Ledger has a click from a clock that is ahead, and Redis lacks it"),
@@ -45,7 +51,9 @@ fn each_defence_is_missed_when_it_is_taken_out() {
         (Fault::LockRow, Defence::SmallerBatches, &["goes on"]),
         (Fault::DamageRow, Defence::UnreadableRows, &["recovers"]),
     ] {
-        let broken = |seed, without| run(Plan { seed, fault: Some(fault), without }).1.map(|violation| violation.rule);
+        let broken = |seed, without| {
+            run(Plan { seed, fault: Some(fault), without, has_regions: false }).1.map(|violation| violation.rule)
+        };
         let seed = (1..=50).find(|seed| broken(*seed, Some(defence)).is_some_and(|rule| rules.contains(&rule)));
         assert_eq!(seed.map(|seed| broken(seed, None)), Some(None), "{fault:?} without {defence:?}");
     }

@@ -82,7 +82,7 @@ pub async fn import_crowd(site: &Site) {
 }
 
 /// A user makes one call at a time, or hangs up on one before the next.
-async fn browse(site: &Site, user: &User) {
+pub async fn browse(site: &Site, user: &User) {
     pause(1..300).await;
     let subject = match fastrand::u8(..8) {
         0..3 => post(format!("of {}", user.name())),

@@ -1,4 +1,4 @@
-//! The only folders that know a store. Every call has a timeout, and every server a circuit breaker.
+//! The only folders that know a store. Every call has a timeout, and every server that a request can wait for has a circuit breaker.
 
 #[cfg(feature = "kafka")]
 pub mod kafka;
@@ -7,3 +7,4 @@ pub mod redis;
 #[cfg(test)]
 pub mod simulated;
 pub mod sqlite;
+pub mod web;

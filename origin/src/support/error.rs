@@ -33,6 +33,9 @@ pub enum StoreError {
     /// The server works, but is set up so that it cannot do what is asked. This says why, and how to mend it.
     #[error("{0}")]
     Unusable(String),
+    /// A feed cannot go on from a cursor without skipping something. This says why.
+    #[error("{0}")]
+    Gone(String),
 }
 
 impl StoreError {
@@ -55,6 +58,7 @@ impl From<StoreError> for Problem {
             Down(_) | TimedOut(_) | Busy(_) | Full(_) | ReadOnly(_) | TooOld(..) | Unusable(_) | Conflict => {
                 Self::unavailable(error.to_string())
             }
+            Gone(cause) => Self::new(410, cause),
             Connection(store, _) => Self::unavailable(format!("the connection to {store} failed")),
             Refused(store, _) | Unreadable(store, _) => Self::unavailable(format!("{store} could not do it")),
         }

@@ -13,7 +13,7 @@ use super::transactions::{STALLED_AFTER, in_transactions};
 use super::{Checked, Source};
 use crate::commit::{Cause, Committer};
 use crate::ledger::{Queue, worked_off};
-use crate::model::{Change, group_by_slice};
+use crate::model::{Change, Via, group_by_slice};
 use crate::support::StoreResult;
 
 /// Below every version that a clock gives, so any live like or unlike wins, whichever of the two arrives first.
@@ -96,9 +96,8 @@ async fn write_window(
         imported.unliked += part.unliked;
         imported.passed_over += part.passed_over;
     }
-    // The order in which the roll-up locks subjects, too.
     totals.sort_unstable();
-    in_transactions(queues, &totals, |totals| committer.commit_bases(totals), progress).await.map(drop)
+    in_transactions(queues, &totals, |totals| committer.commit_bases(totals, Via::Import), progress).await.map(drop)
 }
 
 async fn write_likes(committer: &Committer, likes: &[Like]) -> StoreResult<Imported> {

@@ -10,19 +10,47 @@ use seawall_shared::keys::FORMAT;
 use super::takeover::Retired;
 use super::{OLD_FORMAT, Progress, migrate};
 use crate::app::{self, Core};
+use crate::changes::regions;
 use crate::config::Config;
 use crate::ledger::{Kind, Queue, Settings};
 use crate::stores::sqlite::Role;
 use crate::transfer;
 
 const DRAIN_PATIENCE: Duration = Duration::from_secs(10);
+const UNFINISHED: &str = "the copy is not finished, and goes on from here when it is run again";
 
 /// Returns how many records of each kind both sides hold. Until then, no origin can start on the target.
 pub async fn copy(from: &Config, to: &Config, progress: &dyn Progress) -> anyhow::Result<Vec<(Kind, u64)>> {
     let source = Core::connect_now(from).await.context("the source")?;
     ensure_drained(&source).await?;
     let (target, keys) = prepare(to, progress).await.context("the target")?;
+    copy_records(&source, &target, progress).await?;
 
+    progress.step("Comparing both sides");
+    ensure_drained(&source).await?;
+    let compared = transfer::compare(&*source.ledger, &*target.ledger, forgotten(&source).await?).await;
+    let records = compared
+        .context(UNFINISHED)?
+        .context("the source has changed: stop what writes to it, empty the target, and copy again")?;
+    finish(&source, &target, keys, progress).await.map(|()| records)
+}
+
+/// Makes a new region of the target, while the source goes on. It gets the rest by following.
+pub async fn copy_live(from: &Config, to: &Config, progress: &dyn Progress) -> anyhow::Result<()> {
+    let (here, there) = (from.changes.as_ref().and_then(|changes| changes.region.as_ref()), to.changes.as_ref());
+    ensure!(here.is_some(), "the source needs changes.region, and its origins must be running with it");
+    let there = there.filter(|changes| !changes.follow.is_empty()).context("the target needs changes.follow")?;
+    ensure!(there.region.as_ref() != here, "the target needs a changes.region of its own");
+
+    let source = Core::connect_now(from).await.context("the source")?;
+    let (target, keys) = prepare(to, progress).await.context("the target")?;
+    let feed = source.feed.as_ref().context("the source has no feed")?;
+    regions::prepare_to_follow(feed, &*source.ledger, &*target.ledger).await?;
+    copy_records(&source, &target, progress).await?;
+    finish(&source, &target, keys, progress).await
+}
+
+async fn copy_records(source: &Core, target: &Core, progress: &dyn Progress) -> anyhow::Result<()> {
     let done = Cell::new((None, 0));
     let count = |kind: Kind, more| {
         if done.get().0 != Some(kind) {
@@ -32,16 +60,14 @@ pub async fn copy(from: &Config, to: &Config, progress: &dyn Progress) -> anyhow
         done.update(|(kind, records)| (kind, records + more));
         progress.count(done.get().1, None);
     };
-    let unfinished = "the copy is not finished, and goes on from here when it is run again";
-    transfer::copy(&*source.ledger, &target.committer, &count).await.context(unfinished)?;
+    transfer::copy(&*source.ledger, &target.committer, &count).await.context(UNFINISHED)
+}
 
-    progress.step("Comparing both sides");
-    ensure_drained(&source).await?;
-    let forgotten = source.ledger.settings().await?.get(Settings::FORGOTTEN).unwrap_or(0);
-    let compared = transfer::compare(&*source.ledger, &*target.ledger, forgotten).await.context(unfinished)?;
-    let records =
-        compared.context("the source has changed: stop what writes to it, empty the target, and copy again")?;
+async fn forgotten(source: &Core) -> anyhow::Result<u64> {
+    Ok(source.ledger.settings().await?.get(Settings::FORGOTTEN).unwrap_or(0))
+}
 
+async fn finish(source: &Core, target: &Core, keys: Option<Retired>, progress: &dyn Progress) -> anyhow::Result<()> {
     // Read first, since both sides may have the same keys in Redis.
     let pins = source.live.exchange("copy", &[], &[], Duration::ZERO, 0).await?.pins;
     if let Some(keys) = keys {
@@ -50,9 +76,8 @@ pub async fn copy(from: &Config, to: &Config, progress: &dyn Progress) -> anyhow
     for (subject, pin) in pins {
         target.live.pin(&subject, pin, usize::from(u16::MAX)).await?;
     }
-    target.ledger.record_settings(&[(Settings::FORGOTTEN, forgotten)], true).await?;
-    target.ledger.record_settings(&[(Settings::COPYING, 0)], true).await?;
-    Ok(records)
+    target.ledger.record_settings(&[(Settings::FORGOTTEN, forgotten(source).await?)], true).await?;
+    Ok(target.ledger.record_settings(&[(Settings::COPYING, 0)], true).await?)
 }
 
 async fn ensure_drained(source: &Core) -> anyhow::Result<()> {

@@ -9,7 +9,7 @@ mod takeover;
 use anyhow::{Context, bail};
 use seawall_shared::keys::FORMAT;
 
-pub use self::copy::copy;
+pub use self::copy::{copy, copy_live};
 pub use self::leftovers::{leftovers, warn_of_leftovers};
 pub use self::switch::{RECHECK_EVERY, switch_redis_off, switch_redis_on};
 use self::takeover::Retired;
@@ -118,6 +118,7 @@ async fn take_over_late(config: &Config, migration: &Migration<'_>, progress: &d
     old.wait_until_unused(OLD_ORIGIN).await?;
     let core = Core::connect(config, Role::Tool).await?;
     core.ledger.clone().open().await;
+    core.committer.journal.switch(None).await?;
     let taken_over = old.hand_over(&core, progress).await?;
     progress.step("Removing the keys of format 1");
     old.clear(progress).await?;

@@ -70,5 +70,6 @@ async fn begin(config: &Config) -> anyhow::Result<(std::sync::Arc<Core>, Retired
     let settings = core.ledger.settings().await?;
     settings.other_lanes(config.likes.lanes).map_or(Ok(()), |misfit| Err(anyhow::anyhow!("{misfit}")))?;
     core.ledger.clone().open().await;
+    core.committer.journal.switch(None).await?;
     Ok((core, keys, settings.get(Settings::USES_REDIS).map(|used| used == 1)))
 }

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep};
 use crate::commit::{Cause, Committer};
 use crate::ledger::{Queue, QueueTables, Queued, read_rows};
 use crate::live::Doubts;
-use crate::model::{SliceChanges, fold, format};
+use crate::model::{SliceChanges, Via, fold, format};
 use crate::support::finding::Finding;
 use crate::support::hash::HashMap;
 use crate::support::{Reported, StoreResult, grouped};
@@ -94,7 +94,7 @@ impl SetAside {
         let (keys, mut done) = (Vec::from_iter(rows.iter().map(|(key, _)| *key)), 0);
         for (_, groups) in rows {
             let groups = fold(groups);
-            if self.committer.commit(&groups, Cause::Replay).await.reported("retrying likes").is_err() {
+            if self.committer.commit(&groups, Cause::Replay(Via::Click)).await.reported("retrying likes").is_err() {
                 break;
             }
             // Their counts stop being doubted when the row goes.

@@ -53,7 +53,7 @@ export function batchLoad({ site }: Rig, subject: string, size: number): Load {
 /** One post, liked by ever new users in batches. */
 export class ViralPost {
   readonly #rig: Rig;
-  readonly #subject = fresh();
+  readonly subject = fresh();
   #batches = 0;
 
   constructor(rig: Rig) {
@@ -67,7 +67,7 @@ export class ViralPost {
   /** Sends as fast as the origin answers, but not past `mostLikes` in all. The rate is in likes a second. */
   async burst(seconds: number, mostLikes = Number.MAX_SAFE_INTEGER): Promise<Sample> {
     const sample = await wrk(this.#rig.origin, {
-      ...batchLoad(this.#rig, this.#subject, BATCH_SIZE),
+      ...batchLoad(this.#rig, this.subject, BATCH_SIZE),
       firstSerial: this.#batches,
       limit: Math.ceil(mostLikes / BATCH_SIZE) - this.#batches,
       seconds,
@@ -91,7 +91,7 @@ export class ViralPost {
   }
 
   check(): Promise<void> {
-    return checkLikes(this.#rig, this.#subject, this.likes);
+    return checkLikes(this.#rig, this.subject, this.likes);
   }
 }
 

@@ -6,6 +6,7 @@ export function formatNumber(value: number): string {
 }
 
 export function withUnit(value: number, unit: string): string {
+  if (Number.isNaN(value)) return "";
   return formatNumber(value) + (/^\w/.test(unit) ? ` ${unit}` : unit);
 }
 

@@ -1,3 +1,4 @@
+import { startSite } from "../../stack/index.ts";
 import { ViralPost } from "../load/likes.ts";
 import { alternate, type Benchmark, ratio } from "../method.ts";
 import { bulkUpserts, createPeerTables, transactionPerLike } from "../peers/mysql.ts";
@@ -38,6 +39,31 @@ export const committedLikes: Benchmark = {
         figures: [
           ratio("Commits against bulk upserts", ours, bulk, 0.6),
           ratio("Commits against a transaction per like", ours, single, 30),
+        ],
+      };
+    }),
+};
+
+export const commitsWithFeed: Benchmark = {
+  title: "B3 with the change feed on, against B3 with it off",
+  needs: ["wrk"],
+  run: (plan) =>
+    withRig({}, async (rig) => {
+      const site = await startSite(rig, { config: { changes: {} } });
+      const logging = { ...rig, site, origin: await rig.own(Promise.resolve(site.origins[0])) };
+      const sides = await Promise.all([logging, rig].map((each) => sustainedLikes.prepare(each, plan)));
+      const [on, off] = await alternate(plan, SECONDS / 4, sides[0], sides[1]);
+      const [{ bytes }] = await site.sql<{ bytes: number }>(
+        "SELECT SUM(LENGTH(records)) / SUM(size) AS bytes FROM changes",
+      );
+      return {
+        rates: [
+          { name: "Seawall, the feed on", unit: "rows", ...on },
+          { name: "Seawall, the feed off", unit: "rows", ...off },
+        ],
+        figures: [
+          ratio("Commits with the feed against without", on, off, 0.85),
+          { name: "A like in the log", value: bytes, unit: "bytes" },
         ],
       };
     }),

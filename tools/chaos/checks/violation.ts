@@ -4,6 +4,7 @@ export type Rule =
   | "final state"
   | "counts equal rows"
   | "tiers agree"
+  | "regions agree"
   | "own likes"
   | "fresh counts"
   | "one reaction"

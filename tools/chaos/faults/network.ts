@@ -1,7 +1,7 @@
 // Faults between servers that are themselves well.
 
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Mishap, Network } from "../rig/link.ts";
+import type { Mishap, Network } from "../../stack/network.ts";
 import type { Fault, Scene } from "./fault.ts";
 
 const SKEW_MS = 2000;

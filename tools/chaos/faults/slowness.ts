@@ -1,7 +1,7 @@
 // Stores that are neither dead nor well.
 
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Network } from "../rig/link.ts";
+import type { Network } from "../../stack/network.ts";
 import type { Machine } from "../rig/rig.ts";
 import { VIRAL } from "../workload.ts";
 import type { Fault } from "./fault.ts";

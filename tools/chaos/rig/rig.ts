@@ -25,7 +25,7 @@ import { AMOUNTS, type Door, REACTIONS } from "../history.ts";
 import type { Doors } from "../recorder.ts";
 import type { Plan } from "../schedule.ts";
 import { Clock } from "./clock.ts";
-import { Network } from "./link.ts";
+import { Network } from "../../stack/network.ts";
 
 /**
  * Nodes then name no host in redirections, and a client keeps to the one that it came by. So each origin can reach

@@ -11,7 +11,7 @@ use utoipa::openapi::{Content, Ref, ResponseBuilder, Server};
 use utoipa::{OpenApi, ToSchema};
 
 use super::router::{admin_routes, probe_routes, public_routes};
-use super::routes::{admin, moderation, pages, probes, public, service};
+use super::routes::{admin, changes, moderation, pages, probes, public, service};
 
 const SNAPSHOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/openapi.json");
 
@@ -22,6 +22,7 @@ const SNAPSHOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/openapi.jso
     tags(
         (name = "public", description = "The same on the edge and on an origin's public port"),
         (name = "service", description = "On an origin's public port, for the site's own back end"),
+        (name = "changes", description = "On an origin's public port, for the site's own back end"),
         (name = "admin", description = "On an origin's admin port"),
         (name = "moderation", description = "On an origin's admin port"),
         (name = "probes", description = "On both of an origin's ports"),
@@ -29,7 +30,7 @@ const SNAPSHOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/openapi.jso
     paths(
         public::set_like, public::set_like_by_query, public::get_count, public::get_counts, public::get_liked,
         public::list_likes, public::adopt, public::list_top, public::create_visitor, public::get_item, pages::get_button,
-        service::set_likes, service::read_page, service::read_likers,
+        service::set_likes, service::read_page, service::read_likers, changes::list_changes,
         admin::put_item, admin::delete_item, admin::invalidate_item, admin::invalidate_items, admin::flush_namespace,
         admin::list_hot, admin::pin_key, admin::unpin_key, admin::list_likers, admin::reconcile,
         admin::get_status, admin::get_metrics,
@@ -90,7 +91,7 @@ fn the_snapshot_is_current() {
 fn the_document_and_the_router_have_the_same_paths() {
     // A router shows its paths only in its debug form.
     let routers = format!("{:?}", [public_routes(), admin_routes(), probe_routes()]);
-    let is_api = |path: &&str| !["/edge/", "/{*"].iter().any(|private| path.starts_with(private));
+    let is_api = |path: &&str| !["/edge/", "/region/", "/{*"].iter().any(|private| path.starts_with(private));
     let routed: BTreeSet<_> = routers.split('"').filter(|text| text.starts_with('/') && *text != "/").collect();
     let documented = document().paths.paths;
     assert_eq!(Vec::from_iter(routed.into_iter().filter(is_api)), Vec::from_iter(documented.keys()));

@@ -59,6 +59,17 @@ pub struct Cursor {
 
 #[derive(IntoParams)]
 #[into_params(parameter_in = Query)]
+pub struct Following {
+    /// For how many seconds to wait, if there is no change yet
+    #[param(maximum = 30, default = 0)]
+    wait: Option<u32>,
+    /// Some of like, base, alias, ban and erase, with commas between
+    #[param(default = "like")]
+    kinds: Option<String>,
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
 pub struct Sample {
     /// Also watches Redis's own HOTKEYS for this many seconds
     #[param(minimum = 1, maximum = 5)]

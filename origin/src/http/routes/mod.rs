@@ -1,6 +1,7 @@
 //! The handlers, by who calls them.
 
 pub mod admin;
+pub mod changes;
 pub mod dashboard;
 pub mod edge;
 pub mod moderation;

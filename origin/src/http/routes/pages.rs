@@ -59,7 +59,7 @@ pub fn dashboard() -> Router<Arc<App>> {
     Router::new()
         .route("/", asset!(HTML, "dashboard/index.html"))
         .merge(assets!(CSS, "dashboard": "dashboard.css", "cards.css"))
-        .merge(assets!(SCRIPT_TYPE, "dashboard": "api.js", "chart.js", "confirm.js", "jobs.js", "main.js", "panels.js"))
+        .merge(assets!(SCRIPT_TYPE, "dashboard": "api.js", "chart.js", "confirm.js", "followers.js", "jobs.js", "main.js", "panels.js"))
         .merge(assets!(SCRIPT_TYPE, "dashboard": "servers.js", "subjects.js", "users.js", "verdict.js", "view.js"))
         .nest("/dashboard", theme())
 }

@@ -247,7 +247,7 @@ pub async fn only_registers_that_stand_are_removed(ledger: &dyn Tested) {
     ledger.apply(&rows).await;
     ledger.apply(&[write("a", &fans[3], reaction(now_us + 1, 1, 2))]).await;
     for _ in 0..2 {
-        ledger.remove(&groups(&rows), true).await.unwrap();
+        ledger.remove(&groups(&rows), true, false).await.unwrap();
     }
     let left = Vec::from_iter(ledger.page(&slice("a", "ann"), None, 9).await.unwrap().iter().map(|row| row.register));
     assert_eq!(left, [reaction(now_us + 1, 1, 2)]);

@@ -4,6 +4,7 @@ pub mod counts;
 pub mod facts;
 pub mod history;
 pub mod likes;
+pub mod log;
 pub mod others;
 pub mod queues;
 pub mod sums;
@@ -59,8 +60,9 @@ macro_rules! suite {
             queues: rows_fall_due_and_are_finished_or_postponed,
             queues: each_queue_keeps_its_own_rows_byte_for_byte,
             queues: a_row_that_cannot_be_read_is_set_aside,
-            queues: the_log_has_the_winners_in_order,
-            queues: the_log_has_no_gaps_under_concurrent_merges,
+            log: the_log_has_the_winners_in_order,
+            log: the_log_has_no_gaps_under_concurrent_merges,
+            log: the_log_is_trimmed_from_its_oldest_rows,
             others: items_are_kept_byte_for_byte,
             others: every_record_is_read_once,
             others: a_lease_has_one_holder_until_it_ends,

@@ -144,7 +144,7 @@ pub async fn an_empty_batch_is_no_error(ledger: &dyn Tested) {
     ledger.store_sums(&[], false).await.unwrap();
     ledger.merge_bases(&[], 1, Repairs::default()).await.unwrap();
     ledger.merge_facts(&[]).await.unwrap();
-    ledger.remove(&[], true).await.unwrap();
+    ledger.remove(&[], true, true).await.unwrap();
     assert!(ledger.sums(&[]).await.unwrap().is_empty());
     ledger.record_repairs(Purpose::Likes, Repairs::default()).await.unwrap();
     ledger.enqueue(Queue::StuckLikes, &[]).await.unwrap();

@@ -2,20 +2,13 @@
 
 use std::time::Duration;
 
-use futures_util::future::{join, join_all};
-
+use super::log::logging;
 use super::*;
 use crate::ledger::{emptied, read_rows, stuck_rows};
 use crate::model::Repair;
 
-type Logged = (Subject, Change, Option<Register>);
-
 fn repairs(lane: Lane, id: &str) -> Repairs {
     Repairs::new([(lane, Repair::Item(post(id)))])
-}
-
-fn logging() -> Merging {
-    Merging { log: true, ..Merging::in_background() }
 }
 
 fn keys(rows: &[Queued]) -> Vec<(Lane, u64)> {
@@ -58,7 +51,7 @@ pub async fn a_write_whose_repairs_fail_leaves_nothing(ledger: &dyn Tested) {
     ledger.tamper("ALTER TABLE away RENAME TO changes").await;
     assert_eq!(write_all().await, [true; 3]);
     assert_eq!(ledger.all_due(Queue::Repairs).await.len(), 3);
-    assert_eq!(ledger.log(likes[0].lane, 0, 9).await.unwrap()[0].number, 1);
+    assert_eq!(ledger.log_heads().await.unwrap().numbers, [(likes[0].lane, 1)]);
 }
 
 pub async fn rows_fall_due_and_are_finished_or_postponed(ledger: &dyn Tested) {
@@ -119,36 +112,4 @@ pub async fn a_row_that_cannot_be_read_is_set_aside(ledger: &dyn Tested) {
     assert_eq!(aside, [(lane, vec![2, 0xff])]);
     assert_eq!(Queue::of_readable(&aside[0].1), None);
     assert_eq!(Queue::of_readable(&queue.unreadable(lane, &readable).1), Some((queue, &readable[..])));
-}
-
-pub async fn the_log_has_the_winners_in_order(ledger: &dyn Tested) {
-    let (lane, ann) = (lane_of(&user("ann")), |register| by("a", "ann", register));
-    ledger.apply(&[ann(like(2))]).await;
-    for registers in [&[unlike(1), unlike(3), reaction(4, 1, 2)][..], &[like(1)], &[like(5)]] {
-        ledger.merge(&groups(&Vec::from_iter(registers.iter().copied().map(ann))), logging()).await.unwrap();
-    }
-    let expected = [(unlike(3), like(2)), (reaction(4, 1, 2), unlike(3)), (like(5), reaction(4, 1, 2))];
-    let expected = expected.map(|(won, previous)| (post("a"), ann(won).1, Some(previous)));
-    let rows = ledger.log(lane, 0, 9).await.unwrap();
-    assert_eq!((keys(&rows), records::<Logged>(&rows)), (vec![(lane, 1), (lane, 2)], expected.into()));
-    assert_eq!(keys(&ledger.log(lane, 0, 1).await.unwrap()), [(lane, 1)]);
-    assert_eq!(keys(&ledger.log(lane, 1, 9).await.unwrap()), [(lane, 2)]);
-    assert!(ledger.log(lane ^ 1, 0, 9).await.unwrap().is_empty());
-}
-
-pub async fn the_log_has_no_gaps_under_concurrent_merges(ledger: &dyn Tested) {
-    let lane = lane_of(&user("ann"));
-    let merges = (0..30).map(async |id: u8| {
-        let names = if id.is_multiple_of(2) { ["ann", "bob"] } else { ["bob", "ann"] };
-        ledger.merge(&groups(&names.map(|name| by(&id.to_string(), name, like(1)))), logging()).await.unwrap()
-    });
-    let follow = async {
-        let mut read = Vec::<Queued>::new();
-        while read.last().is_none_or(|row| row.number < 30) {
-            read.extend(ledger.log(lane, read.last().map_or(0, |row| row.number), 99).await.unwrap());
-        }
-        read
-    };
-    let (_, read) = tokio::time::timeout(Duration::from_secs(60), join(join_all(merges), follow)).await.unwrap();
-    assert_eq!(keys(&read), Vec::from_iter((1..=30).map(|number| (lane, number))));
 }

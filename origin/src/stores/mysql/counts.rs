@@ -149,6 +149,15 @@ impl CountTables for Mysql {
         transaction.commit(sql).await
     }
 
+    async fn bases(&self, subjects: &[Subject]) -> StoreResult<HashMap<Subject, (u64, u64)>> {
+        let (keys, from) =
+            (Vec::from_iter(subjects.iter().map(|subject| sql!(subject))), Lookup::new("subjects", "ns,id"));
+        let select = self.pool.dialect().select_by_key("ns,id,base_version,base", from, &keys, "");
+        let rows =
+            self.pool.query(Purpose::Background, &select, |mut row| Ok((row.subject()?, (row.take()?, row.count()?))));
+        Ok(rows.await?.into_iter().collect())
+    }
+
     async fn merge_bases(&self, bases: &[(Subject, u64)], version: u64, repairs: Repairs) -> StoreResult<()> {
         let mut sql = queues::insert_repairs(&repairs);
         if self.pool.shards.load().count() > 1 {

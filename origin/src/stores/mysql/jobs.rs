@@ -40,8 +40,8 @@ impl JobTable for Mysql {
 
     async fn record_run(&self, job: &str, Run { started_us, report }: Run) -> StoreResult<()> {
         let record = sql! {
-            "UPDATE jobs SET last_start=", &datetime(started_us), ", report=", report.as_bytes(),
-            " WHERE name=", job.as_bytes(),
+            "INSERT INTO jobs (name,last_start,report) VALUES (", job.as_bytes(), ",", &datetime(started_us), ",",
+            report.as_bytes(), ")", &self.pool.dialect().or_update("last_start=new.last_start, report=new.report"),
         };
         self.pool.execute(Purpose::Background, &record).await
     }

@@ -7,6 +7,7 @@ mod facts;
 mod items;
 mod jobs;
 mod likes;
+mod log;
 mod queues;
 mod records;
 mod roster;

@@ -1,4 +1,4 @@
-//! The tables of the queues, `changes` and `change_heads`.
+//! The tables of the queues.
 
 use std::iter::repeat;
 
@@ -59,14 +59,6 @@ impl QueueTables for Mysql {
         let rows = done.iter().copied().zip(repeat(true)).chain(postponed.iter().copied().zip(repeat(false)));
         self.on_each_shard(rows, |((lane, _), _)| *lane, finish).await.map(drop)
     }
-
-    async fn log(&self, lane: Lane, after: u64, limit: usize) -> StoreResult<Vec<Queued>> {
-        let select = sql! {
-            "SELECT lane,number,records FROM changes WHERE lane=", lane, " AND number>", after,
-            " ORDER BY number LIMIT ", limit,
-        };
-        self.pool.query(Purpose::Background, &select, read_queued).await
-    }
 }
 
 /// It goes first in a transaction that spans lanes, whose shards commit in the order in which they were reached.
@@ -76,19 +68,6 @@ pub fn insert_repairs(Repairs { entries, delay }: &Repairs) -> Sql {
 
 pub fn insert_roll_ups(entries: &[Entry]) -> Sql {
     insert(Queue::RollUps, entries, 0)
-}
-
-/// A lane's head stays locked until the commit, so its rows commit in the order of their numbers. This goes last in a
-/// transaction, which keeps that short.
-pub fn append_to_logs(entries: &[Entry]) -> Sql {
-    entries.iter().fold(Sql::default(), |mut sql, (lane, records)| {
-        sql.push(&sql! {
-            "INSERT INTO change_heads (lane,number) VALUES (", *lane, ",1) ON DUPLICATE KEY UPDATE number=number+1;",
-            "INSERT INTO changes (lane,number,committed_at,records) SELECT lane,number,NOW(6),", &records[..],
-            " FROM change_heads WHERE lane=", *lane, ";",
-        });
-        sql
-    })
 }
 
 fn insert(queue: Queue, entries: &[Entry], delay_ms: u64) -> Sql {

@@ -120,6 +120,13 @@ impl CountTables for Sqlite {
         self.write(Purpose::Scan, write).await
     }
 
+    async fn bases(&self, subjects: &[Subject]) -> StoreResult<HashMap<Subject, (u64, u64)>> {
+        let select = |subject| sql!("SELECT ns,id,base_version,base FROM subjects WHERE ns=? AND id=?", subject);
+        let selects = subjects.iter().map(select).collect();
+        let rows = self.query(Purpose::Background, selects, |row| Ok((row.subject()?, (row.take()?, row.count()?))));
+        Ok(rows.await?.into_iter().collect())
+    }
+
     async fn merge_bases(&self, bases: &[(Subject, u64)], version: u64, repairs: Repairs) -> StoreResult<()> {
         let mut statements = queues::insert_repairs(&repairs);
         statements.extend(bases.iter().map(|(subject, base)| {

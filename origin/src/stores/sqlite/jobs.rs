@@ -32,7 +32,10 @@ impl JobTable for Sqlite {
     }
 
     async fn record_run(&self, job: &str, Run { started_us, report }: Run) -> StoreResult<()> {
-        let record = sql!("UPDATE jobs SET last_start=?, report=? WHERE name=?", started_us, report.as_str(), job);
+        let record = sql! {
+            "INSERT INTO jobs (name,last_start,report) VALUES (?,?,?) ON CONFLICT DO UPDATE SET last_start=?2, report=?3",
+            job, started_us, report.as_str(),
+        };
         self.execute(Purpose::Background, vec![record]).await
     }
 

@@ -9,6 +9,7 @@ mod file;
 mod items;
 mod jobs;
 mod likes;
+mod log;
 mod queues;
 mod records;
 mod roster;

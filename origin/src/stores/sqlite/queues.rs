@@ -1,4 +1,4 @@
-//! The tables of the queues, `changes` and `change_heads`.
+//! The tables of the queues.
 
 use async_trait::async_trait;
 use seawall_shared::lanes::Lane;
@@ -54,14 +54,6 @@ impl QueueTables for Sqlite {
         let statements = done.iter().map(delete).chain(postponed.iter().map(postpone));
         self.execute(Purpose::Background, statements.map(|statement| statement.with(queue.table())).collect()).await
     }
-
-    async fn log(&self, lane: Lane, after: u64, limit: usize) -> StoreResult<Vec<Queued>> {
-        let select = sql! {
-            "SELECT lane,number,records FROM changes WHERE lane=? AND number>? ORDER BY number LIMIT ?",
-            lane, after, limit,
-        };
-        self.query(Purpose::Background, vec![select], read_queued).await
-    }
 }
 
 pub fn insert_repairs(Repairs { entries, delay }: &Repairs) -> Vec<Sql> {
@@ -70,13 +62,6 @@ pub fn insert_repairs(Repairs { entries, delay }: &Repairs) -> Vec<Sql> {
 
 pub fn insert_roll_up(entry: &Entry) -> Sql {
     insert(Queue::RollUps, entry, 0)
-}
-
-pub fn append_to_log((lane, records): &Entry) -> [Sql; 2] {
-    [
-        sql!("INSERT INTO change_heads VALUES (?,1) ON CONFLICT DO UPDATE SET number=number+1", *lane),
-        sql!("INSERT INTO changes SELECT lane,number,?,? FROM change_heads WHERE lane=?", Now, &records[..], *lane),
-    ]
 }
 
 fn insert(queue: Queue, (lane, records): &Entry, delay_ms: u64) -> Sql {

@@ -146,10 +146,12 @@ CREATE INDEX IF NOT EXISTS unreadable_by_lane ON unreadable (lane, due_at);
 CREATE TABLE IF NOT EXISTS changes (
   lane         INTEGER NOT NULL,
   number       INTEGER NOT NULL,
+  size         INTEGER NOT NULL,
   committed_at INTEGER NOT NULL,
   records      BLOB    NOT NULL,
   PRIMARY KEY (lane, number)
-) STRICT, WITHOUT ROWID;
+) STRICT;
+CREATE INDEX IF NOT EXISTS changes_by_time ON changes (committed_at);
 
 CREATE TABLE IF NOT EXISTS change_heads (
   lane   INTEGER NOT NULL PRIMARY KEY,

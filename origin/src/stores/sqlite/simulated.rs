@@ -22,7 +22,7 @@ const PROBE_PATIENCE: Duration = Duration::from_secs(1);
 const LOCK_WAIT: Duration = Duration::from_secs(2);
 const LOCKED: &str = "the row is locked";
 /// The tables that a like's transaction writes.
-const BY_LANE: [&str; 5] = ["likes", "lane_counts", "tombstones", "repairs", "rollups"];
+const BY_LANE: [&str; 7] = ["likes", "lane_counts", "tombstones", "repairs", "rollups", "changes", "change_heads"];
 
 pub struct Database {
     pub server: Arc<Server>,

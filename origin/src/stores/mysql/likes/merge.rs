@@ -9,7 +9,7 @@ use super::keys::{CHANGE, read_buckets, read_change, read_tally, select_members}
 use crate::ledger::{Merged, Merging, Purpose, StoredSlice};
 use crate::model::{Change, Slice, SliceChanges};
 use crate::stores::mysql::client::{Dialect, Lookup, Pool, Row, Sql, Transaction, sql};
-use crate::stores::mysql::queues;
+use crate::stores::mysql::{log, queues};
 use crate::support::hash::HashMap;
 use crate::support::{StoreError, StoreResult};
 
@@ -56,7 +56,7 @@ async fn merge_into(
         let changed = merged.iter().zip(&is_new).filter(|(merged, is_new)| **is_new == are_new && merged.has_winners());
         write_rows(&mut sql, dialect, changed.map(|(merged, _)| merged), are_new);
     }
-    sql.push(&queues::insert_roll_ups(&how.roll_ups(&merged))).push(&queues::append_to_logs(&how.log_entries(&merged)));
+    sql.push(&queues::insert_roll_ups(&how.roll_ups(&merged))).push(&log::append(dialect, &how.log_rows(&merged)));
     transaction.commit(sql).await?;
     Ok(merged)
 }

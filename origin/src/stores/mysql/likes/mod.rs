@@ -195,11 +195,11 @@ impl LikeTable for Mysql {
             &self.pool.dialect().or_update("value=GREATEST(settings.value,new.value)"),
         };
         self.pool.execute(Purpose::Background, &raise).await?;
-        self.remove(tombstones, false).await
+        self.remove(tombstones, false, false).await
     }
 
-    async fn remove(&self, groups: &[SliceChanges], repair: bool) -> StoreResult<()> {
-        let remove = |part| remove::remove(&self.pool, part, repair);
+    async fn remove(&self, groups: &[SliceChanges], repair: bool, log: bool) -> StoreResult<()> {
+        let remove = |part| remove::remove(&self.pool, part, repair, log);
         self.on_each_shard(groups.to_vec(), |group| group.lane, remove).await.map(drop)
     }
 }

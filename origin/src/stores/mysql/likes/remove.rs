@@ -5,10 +5,10 @@ use super::merge::Locked;
 use crate::ledger::{Purpose, Removed, Repairs};
 use crate::model::SliceChanges;
 use crate::stores::mysql::client::{Lookup, Pool, sql};
-use crate::stores::mysql::queues;
+use crate::stores::mysql::{log, queues};
 use crate::support::StoreResult;
 
-pub async fn remove(pool: &Pool, groups: Vec<SliceChanges>, repair: bool) -> StoreResult<()> {
+pub async fn remove(pool: &Pool, groups: Vec<SliceChanges>, repair: bool, log: bool) -> StoreResult<()> {
     let Locked { transaction, mut slices } = Locked::slices(pool, Purpose::Background, &groups).await?;
     let removed =
         Vec::from_iter(groups.iter().map(|group| slices.remove(&group.slice()).unwrap_or_default().remove(group)));
@@ -28,5 +28,8 @@ pub async fn remove(pool: &Pool, groups: Vec<SliceChanges>, repair: bool) -> Sto
     let tombstones = Lookup::new("tombstones", "version,ns,id,visitor,user,lane");
     sql.push(&pool.dialect().delete_by_key(tombstones, &Vec::from_iter(listed)));
     sql.push(&queues::insert_roll_ups(&Removed::roll_ups(&removed)));
+    if log {
+        sql.push(&log::append(pool.dialect(), &Removed::log_rows(&removed)));
+    }
     transaction.commit(sql).await
 }

@@ -128,13 +128,15 @@ CREATE TABLE IF NOT EXISTS stuck_likes LIKE repairs;
 CREATE TABLE IF NOT EXISTS stuck_sums LIKE repairs;
 CREATE TABLE IF NOT EXISTS unreadable LIKE repairs;
 
--- Each lane's log of the writes that won, and the number of its last row.
+-- Each lane's log of the writes that won, and the number of its last write.
 CREATE TABLE IF NOT EXISTS changes (
   lane         SMALLINT UNSIGNED NOT NULL,
-  number       BIGINT UNSIGNED   NOT NULL,
+  number       BIGINT UNSIGNED   NOT NULL, -- of the row's last write
+  size         SMALLINT UNSIGNED NOT NULL, -- how many it has
   committed_at DATETIME(6)       NOT NULL,
   records      MEDIUMBLOB        NOT NULL,
-  PRIMARY KEY (lane, number)
+  PRIMARY KEY (lane, number),
+  KEY by_time (committed_at)
 );
 
 CREATE TABLE IF NOT EXISTS change_heads (

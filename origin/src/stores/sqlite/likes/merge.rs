@@ -7,7 +7,7 @@ use super::member;
 use crate::ledger::{Merged, Merging, Removed, Repairs, StoredSlice};
 use crate::model::{Change, SliceChanges};
 use crate::stores::sqlite::client::sql;
-use crate::stores::sqlite::{queues, run_all};
+use crate::stores::sqlite::{log, queues, run_all};
 use crate::support::StoreResult;
 use crate::support::hash::HashMap;
 
@@ -20,11 +20,11 @@ pub fn merge(connection: &Connection, groups: &[SliceChanges], how: &Merging) ->
     }
     run_all(connection, queues::insert_repairs(&how.repairs(&merged)))?;
     run_all(connection, how.roll_ups(&merged).iter().map(queues::insert_roll_up))?;
-    run_all(connection, how.log_entries(&merged).iter().flat_map(queues::append_to_log))?;
+    run_all(connection, how.log_rows(&merged).iter().flat_map(log::append))?;
     Ok(merged)
 }
 
-pub fn remove(connection: &Connection, groups: &[SliceChanges], repair: bool) -> StoreResult<()> {
+pub fn remove(connection: &Connection, groups: &[SliceChanges], repair: bool, log: bool) -> StoreResult<()> {
     let mut all = Vec::new();
     for group @ SliceChanges { subject, lane, changes } in groups {
         let removed = read_slice(connection, group)?.remove(group);
@@ -50,6 +50,9 @@ pub fn remove(connection: &Connection, groups: &[SliceChanges], repair: bool) ->
         all.push(removed);
     }
     run_all(connection, queues::insert_repairs(&Repairs::of_removals(groups.iter().filter(|_| repair))))?;
+    if log {
+        run_all(connection, Removed::log_rows(&all).iter().flat_map(log::append))?;
+    }
     run_all(connection, Removed::roll_ups(&all).iter().map(queues::insert_roll_up))
 }
 

@@ -169,14 +169,14 @@ impl LikeTable for Sqlite {
         let groups = tombstones.to_vec();
         let write = move |connection: &Connection| {
             raise.run(connection)?;
-            merge::remove(connection, &groups, false)
+            merge::remove(connection, &groups, false, false)
         };
         self.write(Purpose::Background, write).await
     }
 
-    async fn remove(&self, groups: &[SliceChanges], repair: bool) -> StoreResult<()> {
+    async fn remove(&self, groups: &[SliceChanges], repair: bool, log: bool) -> StoreResult<()> {
         let groups = groups.to_vec();
-        self.write(Purpose::Background, move |connection| merge::remove(connection, &groups, repair)).await
+        self.write(Purpose::Background, move |connection| merge::remove(connection, &groups, repair, log)).await
     }
 }
 

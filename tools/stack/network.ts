@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { connect, createServer, type Socket } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
-import { HOST } from "../../stack/index.ts";
+import { HOST } from "./ports.ts";
 
 /** What becomes of the reply to a request: it is lost with its connection, or it comes this many ms late. */
 export type Mishap = "lost" | number | undefined;
@@ -12,7 +12,13 @@ export class Network {
   rewrite?: (request: string) => string;
   mishap?: (request: string) => Mishap;
   #healed?: Promise<void>;
+  readonly #delayMs: number;
   readonly #closers = new Set<() => void>();
+
+  /** Every byte takes this long. */
+  constructor(delayMs = 0) {
+    this.#delayMs = delayMs;
+  }
 
   /** A partition: nothing passes and nothing is refused. What was sent arrives once the returned function is called. */
   cut(): () => void {
@@ -61,10 +67,15 @@ export class Network {
         await this.#healed;
         const passed = await pass(piece);
         if (passed === undefined) break;
-        to.write(passed, "latin1");
+        this.#onArrival(() => to.write(passed, "latin1"));
       }
     } catch {}
     await this.#healed;
-    to.destroySoon();
+    this.#onArrival(() => to.destroySoon());
+  }
+
+  #onArrival(work: () => unknown): void {
+    if (this.#delayMs > 0) setTimeout(work, this.#delayMs);
+    else work();
   }
 }
