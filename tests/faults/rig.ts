@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import type { TestContext } from "node:test";
+import { readRedis } from "../../tools/chaos/snapshot.ts";
 import {
   eventually,
   eventuallyEqual,
@@ -88,13 +89,18 @@ export async function assertNoWaiting(call: () => Promise<unknown>): Promise<voi
   assert.ok(ms < NO_WAIT_MS, `the median call took ${Math.round(ms)} ms: ${String(call)}`);
 }
 
-/** A post's keys in Redis: `h` for its heads, `m????` for its members, `[hm]*` for both. */
+/** A post's keys in Redis: `h` for its heads, `m????` for the members that those have no room for, `[hm]*` for both. */
 export function keysOf(site: Site, kind: string, id: string): Promise<string[]> {
   return site.servers.redis.keys(`${site.name}:2:{*}:${kind}:posts:${id}`);
 }
 
-const READ_HEAD = `local loaded, likes, rev, _, _, cursor = struct.unpack('>Bi8I6I6Bc0Bc0', redis.call('GET', KEYS[1]))
+const READ_HEAD = `local loaded, likes, rev, _, _, _, _, cursor = struct.unpack('>Bi8I6I6BsBc0Bc0', redis.call('GET', KEYS[1]))
 return { loaded, likes, rev, cursor }`;
+
+/** The users that Redis holds of a post, sorted. */
+export async function membersOf(site: Site, id: string): Promise<string[]> {
+  return (await readRedis(site)).flatMap((lane) => (lane.id === id ? lane.members.map(({ user }) => user) : [])).toSorted();
+}
 
 /** The first of a post's heads. */
 export async function headOf(site: Site, id: string) {

@@ -9,7 +9,7 @@ import {
   together,
   whileFrozen,
 } from "../../tools/stack/index.ts";
-import { assertConverged, keysOf, likeAll, likedPost, siteForTest, untilStatus, users } from "./rig.ts";
+import { assertConverged, keysOf, likeAll, likedPost, membersOf, siteForTest, untilStatus, users } from "./rig.ts";
 
 const servers = await serversForFile("cluster");
 const { redis, mysql } = servers;
@@ -106,10 +106,6 @@ test("an old unlike leaves both tiers, and a like that came after one stays", as
 
   const tables = "SELECT (SELECT COUNT(*) FROM likes) AS `rows`, (SELECT COUNT(*) FROM tombstones) AS tombstones";
   await eventuallyEqual(() => site.sql(tables), [{ rows: 100, tombstones: 0 }]);
-  await eventually(async () => {
-    const keys = await keysOf(site, "m????", id);
-    const members = await together(keys.length, (index) => redis.command<string[]>("HKEYS", keys[index]), 4);
-    assert.deepEqual(members.flat().toSorted(), likers.slice(700).toSorted());
-  });
+  await eventuallyEqual(() => membersOf(site, id), likers.slice(700).toSorted());
   await assertConverged(site, id, likers.slice(700));
 });

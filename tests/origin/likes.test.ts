@@ -85,7 +85,7 @@ test("with ack = replica, a like is answered once a replica has it, and MySQL fo
   tap.hold(WRITING_LIKES);
   assert.deepEqual((await site.client.like("post", "fan")).json(), { liked: true, changed: true, count: 1 });
   const replicas = await cluster.redis.replicas();
-  const copies = await Promise.all(replicas.map((node) => node.command<string[]>("KEYS", `${site.name}:*}:m*:post`)));
+  const copies = await Promise.all(replicas.map((node) => node.command<string[]>("KEYS", `${site.name}:*}:h:posts:post`)));
   assert.equal(copies.flat().length, 1);
   assert.deepEqual(await storedLikers(site, "post"), []);
   assert.equal(await site.client.backlog(), 1);
@@ -153,10 +153,11 @@ test("a call wins over an earlier one from a clock that is ahead", async (contex
   const site = await siteForTest(context, cluster);
   (await site.client.like("post", "fan")).ok();
   await site.client.drain();
-  const [members] = await keysOf(site, "m*:post");
+  const [head] = await keysOf(site, "h:posts:post");
   const version = (Date.now() + 3_600_000) * 1000;
   await site.sql("UPDATE likes SET version = ?", [version]);
-  await cluster.redis.command("HSET", members, "fan", `${version * 2}`);
+  const overwrite = "redis.call('SETRANGE', KEYS[1], string.find(redis.call('GET', KEYS[1]), 'fan') + 3, ARGV[1])";
+  await cluster.redis.command("EVAL", overwrite, 1, head, `${version * 2}`);
   assert.deepEqual((await site.client.like("post", "fan", false)).json(), { liked: false, changed: true, count: 0 });
   await assertSettles(site, "post", []);
 });

@@ -27,7 +27,7 @@ test("a subject that Redis lacks is answered from MySQL, and loaded by its next 
   await storeLikes(site, "post", numbered("fan", 200));
 
   assert.equal(await client.count("post"), 200);
-  assert.deepEqual(await keysOf(site, "m*"), []);
+  assert.deepEqual(await keysOf(site, "[hm]*:posts:post"), []);
   assert.deepEqual([await client.liked("post", "fan7"), await client.liked("post", "gone")], [true, false]);
   for (const [user, liked, changed, count] of [
     ["fan1", true, false, 200],

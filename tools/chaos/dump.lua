@@ -1,13 +1,16 @@
 -- Every head and members key of one node, in one step, so that no sweep comes between them.
 -- ARGV: the prefix. Returns for each its name, its slot and its fields, which for a head are
--- `loaded` and `likes`.
+-- `loaded`, `likes`, and then its own members.
 
 local hashes = {}
 for _, key in ipairs(redis.call('KEYS', ARGV[1] .. ':2:{*}:[hm]*:posts:*')) do
   local fields
   if string.find(key, '}:h:', 1, true) then
-    local loaded, likes = struct.unpack('>Bi8', redis.call('GET', key))
+    local loaded, likes, _, _, _, first = struct.unpack('>Bi8I6I6Bs', redis.call('GET', key))
     fields = { 'loaded', loaded, 'likes', likes }
+    for user, register in string.gmatch(first, '\2([^\3]+)\3(%d+)') do
+      fields[#fields + 1], fields[#fields + 2] = user, register
+    end
   else
     fields = redis.call('HGETALL', key)
   end

@@ -52,7 +52,7 @@ export async function readRedis(site: Site): Promise<ResidentLane[]> {
     lanes.set(`${lane} ${id}`, found);
     for (let index = 0; index < flat.length; index += 2) {
       const [field, value] = [flat[index], Number(flat[index + 1])];
-      if (kind !== "h") found.members.push(toMember(field, flat[index + 1]));
+      if (kind !== "h" || index >= 4) found.members.push(toMember(field, flat[index + 1]));
       else if (field === "loaded") found.loaded = value === 1;
       else if (field === "likes") found.likes = value;
     }

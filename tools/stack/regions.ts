@@ -1,4 +1,4 @@
-import { mergeConfigs } from "./config.ts";
+import type { Config } from "./config.ts";
 import { Network } from "./network.ts";
 import { freePort, HOST } from "./ports.ts";
 import { newSecrets } from "./secrets.ts";
@@ -26,7 +26,7 @@ export async function startRegions(regions: Record<string, RegionOptions>, delay
   const start = async (name: string, index: number): Promise<Region> => {
     const { servers, ...options } = regions[name];
     const follow = urls.toSpliced(index, 1).map((url) => ({ url, token: secrets.service }));
-    const config = mergeConfigs({ changes: { region: name, follow } }, options.config);
+    const config = { ...options.config, changes: { region: name, follow, ...(options.config?.changes as Config) } };
     const [site, inbound] = [await startSite(servers, { ...options, secrets, config }), new Network(delayMs)];
     await inbound.link(HOST, ports[index], Number(new URL(site.client.url).port));
     return { name, site, inbound, url: urls[index] };

@@ -10,7 +10,7 @@ use seawall_shared::ids::Subject;
 use seawall_shared::lanes::Lane;
 use tokio::time::Instant;
 
-use super::{Fetched, PendingFetch, Source};
+use super::{Cached, Fetched, PendingFetch, Source};
 use crate::hot::{Hot, HotKeys};
 use crate::live::{CopyKind, CopyRead, HotBoard, Vacancy};
 
@@ -34,7 +34,7 @@ impl Vacancies {
 
 impl Copies {
     /// Completes the fetches that a copy can answer, and returns the rest.
-    pub async fn serve<V: Clone + Send + Sync + 'static>(
+    pub async fn serve<V: Cached>(
         &self,
         fetches: Vec<PendingFetch<V>>,
         decode: impl Fn(&[u8]) -> Option<V>,

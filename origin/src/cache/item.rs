@@ -8,6 +8,8 @@ use bytes::Bytes;
 use ring::digest::{SHA256, digest};
 use seawall_shared::limits::ITEM_BYTES;
 
+use super::{Cached, Values};
+
 const COMPRESS_ABOVE_BYTES: usize = 10 * 1024;
 /// 16 bytes of SHA-256 in base64, in quotes.
 const ETAG_BYTES: usize = 24;
@@ -38,6 +40,14 @@ impl Item {
 
     pub(crate) fn etag_bytes(&self) -> Bytes {
         self.0.1.clone()
+    }
+}
+
+impl Cached for Option<Item> {
+    const KIND: Values = Values::Large;
+
+    fn bytes(&self) -> usize {
+        self.as_ref().map_or(0, |item| item.body().len())
     }
 }
 

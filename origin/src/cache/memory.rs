@@ -16,6 +16,7 @@ use seawall_shared::problem::Problem;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
+use super::shelf::{Shelf, Values};
 use crate::model::Policies;
 use crate::support::clock;
 use crate::support::hash::{HashMap, Hasher};
@@ -28,12 +29,15 @@ const REFRESH_AHEAD: Duration = Duration::from_millis(120);
 const MOST_FETCHES: usize = 32_768;
 /// A read of many keys is refused sooner, so that a crawler's wide reads leave room for single ones and feed pages.
 const RESERVED_FOR_EACH_KEY: usize = 128;
-/// A full cache turns down nearly every key that is read only now and then, and offering it one costs more than
-/// fetching it did. So only a sample of new keys is offered; one that is read often soon gets in.
-const OFFER_ONE_IN: u8 = 8;
 const EPOCH_STRIPES: usize = 4_096;
-/// What moka and the allocator add to an entry.
-const ENTRY_OVERHEAD_BYTES: usize = 400;
+
+/// What a memory tier can hold.
+pub trait Cached: Clone + Send + Sync + 'static {
+    const KIND: Values;
+
+    /// What it holds beside its own size.
+    fn bytes(&self) -> usize;
+}
 
 /// Which tier answered a read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -97,8 +101,7 @@ type Waiters<V> = Vec<oneshot::Sender<Outcome<V>>>;
 pub struct MemoryTier<V> {
     rule: Freshness,
     policies: Policies,
-    entries: moka::sync::Cache<Subject, Entry<V>, Hasher>,
-    nearly_full_bytes: u64,
+    entries: Shelf<Entry<V>>,
     /// An entry or a fetch counts only in the epoch in which the fetch began. Removing the entry would not do:
     /// a fetch that is under way would put the old value back. Keys share stripes, which keeps this bounded.
     epochs: Box<[AtomicU64]>,
@@ -109,19 +112,12 @@ pub struct MemoryTier<V> {
     pub reads: [Counter; 4],
 }
 
-impl<V: Clone + Send + Sync + 'static> MemoryTier<V> {
-    pub fn new(rule: Freshness, policies: Policies, memory_bytes: u64, bytes_of: fn(&V) -> usize) -> Arc<Self> {
-        let weigh = move |subject: &Subject, entry: &Entry<V>| {
-            (ENTRY_OVERHEAD_BYTES + subject.id.as_str().len() + bytes_of(&entry.fetched.value)) as u32
-        };
+impl<V: Cached> MemoryTier<V> {
+    pub fn new(rule: Freshness, policies: Policies, memory_bytes: u64) -> Arc<Self> {
         Arc::new(Self {
             rule,
             policies,
-            entries: moka::sync::Cache::builder()
-                .max_capacity(memory_bytes)
-                .weigher(weigh)
-                .build_with_hasher(Hasher::default()),
-            nearly_full_bytes: memory_bytes - memory_bytes / 32,
+            entries: Shelf::new(V::KIND, memory_bytes, |entry| entry.fetched.value.bytes()),
             epochs: (0..EPOCH_STRIPES).map(|_| AtomicU64::new(0)).collect(),
             flushes: AtomicU64::new(0),
             hasher: Hasher::default(),
@@ -264,10 +260,6 @@ impl<V: Clone + Send + Sync + 'static> MemoryTier<V> {
     }
 
     fn remember(&self, subject: &Subject, epoch: u64, fetched: &Fetched<V>) {
-        let is_offered = self.entries.weighted_size() < self.nearly_full_bytes || fastrand::u8(..OFFER_ONE_IN) == 0;
-        if !is_offered && !self.entries.contains_key(subject) {
-            return;
-        }
         let memory_ttl = self.policies.of(&subject.ns).memory_ttl;
         let life = match self.rule.is_fresh(fetched.age_then_ms) {
             true => Duration::from_millis(self.rule.origin_limit_ms.saturating_sub(fetched.age_then_ms)),
@@ -275,9 +267,9 @@ impl<V: Clone + Send + Sync + 'static> MemoryTier<V> {
         };
         // One that is out of date already is still the last good value, unless there is another.
         let is_current = fetched.keep && epoch == self.epoch(subject);
-        if is_current || !self.entries.contains_key(subject) {
+        if is_current || !self.entries.holds(subject) {
             let serve_until = fetched.asked_at + if is_current { life.min(memory_ttl) } else { Duration::ZERO };
-            self.entries.insert(subject.clone(), Entry { fetched: fetched.clone(), serve_until, epoch });
+            self.entries.offer(subject, Entry { fetched: fetched.clone(), serve_until, epoch });
         }
     }
 }
@@ -289,7 +281,7 @@ pub struct PendingFetch<V> {
     memory: Option<Arc<MemoryTier<V>>>,
 }
 
-impl<V: Clone + Send + Sync + 'static> PendingFetch<V> {
+impl<V: Cached> PendingFetch<V> {
     pub fn complete(mut self, outcome: Outcome<V>) {
         if let (Some(memory), Ok(fetched)) = (&self.memory, &outcome) {
             memory.remember(&self.subject, self.epoch, fetched);

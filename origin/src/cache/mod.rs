@@ -6,6 +6,7 @@ mod item;
 mod life;
 mod memory;
 mod sample;
+mod shelf;
 
 use std::sync::Arc;
 
@@ -20,9 +21,10 @@ use seawall_shared::problem::Problem;
 pub use self::copies::Copies;
 use self::copies::Vacancies;
 pub use self::item::Item;
-pub use self::memory::{Aged, Fetched, MemoryTier, PendingFetch, Source};
+pub use self::memory::{Aged, Cached, Fetched, MemoryTier, PendingFetch, Source};
 pub use self::sample::Held;
 use self::sample::Sample;
+pub use self::shelf::Values;
 use crate::hot::HotKeys;
 use crate::live::{CopyKind, Doubts, Invalidation, LiveItems, LiveTier, Replication};
 use crate::model::Policies;
@@ -118,9 +120,7 @@ impl TieredCache {
     {
         let Parts { live, doubts, hot, policies, memory_bytes } = parts;
         let tiers = Arc::new(Tiers {
-            memory: MemoryTier::new(ITEM, policies.clone(), memory_bytes, |item: &Option<Item>| {
-                item.as_ref().map_or(0, |item| item.body().len())
-            }),
+            memory: MemoryTier::new(ITEM, policies.clone(), memory_bytes),
             copies: Copies { board: live.clone(), hot: hot.clone(), kind: CopyKind::Item, rule: ITEM },
             loader: Box::new(move |ns, ids| loader(ns, ids).boxed()),
             sample: Sample::default(),

@@ -65,7 +65,8 @@ pub enum Cause {
     /// From the topic, or from being set aside. Since these left their outboxes, Redis may have been wiped or swept,
     /// and have loaded their subjects without them.
     Replay(Via),
-    Region(Made),
+    /// With when they were first committed.
+    Region(Made, u64),
     Reconciler,
     /// A request that changes many of a user's likes, and whose caller reads them next.
     Request(Via),
@@ -82,7 +83,7 @@ impl Cause {
         Some(match self {
             Self::Callers(_) | Self::Outbox { .. } => Made::here(Via::Click),
             Self::Replay(via) | Self::Request(via) => Made::here(*via),
-            Self::Region(made) => made.clone(),
+            Self::Region(made, _) => made.clone(),
             Self::Reconciler => Made::here(Via::Repair),
             Self::Job => Made::here(Via::Moderation),
             Self::Import => Made::here(Via::Import),
@@ -106,7 +107,7 @@ impl Committer {
                 let unseen = merged.iter().zip(waits).filter(|(_, waits)| waits.iter().any(Option::is_some));
                 self.show(unseen.map(|(merged, _)| merged.applied.clone()).collect()).await;
             }
-            Cause::Replay(_) | Cause::Region(_) | Cause::Reconciler => {
+            Cause::Replay(_) | Cause::Region(..) | Cause::Reconciler => {
                 let groups: Vec<_> = applied.cloned().collect();
                 let results = groups.iter().zip(self.live.merge(&groups).await);
                 let unsettled = results.filter(|(_, result)| !result.as_ref().is_ok_and(|done| done.is_settled()));
@@ -203,18 +204,18 @@ impl Committer {
     }
 
     fn merging(&self, cause: &Cause) -> Merging {
-        let is_repaired =
-            !matches!(cause, Cause::Replay(_) | Cause::Region(_) | Cause::Copy | Cause::Outbox { is_replicated: true });
+        let is_repaired = !matches!(
+            cause,
+            Cause::Replay(_) | Cause::Region(..) | Cause::Copy | Cause::Outbox { is_replicated: true }
+        );
         let log = cause.made().filter(|_| self.journal.is_on());
         let how = Merging { repair: is_repaired && self.live.is_shared(), log, ..Merging::in_background() };
         match cause {
             Cause::Callers(waits) => Merging { purpose: Purpose::Likes, restamp_until: waits.clone(), ..how },
             Cause::Replay(_) => Merging { is_replay: true, ..how },
             // A click's version is its age, however long it has lain in an outbox.
-            Cause::Region(Made { via, abroad }) => {
-                let dated = abroad.as_ref().filter(|_| !matches!(via, Via::Click | Via::Topic));
-                Merging { is_replay: true, dated_us: dated.map_or(0, |abroad| abroad.committed_us), ..how }
-            }
+            Cause::Region(Made { via: Via::Click | Via::Topic, .. }, _) => Merging { is_replay: true, ..how },
+            Cause::Region(_, committed_us) => Merging { is_replay: true, dated_us: *committed_us, ..how },
             // An outbox is leased, so only callers can be committing the same slices.
             Cause::Outbox { is_replicated } => {
                 Merging { expects_rivals: !is_replicated || self.ack == Ack::Database, ..how }

@@ -61,7 +61,7 @@ impl Counts {
             publisher: publisher.clone(),
             unliked: Default::default(),
         });
-        let memory = MemoryTier::new(COUNT, policies, memory_bytes, Total::bytes);
+        let memory = MemoryTier::new(COUNT, policies, memory_bytes);
         Arc::new(Self { ledger, live, doubts, hot, facts, fetcher, recent: RecentWrites::new(), publisher, memory })
     }
 

@@ -10,7 +10,7 @@ use seawall_shared::problem::Problem;
 use serde::Serialize;
 use tokio::time::Instant;
 
-use crate::cache::{Aged, Fetched, MemoryTier, PendingFetch, Source};
+use crate::cache::{Aged, Cached, Fetched, MemoryTier, PendingFetch, Source, Values};
 use crate::facts::Facts;
 use crate::ledger::{Candidate, Order, Stretch, SumTables};
 use crate::model::windows::bound_of;
@@ -36,6 +36,14 @@ pub struct Ranked {
     pub score: Option<i64>,
 }
 
+impl Cached for Arc<[Ranked]> {
+    const KIND: Values = Values::Large;
+
+    fn bytes(&self) -> usize {
+        self.iter().map(|entry| size_of::<Ranked>() + entry.id.as_str().len()).sum()
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct List {
     pub order: Order,
@@ -51,9 +59,7 @@ pub struct Top {
 
 impl Top {
     pub fn new(ledger: Arc<dyn SumTables>, facts: Arc<Facts>, policies: Policies) -> Self {
-        let bytes_of =
-            |list: &Arc<[Ranked]>| list.iter().map(|entry| size_of::<Ranked>() + entry.id.as_str().len()).sum();
-        Self { ledger, facts, memory: MemoryTier::new(COUNT, policies, MEMORY_BYTES, bytes_of) }
+        Self { ledger, facts, memory: MemoryTier::new(COUNT, policies, MEMORY_BYTES) }
     }
 
     pub async fn read(&self, ns: &Namespace, list: List) -> Result<Aged<Arc<[Ranked]>>, Problem> {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use seawall_shared::lanes::Lane;
 
+use crate::cache::{Cached, Values};
 use crate::model::{LedgerCount, SliceCount, Tally, TotalParts};
 
 const REACTIONS_OVERHEAD_BYTES: usize = 48;
@@ -61,8 +62,12 @@ impl Total {
     pub fn slice(&self, lane: Lane) -> Option<&Counted> {
         self.slices.binary_search_by_key(&lane, |slice| slice.lane).ok().map(|index| &self.slices[index])
     }
+}
 
-    pub fn bytes(&self) -> usize {
+impl Cached for Total {
+    const KIND: Values = Values::Small;
+
+    fn bytes(&self) -> usize {
         let of_reactions = |slice: &Counted| match slice.tally.reactions() {
             [] => 0,
             reactions => REACTIONS_OVERHEAD_BYTES + size_of_val(reactions),

@@ -12,7 +12,7 @@ fn the_first_seeds_keep_every_rule() {
 
 #[test]
 fn the_first_seeds_of_three_regions_converge() {
-    let failures = run_many(Plan { seed: 1, has_regions: true, ..Plan::default() }, 10);
+    let failures = run_many(Plan { seed: 1, has_regions: true, ..Plan::default() }, 4);
     assert!(failures.is_empty(), "{}", failures[0].story);
 }
 

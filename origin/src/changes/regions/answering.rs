@@ -19,10 +19,10 @@ pub async fn answer(feed: &Feed, committer: &Committer, question: Question) -> S
     // Each region makes its own moves. Another's matter only where two have merged one subject into different ones.
     // They look new however old their likes are, so they must not come from a region that may have missed an unlike.
     let heard_us = Progress::read(&*committer.ledger, &bookmark(question.deployment)).await?.as_of_us;
-    let tells_moves = heard_us.is_some_and(|heard_us| heard_us + feed.tombstone_ttl.as_micros() as u64 > end.at_us);
+    let tells_moves = heard_us.is_none_or(|heard_us| heard_us + feed.tombstone_ttl.as_micros() as u64 > end.at_us);
     let is_wanted = |made: &Made, write: &Logged| match write {
         Logged::Moved(..) => false,
-        Logged::Like(..) if made.via == Via::Merge && !tells_moves => false,
+        Logged::Like(..) if made.via == Via::Merge => tells_moves,
         // Its own unlikes do go back to it, since a ban may have made one of its like.
         Logged::Like(_, change, _) if change.register.liked() => {
             made.abroad.as_ref().is_none_or(|abroad| abroad.deployment != question.deployment)

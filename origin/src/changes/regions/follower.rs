@@ -11,7 +11,6 @@ use tokio::time::sleep;
 use super::bookmark;
 use super::merging::{Batch, Merger};
 use crate::changes::following::{Follower, Progress, Tracker};
-use crate::commit::Cause;
 use crate::model::Cursor;
 use crate::remote::{Answer, Question, Region};
 use crate::support::{Reported, StoreError, StoreResult};
@@ -92,11 +91,11 @@ impl RegionFollower {
         let committer = &self.merger.committer;
         loop {
             let first = held.lock().front().cloned();
-            let Some(Batch { made, groups }) = first else {
+            let Some(Batch { cause, groups }) = first else {
                 sleep(RETRY_EVERY).await;
                 continue;
             };
-            if committer.commit(&groups, Cause::Region(made)).await.reported("retrying a region's likes").is_ok() {
+            if committer.commit(&groups, cause).await.reported("retrying a region's likes").is_ok() {
                 groups.iter().for_each(|group| committer.failing.remove(&group.subject));
                 held.lock().pop_front();
             } else {

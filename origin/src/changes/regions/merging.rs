@@ -10,9 +10,9 @@ use seawall_shared::register::Value;
 use crate::changes::feed::Feed;
 use crate::commit::{Cause, Committer};
 use crate::jobs::Jobs;
-use crate::model::{Abroad, Change, Logged, Made, Passage, SliceChanges, fold, group_by_slice};
+use crate::model::{Abroad, Change, Logged, Made, Passage, SliceChanges, Via, fold, group_by_slice};
 use crate::remote::Answer;
-use crate::support::{StoreError, StoreResult};
+use crate::support::{StoreError, StoreResult, grouped};
 
 /// MySQL gives a transaction one core, so the lanes are dealt out to this many.
 const SHARES: u16 = 2;
@@ -25,7 +25,7 @@ pub struct Merger {
 
 #[derive(Clone)]
 pub(super) struct Batch {
-    pub made: Made,
+    pub cause: Cause,
     pub groups: Vec<SliceChanges>,
 }
 
@@ -42,7 +42,7 @@ impl Merger {
             return Ok(Vec::new());
         }
         let (slots, mut failing) = (self.slots(&page.reactions).await?, Vec::new());
-        for (made, writes) in self.sorted(page).await? {
+        for (made, committed_us, writes) in self.sorted(page).await? {
             let (mut likes, mut bases) = (Vec::new(), Vec::new());
             for write in writes {
                 match write {
@@ -60,17 +60,25 @@ impl Merger {
                 let value = change.register.value();
                 let slot = slots.get(&subject.ns).and_then(|slots| slots.get(usize::from(value.reaction())));
                 let register = change.register.with(slot.map_or(value, |slot| Value::new(*slot, value.amount())));
-                (aliases.resolve(subject), lanes.of_user(&change.user), Change { register, ..change.clone() })
+                let via = if aliases.target_of(subject).is_some() { Via::Merge } else { made.via };
+                (via, (aliases.resolve(subject), lanes.of_user(&change.user), Change { register, ..change.clone() }))
             });
-            let left = self.commit(&made, fold(group_by_slice(likes).0)).await?;
-            let by_subject = left.chunk_by(|a, b| a.subject == b.subject);
-            failing.extend(by_subject.map(|groups| Batch { made: made.clone(), groups: groups.into() }));
+            for (via, likes) in grouped(likes) {
+                let cause = Cause::Region(Made { via, ..made.clone() }, committed_us);
+                let left = self.commit(&cause, fold(group_by_slice(likes).0)).await?;
+                let by_subject = left.chunk_by(|a, b| a.subject == b.subject);
+                failing.extend(by_subject.map(|groups| Batch { cause: cause.clone(), groups: groups.into() }));
+            }
         }
         Ok(failing)
     }
 
-    /// Gathers the writes that can share a transaction, and says for each where it was made as this region must log it.
-    async fn sorted(&self, Answer { region, passages, next, .. }: Answer) -> StoreResult<Vec<(Made, Vec<Logged>)>> {
+    /// Gathers the writes that can share a transaction, each with how this region must log it, and when it was first
+    /// committed.
+    async fn sorted(
+        &self,
+        Answer { region, passages, next, .. }: Answer,
+    ) -> StoreResult<Vec<(Made, u64, Vec<Logged>)>> {
         let (end, mut batches) = (self.feed.end().await?, BTreeMap::<_, (Abroad, Vec<_>)>::new());
         for Passage { made: Made { via, abroad }, committed_us, writes } in passages {
             let abroad =
@@ -88,8 +96,9 @@ impl Merger {
             first.committed_us = first.committed_us.min(abroad.committed_us);
             all.extend(writes);
         }
-        let batch = |((deployment, via, _), (abroad, writes))| {
-            (Made { via, abroad: (deployment != end.cursor.deployment).then_some(abroad) }, writes)
+        let batch = |((deployment, via, _), (abroad, writes)): (_, (Abroad, _))| {
+            let committed_us = abroad.committed_us;
+            (Made { via, abroad: (deployment != end.cursor.deployment).then_some(abroad) }, committed_us, writes)
         };
         Ok(batches.into_iter().map(batch).collect())
     }
@@ -109,10 +118,10 @@ impl Merger {
     }
 
     /// Returns those that keep failing.
-    async fn commit(&self, made: &Made, groups: Vec<SliceChanges>) -> StoreResult<Vec<SliceChanges>> {
+    async fn commit(&self, cause: &Cause, groups: Vec<SliceChanges>) -> StoreResult<Vec<SliceChanges>> {
         let mut shares = vec![Vec::new(); SHARES.into()];
         groups.into_iter().for_each(|group| shares[usize::from(group.lane % SHARES)].push(group));
-        let commits = shares.iter().map(|groups| self.committer.commit_in_parts(groups, Cause::Region(made.clone())));
+        let commits = shares.iter().map(|groups| self.committer.commit_in_parts(groups, cause.clone()));
         Ok(join_all(commits).await.into_iter().collect::<StoreResult<Vec<_>>>()?.concat())
     }
 }

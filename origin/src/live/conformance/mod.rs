@@ -29,7 +29,7 @@ macro_rules! suite {
                 a_slice_that_was_found_empty_is_loaded_by_its_first_changes,
                 tickets_follow_a_slice_s_states, any_text_is_a_name;
             upkeep: only_the_very_tombstone_is_forgotten,
-                a_like_that_is_forgotten_leaves_the_tally, unloading_keeps_members_and_fences_loads,
+                members_come_and_go_while_a_slice_grows, a_like_that_is_forgotten_leaves_the_tally, unloading_keeps_members_and_fences_loads,
                 only_what_the_ledger_has_is_swept, a_large_slice_is_walked_whole, a_correction_needs_its_token,
                 a_lane_in_use_is_noted;
             outboxes: a_full_outbox_refuses_and_changes_nothing, entries_stay_until_their_lease_has_a_keeper,

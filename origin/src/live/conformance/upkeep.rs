@@ -25,6 +25,30 @@ pub async fn a_like_that_is_forgotten_leaves_the_tally(tier: Tier<'_>) {
     }
 }
 
+pub async fn members_come_and_go_while_a_slice_grows(tier: Tier<'_>) {
+    let (mut random, people, mut truth) = (fastrand::Rng::with_seed(7), users(tier, LANE, 24), BTreeMap::new());
+    let everyone = group_of(&post(1), LANE, people.iter().map(|user| (user.clone(), like(0))));
+    load(tier, &everyone.with(Vec::new())).await;
+    for round in 0..120 {
+        let user = &people[random.usize(..=round / 5)];
+        let only = |register| group_of(&everyone.subject, LANE, [(user.clone(), register)]);
+        match truth.remove(user).filter(|_| random.bool()) {
+            Some(register) => _ = one(tier.forget(&[only(register)]).await),
+            None => {
+                let register = [like, unlike, |version| clap(version, 2, 3)][random.usize(..3)](round as u64);
+                one(tier.merge(&[only(register)]).await);
+                truth.insert(user.clone(), register);
+            }
+        }
+        let wanted = Vec::from_iter(people.iter().map(|user| member(tier, truth.get(user).copied(), true)));
+        assert_eq!(members(tier, &everyone).await, wanted);
+        for (alone, wanted) in everyone.parts(1).zip(wanted) {
+            assert_eq!(members(tier, &alone).await, [wanted]);
+        }
+        assert_eq!(head(tier, &everyone.subject).await, loaded(tier, truth.values().copied()));
+    }
+}
+
 pub async fn unloading_keeps_members_and_fences_loads(tier: Tier<'_>) {
     let [used, loading, other] = [1, 2, 3].map(|id| group(tier, &post(id), &[like(1)]));
     load(tier, &used.with(Vec::new())).await;

@@ -101,7 +101,7 @@ mod tests {
         }
         let (cleared, gone) = (&tiers[0], std::cell::Cell::new(0));
         cleared.clear(&|keys| gone.set(gone.get() + keys)).await.unwrap();
-        assert_eq!(gone.get(), 4, "the head, the members, and the resident and changed sets");
+        assert_eq!(gone.get(), 3, "the head, and the resident and changed sets");
         for (tier, is_kept) in tiers.iter().zip([false, true, true]) {
             assert_eq!(tier.members(&pair).await.remove(0).unwrap().register.is_some(), is_kept);
         }

@@ -3,17 +3,22 @@
 
 local call, tonumber, unpack, KEYS, ARGV = redis.call, tonumber, unpack, KEYS, ARGV
 local byte, sub, pack_fields, unpack_fields = string.byte, string.sub, struct.pack, struct.unpack
-local FIELDS, REACTION = '>Bi8I6I6Bc0Bc0', '>Bi8'
+local FIELDS, REACTION = '>Bi8I6I6BsBc0Bc0', '>Bi8'
 
 local function decode(stored)
-  if not stored then return { loaded = false, likes = 0, rev = 0, forced = 0, token = '', cursor = '', reactions = '', missing = true } end
-  local loaded, likes, rev, forced, token, cursor, rest = unpack_fields(FIELDS, stored)
-  return { loaded = loaded == 1, likes = likes, rev = rev, forced = forced, token = token, cursor = cursor, reactions = sub(stored, rest) }
+  if not stored then
+    return { loaded = false, likes = 0, rev = 0, forced = 0, spilled = false, first = '', token = '', cursor = '', reactions = '', missing = true }
+  end
+  local loaded, likes, rev, forced, spilled, first, token, cursor, rest = unpack_fields(FIELDS, stored)
+  return {
+    loaded = loaded == 1, likes = likes, rev = rev, forced = forced, spilled = spilled == 1, first = first,
+    token = token, cursor = cursor, reactions = sub(stored, rest),
+  }
 end
 
 local function encode(head)
-  local token, cursor = head.token, head.cursor
-  return pack_fields(FIELDS, head.loaded and 1 or 0, head.likes, head.rev, head.forced, #token, token, #cursor, cursor) .. head.reactions
+  local loaded, spilled, token, cursor = head.loaded and 1 or 0, head.spilled and 1 or 0, head.token, head.cursor
+  return pack_fields(FIELDS, loaded, head.likes, head.rev, head.forced, spilled, head.first, #token, token, #cursor, cursor) .. head.reactions
 end
 
 -- The heads by their keys. One that is missing is as a new one.

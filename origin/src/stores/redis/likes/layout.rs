@@ -24,15 +24,20 @@ impl ToRedisArgs for Stored {
     }
 }
 
+impl Stored {
+    pub fn parse(text: &str) -> Option<Self> {
+        let (stamp, code) = text.split_at_checked(text.len().min(STAMP_DIGITS))?;
+        let code = code.strip_suffix('0').map_or(Some(0), |code| code.parse().ok())?;
+        Some(Self(Register::from_stamp(stamp.parse().ok()?).with(register::Value::from_code(code))))
+    }
+}
+
 impl FromRedisValue for Stored {
     fn from_redis_value(value: Value) -> Result<Self, ParsingError> {
-        let read = |text: &[u8]| {
-            let (stamp, code) = str::from_utf8(text).ok()?.split_at_checked(text.len().min(STAMP_DIGITS))?;
-            let code = code.strip_suffix('0').map_or(Some(0), |code| code.parse().ok())?;
-            Some(Register::from_stamp(stamp.parse().ok()?).with(register::Value::from_code(code)))
-        };
         match value {
-            Value::BulkString(text) => read(&text).map(Self).ok_or_else(|| "a member's register is damaged".into()),
+            Value::BulkString(text) => {
+                Self::parse(str::from_utf8(&text)?).ok_or_else(|| "a member's register is damaged".into())
+            }
             number => u64::from_redis_value(number).map(|stamp| Self(Register::from_stamp(stamp))),
         }
     }

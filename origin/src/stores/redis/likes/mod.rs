@@ -1,4 +1,4 @@
-//! Slices in Redis: a head, and a hash of members for each shard. A like goes through `accept.lua`.
+//! Slices in Redis: a head with the first members, and a hash of the others for each shard. A like goes through `accept.lua`.
 
 pub(super) mod head;
 pub(super) mod layout;
@@ -85,20 +85,43 @@ impl LiveLikes for Redis {
         Scatter::new(slices, |(_, lane)| *lane, call).gather_with(self, read).await
     }
 
+    /// Most slices are whole in their heads. So one user's page is first tried on those, with no script.
     async fn members(&self, pairs: &[(Subject, User)]) -> Vec<StoreResult<Member>> {
-        let call = |lane, pairs: &[&(Subject, User)]| {
-            let heads = pairs.iter().map(|(subject, _)| self.head_key(subject, lane));
-            let names = heads.chain(pairs.iter().map(|(subject, user)| self.keys.members(subject, shard_of(user))));
-            let is_one_user = pairs.iter().all(|(_, user)| *user == pairs[0].1);
-            let users = pairs[..if is_one_user { 1 } else { pairs.len() }].iter().map(|(_, user)| user.key());
-            users.fold(MEMBERS.call(lane, &names.collect::<Vec<_>>()), Call::arg)
+        let Some((_, user)) = pairs.first().filter(|(_, user)| pairs.iter().all(|(_, other)| other == user)) else {
+            return self.look_up(pairs).await;
         };
-        let scatter = Scatter::new(pairs, |(_, user)| self.keys.lanes.of_user(user), call);
-        scatter.gather(self).await.into_iter().map(|reply| read_member(reply?)).collect()
+        let call = |lane, pairs: &[&(Subject, User)]| {
+            pairs.iter().fold(Call::new(lane, "MGET"), |call, (subject, _)| call.arg(self.head_key(subject, lane)))
+        };
+        let lane = self.keys.lanes.of_user(user);
+        let heads = Scatter::new(pairs, |_| lane, call).gather::<Option<StoredHead>>(self).await.into_iter();
+        let in_head = |head: Option<StoredHead>| head.map_or(Some(Member::default()), |head| head.member(user));
+        let known = heads.map(|head| head.map(in_head).transpose());
+        let known = Vec::from_iter(known);
+        let open = pairs.iter().zip(&known).filter(|(_, known)| known.is_none()).map(|(pair, _)| pair.clone());
+        let open = Vec::from_iter(open);
+        let mut found = if open.is_empty() { Vec::new() } else { self.look_up(&open).await }.into_iter();
+        known.into_iter().filter_map(|known| known.or_else(|| found.next())).collect()
     }
 }
 
 impl Redis {
+    /// Reads each member in one step with its head.
+    async fn look_up(&self, pairs: &[(Subject, User)]) -> Vec<StoreResult<Member>> {
+        let call = |lane, pairs: &[&(Subject, User)]| {
+            let (slices, mut keys) = (pairs.chunk_by(|a, b| a.0 == b.0), Vec::new());
+            for slice in slices.clone() {
+                keys.push(self.head_key(&slice[0].0, lane));
+                keys.extend(slice.iter().map(|(subject, user)| self.keys.members(subject, shard_of(user))));
+            }
+            slices.fold(MEMBERS.call(lane, &keys), |call, slice| {
+                slice.iter().fold(call.arg(slice.len()), |call, (_, user)| call.arg(user.key()))
+            })
+        };
+        let scatter = Scatter::new(pairs, |(_, user)| self.keys.lanes.of_user(user), call);
+        scatter.gather(self).await.into_iter().map(|reply| read_member(reply?)).collect()
+    }
+
     pub(super) fn head_key(&self, subject: &Subject, lane: Lane) -> String {
         self.keys.of_subject(SubjectKey::Head, lane, subject)
     }

@@ -4,6 +4,28 @@
 -- digits, then reaction * 256 + amount - 1, then 0. So the last digit is odd exactly for an unlike. It is stored as the
 -- string that came in, since Lua would print it rounded.
 
+-- A slice's first members are in its head, since most slices never have more, and a key costs more than they do.
+-- Once one has not fitted, the slice has spilled, and every new member goes to its shard's key.
+local MOST_IN_HEAD, NONE = 8, {}
+
+-- The registers in a head by user, and how many they are.
+local function members_in(head)
+  local members, count = {}, 0
+  for user, register in string.gmatch(head.first, '\2([^\3]+)\3(%d+)') do members[user], count = register, count + 1 end
+  return members, count
+end
+
+-- Replaces the register of a member in the head. With `old` nil it adds the member, and with `new` nil it removes it.
+local function put_in_head(head, user, old, new)
+  local first, entry = head.first, new and '\2' .. user .. '\3' .. new or ''
+  if old then
+    local from, to = string.find(first, '\2' .. user .. '\3' .. old, 1, true)
+    head.first = sub(first, 1, from - 1) .. entry .. sub(first, to + 1)
+  else
+    head.first = first .. entry
+  end
+end
+
 -- A group is one subject's changes. KEYS: its head, then a members key for each run.
 -- ARGV: its name, `extras` values, the numbers of runs and of changes, then each run's size, users and registers.
 -- No user is in one run twice. Returns the groups, and their heads by key.
@@ -46,31 +68,38 @@ end
 -- Merges by the one rule: the higher register wins. It never raises a version itself, so a delayed call cannot undo a
 -- newer one. Appends to `reply` the position and old register of each member that was there.
 local function merge_group(group, head, reply)
-  local likes, arg, position = head.likes, group.first, 0
+  local likes, arg, position, in_head, held = head.likes, group.first, 0, members_in(head)
   for key = group.key + 1, group.key + group.runs do
     local size = tonumber(ARGV[arg])
     -- In a small batch most runs are one new member, which then costs one command.
-    if size == 1 and call('HSETNX', KEYS[key], ARGV[arg + 1], ARGV[arg + 2]) == 1 then
+    if size == 1 and head.spilled and not in_head[ARGV[arg + 1]] and call('HSETNX', KEYS[key], ARGV[arg + 1], ARGV[arg + 2]) == 1 then
       likes = likes + 1 - byte(ARGV[arg + 2], -1) % 2
       if #ARGV[arg + 2] > 16 then count_reaction(head, ARGV[arg + 2], 1) end
     else
-      local stored = call('HMGET', KEYS[key], unpack(ARGV, arg + 1, arg + size))
-      local writes, written = {}, 0
+      local stored = head.spilled and call('HMGET', KEYS[key], unpack(ARGV, arg + 1, arg + size)) or NONE
+      local writes, written = nil, 0
       for i = 1, size do
-        local new, old = ARGV[arg + size + i], stored[i]
+        local user, new = ARGV[arg + i], ARGV[arg + size + i]
+        local old = in_head[user] or stored[i]
         if old then
           local length = #reply
           reply[length + 1], reply[length + 2] = position + i - 1, old
         end
         if not old or beats(new, old) then
-          writes[written + 1], writes[written + 2] = ARGV[arg + i], new
-          written = written + 2
+          if in_head[user] or not head.spilled and held < MOST_IN_HEAD then
+            put_in_head(head, user, old, new)
+            in_head[user], held = new, old and held or held + 1
+          else
+            head.spilled, writes = true, writes or {}
+            writes[written + 1], writes[written + 2] = user, new
+            written = written + 2
+          end
           likes = likes - byte(new, -1) % 2 + (old and byte(old, -1) % 2 or 1)
           if #new > 16 then count_reaction(head, new, 1) end
           if old and #old > 16 then count_reaction(head, old, -1) end
         end
       end
-      if written > 0 then call('HSET', KEYS[key], unpack(writes)) end
+      if writes then call('HSET', KEYS[key], unpack(writes)) end
     end
     arg, position = arg + 1 + 2 * size, position + size
   end

@@ -1,6 +1,6 @@
 -- Reads a head, and a small slice whole, in one step, so that no traffic can come between.
--- KEYS: the head, every members key. ARGV: the most members.
--- Returns {the head, users and registers or nil if there are more}, or nil if it is not loaded.
+-- KEYS: the head, every members key. ARGV: the most members beside those in the head.
+-- Returns {the head, those users and registers or nil if there are more}, or nil if it is not loaded.
 
 local head, members = redis.call('GET', KEYS[1]), {}
 if not head or string.byte(head) == 0 then return nil end

@@ -28,8 +28,9 @@ script!(CORRECT, "allow-oom", "../likes/head.lua", "correct.lua");
 const TOTAL_LIFE: Duration = Duration::from_secs(600);
 const RESIDENTS_PER_SCAN: usize = 256;
 const MEMBERS_PER_SCAN: usize = 1_000;
-/// A cursor over a slice has the place of a shard in its lowest bits, and Redis's cursor in that shard above them.
-const SHARD_BITS: u32 = 10;
+/// A cursor over a slice has 0 for the head or the place of a shard in its lowest bits, and Redis's cursor in that shard
+/// above them.
+const SHARD_BITS: u32 = 11;
 
 type Members = Vec<(String, Stored)>;
 
@@ -93,18 +94,22 @@ impl LiveUpkeep for Redis {
     async fn inspect(&self, slices: &[&Slice], most: u64) -> Vec<StoreResult<Option<Inspection>>> {
         let calls =
             slices.iter().map(|(subject, lane)| INSPECT.call(*lane, &self.slice_keys(subject, *lane)).arg(most));
-        let read = |(StoredHead { token, revision, tally, .. }, members): (_, Option<Members>)| Inspection {
-            token,
-            revision,
-            tally,
-            members: members.map(read_members),
+        let read = |(head, others): (StoredHead, Option<Members>)| {
+            let members = others.map(|others| Vec::from_iter(head.members().chain(read_members(others))));
+            let members = members.filter(|members| members.len() as u64 <= most);
+            Inspection { token: head.token(), revision: head.revision, tally: head.tally, members }
         };
         self.run::<Option<_>>(calls.collect()).await.into_iter().map(|reply| Ok(reply?.map(read))).collect()
     }
 
     async fn scan(&self, (subject, lane): &Slice, cursor: u64) -> StoreResult<(Vec<(User, Register)>, Option<u64>)> {
         let place = cursor % (1 << SHARD_BITS);
-        let mut shards = self.keys.lanes.shards(*lane).skip(place as usize);
+        if place == 0 {
+            let head: Option<StoredHead> =
+                self.run_one(Call::new(*lane, "GET").arg(self.head_key(subject, *lane))).await?;
+            return Ok((head.iter().flat_map(StoredHead::members).collect(), Some(1)));
+        }
+        let mut shards = self.keys.lanes.shards(*lane).skip(place as usize - 1);
         let key = self.keys.members(subject, shards.next().unwrap_or(*lane));
         let scan = Call::new(*lane, "HSCAN").arg(key).arg(cursor >> SHARD_BITS).arg("COUNT").arg(MEMBERS_PER_SCAN);
         let (within, members): (u64, Members) = self.run_one(scan).await?;
