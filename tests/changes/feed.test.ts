@@ -115,7 +115,11 @@ test("a change has the fields of an event, and what the user had said before", a
 });
 
 test("a cursor never skips a transaction that commits late", async (context) => {
-  const site = await siteForTest(context, servers, { redis: false, origins: 3, config: { ...ON, likes: { lanes: 2 } } });
+  const site = await siteForTest(context, servers, {
+    redis: false,
+    origins: 3,
+    config: { ...ON, likes: { lanes: 2 } },
+  });
   const { client } = site;
   const feed = new FeedReader(client);
   const users = numbered("user", 8);

@@ -99,7 +99,9 @@ return { loaded, likes, rev, cursor }`;
 
 /** The users that Redis holds of a post, sorted. */
 export async function membersOf(site: Site, id: string): Promise<string[]> {
-  return (await readRedis(site)).flatMap((lane) => (lane.id === id ? lane.members.map(({ user }) => user) : [])).toSorted();
+  return (await readRedis(site))
+    .flatMap((lane) => (lane.id === id ? lane.members.map(({ user }) => user) : []))
+    .toSorted();
 }
 
 /** The first of a post's heads. */

@@ -85,7 +85,9 @@ test("with ack = replica, a like is answered once a replica has it, and MySQL fo
   tap.hold(WRITING_LIKES);
   assert.deepEqual((await site.client.like("post", "fan")).json(), { liked: true, changed: true, count: 1 });
   const replicas = await cluster.redis.replicas();
-  const copies = await Promise.all(replicas.map((node) => node.command<string[]>("KEYS", `${site.name}:*}:h:posts:post`)));
+  const copies = await Promise.all(
+    replicas.map((node) => node.command<string[]>("KEYS", `${site.name}:*}:h:posts:post`)),
+  );
   assert.equal(copies.flat().length, 1);
   assert.deepEqual(await storedLikers(site, "post"), []);
   assert.equal(await site.client.backlog(), 1);

@@ -27,6 +27,7 @@ const TURN_PATIENCE: Duration = Duration::from_secs(5);
 /// Rows outlast the retention by up to this, so that a reader who starts at the oldest does not lose it at once.
 const GRACE: Duration = Duration::from_secs(300);
 const TRIM_EVERY: Duration = Duration::from_secs(10);
+const TRIM_PAUSE: Duration = Duration::from_millis(10);
 const ROWS_PER_TRIM: usize = 500;
 
 /// Which writes a reader wants.
@@ -131,7 +132,7 @@ impl Feed {
             return Ok(end.clone());
         }
         let (began_at, mut heads) = (Instant::now(), self.tables.log_heads().await?);
-        if heads.settings.feed_era() % 2 == 0 {
+        if !heads.settings.is_feed_on() {
             // An origin without the section has started since this one did.
             self.journal.switch(Some(true)).await?;
             heads = self.tables.log_heads().await?;
@@ -239,7 +240,7 @@ pub async fn trim_forever(tables: Arc<dyn LogTables>, retention: Option<Duration
         let trim = async {
             let before_us = tables.now_us().await?.saturating_sub(clock::millis(kept) * 1_000);
             while tables.trim_log(before_us, ROWS_PER_TRIM).await? == ROWS_PER_TRIM {
-                sleep(LOOK_EVERY).await;
+                sleep(TRIM_PAUSE).await;
             }
             Ok(())
         };

@@ -37,7 +37,9 @@ impl Total {
         };
         let stored =
             ledger.slices.iter().cloned().map(|(lane, tally)| Counted { lane, tally, ticket: ticket_of(lane) });
-        Self::of(ledger.base, published.chain(stored).collect())
+        let mut slices = Vec::with_capacity(parts.slices.len() + ledger.slices.len());
+        slices.extend(published.chain(stored));
+        Self::of(ledger.base, slices)
     }
 
     /// With some slices swapped for others.

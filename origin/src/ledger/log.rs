@@ -99,15 +99,15 @@ impl Journal {
 
     /// Turns the deployment's feed on or off, or with `None` goes by what it is.
     pub async fn switch(&self, wanted: Option<bool>) -> StoreResult<()> {
-        let era = self.tables.settings().await?.feed_era();
-        let is_on = wanted.unwrap_or(era % 2 == 1);
-        if is_on != (era % 2 == 1) {
+        let settings = self.tables.settings().await?;
+        let is_on = wanted.unwrap_or(settings.is_feed_on());
+        if is_on != settings.is_feed_on() {
             if !is_on {
                 tracing::warn!("the config has no [changes] section, so the change feed ends, and its cursors with it");
             }
             // Origins that race here write the same.
             self.tables.record_settings(&[(Settings::DEPLOYMENT, fastrand::u64(1..1 << 48))], false).await?;
-            self.tables.record_settings(&[(Settings::FEED_ERA, era + 1)], true).await?;
+            self.tables.record_settings(&[(Settings::FEED_ERA, settings.feed_era() + 1)], true).await?;
         }
         self.is_on.store(is_on, Relaxed);
         Ok(())

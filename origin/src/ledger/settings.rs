@@ -32,6 +32,10 @@ impl Settings {
         self.get(Self::FEED_ERA).unwrap_or(0)
     }
 
+    pub fn is_feed_on(&self) -> bool {
+        self.feed_era() % 2 == 1
+    }
+
     pub fn get(&self, name: &str) -> Option<u64> {
         self.0.get(name).copied()
     }

@@ -13,6 +13,7 @@ use super::{Tally, format};
 /// The numbers above those of the lanes. `publish.lua` knows both.
 const OUTDATED: u16 = 0xfffe;
 const LEDGER: u16 = 0xffff;
+const SMALLEST_PART_BYTES: usize = 15;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TotalParts {
@@ -79,7 +80,7 @@ impl TotalParts {
 
     /// `None` if any part cannot be read.
     pub fn decode(mut bytes: &[u8]) -> Option<Self> {
-        let mut parts = Self::default();
+        let mut parts = Self { slices: Vec::with_capacity(bytes.len() / SMALLEST_PART_BYTES), ..Self::default() };
         while let Some((number, rest)) = bytes.split_first_chunk() {
             let (ticket, rest) = rest.split_first_chunk().map(|(ticket, rest)| (u64::from_be_bytes(*ticket), rest))?;
             let (&[high, middle, low], rest) = rest.split_first_chunk()?;

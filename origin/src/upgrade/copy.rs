@@ -38,7 +38,8 @@ pub async fn copy(from: &Config, to: &Config, progress: &dyn Progress) -> anyhow
 /// Makes a new region of the target, while the source goes on. It gets the rest by following.
 pub async fn copy_live(from: &Config, to: &Config, progress: &dyn Progress) -> anyhow::Result<()> {
     let (here, there) = (from.changes.as_ref().and_then(|changes| changes.region.as_ref()), to.changes.as_ref());
-    ensure!(here.is_some(), "the source needs changes.region, and its origins must be running with it");
+    let is_logging = app::ledger(from, Role::Tool)?.settings().await.context("the source")?.is_feed_on();
+    ensure!(here.is_some() && is_logging, "the source needs changes.region, and its origins must have started with it");
     let there = there.filter(|changes| !changes.follow.is_empty()).context("the target needs changes.follow")?;
     ensure!(there.region.as_ref() != here, "the target needs a changes.region of its own");
 
