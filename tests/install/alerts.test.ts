@@ -63,7 +63,7 @@ const TROUBLES: Record<string, [series: RegExp, values: string]> = {
   SeawallDeadLetters: [/kafka_dead_letters/, RISING],
   SeawallRegionBehind: [/follower_lag_seconds.*kind="region"/, RISING],
   SeawallDeliveryBehind: [/follower_lag_seconds.*kind="kafka"/, RISING],
-  SeawallChangesMissed: [/follower_missed_seconds/, RISING],
+  SeawallChangesMissed: [/follower_missed_seconds.*kind="region"/, RISING],
   SeawallReplicaMissing: [/redis_replicas/, `1 ${steady(0)}`],
   SeawallRedisMemoryHigh: [/redis_used_bytes/, steady(4_000_000_000)],
   SeawallBacklogOld: [/backlog_oldest_seconds/, RISING],

@@ -29,7 +29,7 @@ const COUNT_BOUND_MS = 2_000;
 const ITEM_BOUND_MS = 3_000;
 const IMPORTED = 50_000;
 const TAIL = 10_000;
-const NAMESPACES = { namespaces: { votes: VOTES, trends: VOTES, waves: VOTES } };
+const CONFIG = { changes: {}, namespaces: { votes: VOTES, trends: VOTES, waves: VOTES } };
 
 export function describeShape(name: string, servers: Servers, shape: SiteOptions): void {
   describe(name, () => {
@@ -38,7 +38,7 @@ export function describeShape(name: string, servers: Servers, shape: SiteOptions
     before(async () => {
       // A busy machine must give the doctor nothing to find.
       await servers.redis.command("CONFIG", "SET", "slowlog-log-slower-than", -1);
-      site = await startSite(servers, { ...shape, config: mergeConfigs(shape.config, NAMESPACES) });
+      site = await startSite(servers, { ...shape, config: mergeConfigs(shape.config, CONFIG) });
       edge = await startEdge(site);
     });
     after(async () => {
@@ -124,6 +124,7 @@ async function tryEveryRoute({ client, secrets }: Site): Promise<void> {
   assert.deepEqual(await send("POST", "/admin/rollback", { ns: "posts", ...times, dry_run: true }), { likes: 2 });
   assert.deepEqual(await send("POST", "/admin/subjects/posts/a/merge?dry_run=true", { into: "b" }), { likes: 1 });
   assert.deepEqual(await send("DELETE", "/admin/subjects/posts/a?dry_run=true"), { likes: 1 });
+  assert.ok((await send("GET", "/v1/changes")).changes.some(({ user }: { user: string }) => user === "ann"));
   const { job } = await send("PUT", "/admin/bans/bob");
   await send("DELETE", "/admin/bans/bob");
   assert.equal((await send("GET", `/admin/jobs/${job}`)).done, 0);

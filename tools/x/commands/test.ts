@@ -9,6 +9,8 @@ const OTHER_FOLDERS = readdirSync(join(ROOT, "tests"), { withFileTypes: true })
 /** The conformance suites of the Ledger on MySQL and of the LiveTier on Redis. */
 const CONFORMANCE = ["--lib", "--", "stores::mysql::tests", "stores::redis::tests"];
 const NEEDS_KAFKA = /^tests\/(kafka|install|upgrade)\//;
+/** These mostly wait, and time nothing closely, so they run two files at a time. */
+const IS_CALM = /^tests\/(changes|managed|shapes|upgrade)\//;
 const FILE_TIMEOUT_MS = 20 * 60_000;
 
 export const help = `Runs the tests, on real servers that it starts and stops.
@@ -72,10 +74,14 @@ async function testRust(args: string[], engines: ServersOptions = {}): Promise<v
 async function testNode(files: string[], flags: string[]): Promise<void> {
   // Given no file, node would search the whole checkout.
   if (files.length === 0) throw new Failure("found no *.test.ts file to run");
-  const settings = ["--test-concurrency=1", "--test-reporter=spec", `--test-timeout=${FILE_TIMEOUT_MS}`];
+  const settings = ["--test-reporter=spec", `--test-timeout=${FILE_TIMEOUT_MS}`, ...flags];
   const names = files.map((file) => relative(ROOT, file));
   // Built here, so that no test's time limit pays for it. One build serves all the files.
   const env = { SEAWALL_BIN: await buildOrigin({ kafka: names.some((name) => NEEDS_KAFKA.test(name)) }) };
-  const { status } = await attempt(["node", "--test", ...settings, ...flags, ...names], { env, show: "all" });
-  if (status !== 0) throw new Failure("some tests failed");
+  let hasFailed = false;
+  for (const [atOnce, some] of Map.groupBy(names, (name) => (IS_CALM.test(name) ? 2 : 1))) {
+    const command = ["node", "--test", `--test-concurrency=${atOnce}`, ...settings, ...some] as const;
+    if ((await attempt(command, { env, show: "all" })).status !== 0) hasFailed = true;
+  }
+  if (hasFailed) throw new Failure("some tests failed");
 }
