@@ -78,9 +78,9 @@ fn push(queue: &Arc<Batcher<Fetches>>, fetches: Fetches) {
 
 impl Tiers {
     async fn look_up(self: Arc<Self>, fetches: Fetches, from_ledger: Arc<Batcher<Fetches>>) {
+        let (asked_at, age_ms, mut copies) = (Instant::now(), self.lag_ms(), Vec::new());
         let (mut missed, fetches): (Vec<_>, _) = fetches.into_iter().partition(|fetch| self.is_doubted(&fetch.subject));
         let (fetches, vacancies) = self.copies.serve(fetches, exact).await;
-        let (asked_at, age_ms, mut copies) = (Instant::now(), self.lag_ms(), Vec::new());
         let values = self.live.totals(&fetches.iter().map(|fetch| &fetch.subject).collect::<Vec<_>>()).await;
         for (fetch, value) in fetches.into_iter().zip(values) {
             let value = value.unwrap_or_default();
@@ -205,7 +205,7 @@ impl Tiers {
         self.doubts.cover_total(subject) || self.doubts.is_stuck(subject)
     }
 
-    /// The most by which a total that is read now trails: the changes that are unpublished, and the repairs.
+    /// The most by which a total that is read now trails: the changes that are unpublished or set aside, and the repairs.
     fn lag_ms(&self) -> u64 {
         if !self.live.is_shared() {
             return 0;

@@ -20,7 +20,7 @@ pub struct Doubts {
     /// publishing. So totals go by the last state from before such a round.
     published: ArcSwap<Doubted>,
     lost: ArcSwap<Lost>,
-    stuck: ArcSwap<HashSet<Subject>>,
+    stuck: ArcSwap<Stuck>,
     /// For each watched namespace, the hash of its watch, and the time before which its commits have been followed.
     followed: ArcSwap<HashMap<Namespace, (u64, Instant)>>,
 }
@@ -44,6 +44,14 @@ pub struct Lost {
     pub checked_at: Option<Instant>,
 }
 
+/// The subjects with likes that are set aside, which neither an outbox nor a repair shows.
+#[derive(Clone, Default)]
+pub struct Stuck {
+    pub subjects: HashSet<Subject>,
+    /// `None` while the Ledger is away, and so gets no new ones.
+    pub checked_at: Option<Instant>,
+}
+
 impl Doubts {
     /// Whether what a lane holds of a subject may be old.
     pub fn cover(&self, subject: &Subject, lane: Lane) -> bool {
@@ -60,14 +68,14 @@ impl Doubts {
 
     /// Whether some of a subject's likes have been set aside, so that the Ledger lacks them and the LiveTier may.
     pub fn is_stuck(&self, subject: &Subject) -> bool {
-        self.stuck.load().contains(subject)
+        self.stuck.load().subjects.contains(subject)
     }
 
-    /// The totals have all that the Ledger committed before this time, apart from what is doubted.
+    /// The totals have all that the Ledger committed or set aside before this time, apart from what is doubted.
     pub fn checked_until(&self) -> Instant {
-        let times =
-            [self.overdue.load().repaired_until, self.published.load().repaired_until, self.lost.load().checked_at];
-        times.into_iter().flatten().min().unwrap_or_else(Instant::now)
+        let repaired = [self.overdue.load().repaired_until, self.published.load().repaired_until];
+        let checked = [self.lost.load().checked_at, self.stuck.load().checked_at];
+        repaired.into_iter().chain(checked).flatten().min().unwrap_or_else(Instant::now)
     }
 
     /// For how long a watched namespace's rows may have changed unnoticed. `None` if it has not been followed in this way.
@@ -85,6 +93,7 @@ impl Doubts {
 
     pub fn set_ledger_away(&self) {
         self.overdue.rcu(|doubted| Doubted { repaired_until: None, ..Doubted::clone(doubted) });
+        self.stuck.rcu(|stuck| Stuck { checked_at: None, ..Stuck::clone(stuck) });
     }
 
     pub fn set_overdue(&self, doubted: Doubted) {
@@ -104,7 +113,24 @@ impl Doubts {
         self.lost.store(Arc::new(lost));
     }
 
-    pub fn set_stuck(&self, subjects: HashSet<Subject>) {
-        self.stuck.store(Arc::new(subjects));
+    pub fn set_stuck(&self, stuck: Stuck) {
+        self.stuck.store(Arc::new(stuck));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_count_is_no_younger_than_the_last_look_for_likes_that_are_set_aside() {
+        let (doubts, looked_at) = (Doubts::default(), Instant::now());
+        doubts.set_stuck(Stuck { checked_at: Some(looked_at), ..Stuck::default() });
+        tokio::time::advance(Duration::from_millis(150)).await;
+        doubts.set_overdue(Doubted { repaired_until: Some(Instant::now()), ..Doubted::default() });
+        assert_eq!(doubts.checked_until(), looked_at);
+
+        doubts.set_ledger_away();
+        assert_eq!(doubts.checked_until(), Instant::now());
     }
 }

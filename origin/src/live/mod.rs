@@ -16,7 +16,7 @@ mod totals;
 use seawall_shared::lanes::{Lane, Lanes};
 use serde::Serialize;
 
-pub use self::doubts::{Doubted, Doubts, Lost};
+pub use self::doubts::{Doubted, Doubts, Lost, Stuck};
 pub use self::hot::{CopyKind, CopyRead, Exchange, HotBoard, KeySample, NodeSample, Pin, Vacancy};
 pub use self::items::{Claim, Claiming, FilterStep, Invalidation, LeaseStep, LiveItems};
 pub use self::likes::{

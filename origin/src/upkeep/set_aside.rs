@@ -11,13 +11,15 @@ use tokio::time::{Instant, sleep};
 
 use crate::commit::{Cause, Committer};
 use crate::ledger::{Queue, QueueTables, Queued, read_rows};
-use crate::live::Doubts;
+use crate::live::{Doubts, Stuck};
 use crate::model::{SliceChanges, Via, fold, format};
 use crate::support::finding::Finding;
 use crate::support::hash::HashMap;
 use crate::support::{Reported, StoreResult, grouped};
 
 const PAUSE: Duration = Duration::from_secs(1);
+/// The time since the last look counts towards every count's age.
+const LOOK_EVERY: Duration = Duration::from_millis(200);
 /// Only another release can read more, and it tries when it starts.
 const READ_AGAIN_EVERY: Duration = Duration::from_secs(60);
 const LANES_PER_ROUND: usize = 16;
@@ -39,7 +41,7 @@ impl SetAside {
             let mut seen_at = HashMap::default();
             loop {
                 _ = self.watch_likes(&mut seen_at).await.reported("looking for likes that are set aside");
-                sleep(PAUSE / 2).await;
+                sleep(LOOK_EVERY).await;
             }
         };
         let likes = async {
@@ -65,12 +67,12 @@ impl SetAside {
 
     /// Has their subjects' counts marked stale. Merging them keeps their slices in the LiveTier, or puts them back.
     async fn watch_likes(&self, seen_at: &mut HashMap<Subject, Instant>) -> StoreResult<()> {
-        let rows = first_rows(&*self.queues, Queue::StuckLikes).await?;
+        let (asked_at, rows) = (Instant::now(), first_rows(&*self.queues, Queue::StuckLikes).await?);
         seen_at.retain(|_, at| rows.is_some() && at.elapsed() < DOUBTED_FOR);
         let groups = rows.iter().flatten().flat_map(|row| format::decode_all(&row.records).unwrap_or_default());
         let groups = fold(groups.collect());
         seen_at.extend(groups.iter().map(|group| (group.subject.clone(), Instant::now())));
-        self.doubts.set_stuck(seen_at.keys().cloned().collect());
+        self.doubts.set_stuck(Stuck { subjects: seen_at.keys().cloned().collect(), checked_at: Some(asked_at) });
         self.committer.live.merge(&groups).await;
         Ok(())
     }
