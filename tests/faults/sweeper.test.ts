@@ -1,14 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import {
-  eventually,
-  eventuallyEqual,
-  fresh,
-  serversForFile,
-  type Site,
-  together,
-  whileFrozen,
-} from "../../tools/stack/index.ts";
+import { eventuallyEqual, fresh, serversForFile, type Site, together, whileFrozen } from "../../tools/stack/index.ts";
 import { assertConverged, keysOf, likeAll, likedPost, membersOf, siteForTest, untilStatus, users } from "./rig.ts";
 
 const servers = await serversForFile("cluster");
