@@ -110,9 +110,13 @@ impl Facts {
 
     /// With the version of the present and `lead` more, or one that wins over the stored fact.
     async fn dated(&self, fact: Fact, lead: Duration) -> StoreResult<Fact> {
-        let stored = self.ledger.named_facts(fact.kind, std::slice::from_ref(&fact.name)).await?.pop();
+        let stored = self.stored(fact.kind, &fact.name).await?;
         let now_us = self.ledger.now_us().await? + lead.as_micros() as u64;
         Ok(Fact { version: now_us.max(stored.map_or(0, |stored| stored.version + 1)), ..fact })
+    }
+
+    async fn stored(&self, kind: FactKind, name: &str) -> StoreResult<Option<Fact>> {
+        Ok(self.ledger.named_facts(kind, &[name.to_owned()]).await?.pop())
     }
 
     async fn store(&self, fact: Fact) -> StoreResult<()> {

@@ -19,7 +19,7 @@ impl Facts {
     /// For another region's. Returns whether it stands, as it does when it comes a second time.
     pub async fn merge_ruling(&self, made: &Made, ruling: &Ruling, version: u64) -> StoreResult<bool> {
         let fact = self.fact_of(ruling, version).await?;
-        let stored = self.ledger.named_facts(fact.kind, std::slice::from_ref(&fact.name)).await?.pop();
+        let stored = self.stored(fact.kind, &fact.name).await?;
         let order = Some((version, &fact.value)).cmp(&stored.as_ref().map(|stored| (stored.version, &stored.value)));
         if order.is_gt() {
             self.journal.note_ruling(made, ruling, version).await?;

@@ -77,7 +77,7 @@ impl Facts {
 
     /// The highest version that a user's ban covers: all, or those up to when it was lifted. Also its own version.
     pub async fn banned_up_to(&self, user: &User) -> StoreResult<(u64, u64)> {
-        let ban = self.ledger.named_facts(FactKind::Ban, &[self.name_of(user).await?]).await?.pop();
+        let ban = self.stored(FactKind::Ban, &self.name_of(user).await?).await?;
         Ok(ban.map_or((0, 0), |ban| (if ban.value == BANNED { u64::MAX } else { ban.version }, ban.version)))
     }
 
@@ -103,7 +103,7 @@ impl Facts {
     }
 
     pub async fn erased_up_to(&self, user: &User) -> StoreResult<u64> {
-        let erasure = self.ledger.named_facts(FactKind::Erasure, &[self.name_of(user).await?]).await?.pop();
+        let erasure = self.stored(FactKind::Erasure, &self.name_of(user).await?).await?;
         Ok(erasure.map_or(0, |erasure| erasure.version))
     }
 
