@@ -9,7 +9,7 @@ use std::time::Duration;
 use seawall_shared::ids::Subject;
 use seawall_shared::lanes::{Lane, Lanes};
 use tokio::sync::Notify;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use super::summaries::{Summaries, summarise};
 use crate::facts::Facts;
@@ -22,7 +22,9 @@ use crate::support::{Reported, StoreResult, grouped};
 const LEAST_GATHERING: Duration = Duration::from_millis(100);
 /// A subject is added up once however often it was queued, so the more a round costs, the longer the next one gathers.
 const GATHERING_PER_WORK: u32 = 8;
-const MOST_GATHERING: Duration = Duration::from_secs(3);
+const MOST_GATHERING: Duration = Duration::from_millis(1_500);
+/// Once no commit has come for this long, a burst is over and there is nothing left to gather.
+const QUIET: Duration = Duration::from_millis(250);
 /// For what another process has queued and did not live to finish.
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 /// A busy subject is queued in every lane, and is added up once in each round.
@@ -78,8 +80,9 @@ impl RollUp {
     pub async fn run(self: Arc<Self>) {
         let mut took = Duration::ZERO;
         loop {
-            _ = tokio::time::timeout(LOOK_EVERY, self.queued.notified()).await;
-            tokio::time::sleep((took * GATHERING_PER_WORK).clamp(LEAST_GATHERING, MOST_GATHERING)).await;
+            _ = timeout(LOOK_EVERY, self.queued.notified()).await;
+            let until_quiet = async { while timeout(QUIET, self.queued.notified()).await.is_ok() {} };
+            _ = timeout((took * GATHERING_PER_WORK).clamp(LEAST_GATHERING, MOST_GATHERING), until_quiet).await;
             let started_at = Instant::now();
             while self.round().await.reported("rolling up").unwrap_or(false) {}
             took = started_at.elapsed();
