@@ -118,6 +118,22 @@ test("reactions go by their names, and merges, bans and erasures reach the likes
   await converged(sites, "new", ["ann", "bob", "bot"], 10);
 });
 
+test("a subject that one region has emptied by a merge gets its likes back when a circle ends there", async (context) => {
+  const { regions, sites, clients } = await regionsForTest(context, { east: EMBEDDED, west: EMBEDDED });
+  const [east, west] = clients;
+  await east.likeAll("a", ["ann"]);
+  await converged(sites, "a", ["ann"]);
+  const heal = cutOff(regions);
+  await east.startJob("POST", "/admin/subjects/posts/a/merge", { into: "b" });
+  await eventuallyEqual(() => sites[0].sql("SELECT id FROM likes"), [{ id: "b" }]);
+  await west.startJob("POST", "/admin/subjects/posts/a/merge", { into: "c" });
+  await east.startJob("POST", "/admin/subjects/posts/c/merge", { into: "a" });
+  heal();
+  for (const site of sites)
+    await eventuallyEqual(() => site.sql("SELECT id FROM likes ORDER BY id"), [{ id: "a" }, { id: "b" }]);
+  await converged(sites, "a", ["ann"]);
+});
+
 test("survivors pass on what a lost region told only one of them, and each webhook gets only its own", async (context) => {
   const endpoint = await Endpoint.start(context);
   const notified = { ...EMBEDDED, config: { changes: { webhooks: [{ url: endpoint.url, secret: endpoint.secret }] } } };

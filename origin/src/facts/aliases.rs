@@ -9,7 +9,7 @@ use seawall_shared::problem::Problem;
 
 use super::Facts;
 use crate::model::{Ruling, format};
-use crate::support::hash::HashMap;
+use crate::support::hash::{HashMap, HashSet};
 
 /// Every origin holds them all.
 const MOST_ALIASES: usize = 100_000;
@@ -19,6 +19,8 @@ pub struct Aliases {
     /// To the end of each chain.
     targets: HashMap<Subject, Subject>,
     sources: HashMap<Subject, Vec<Subject>>,
+    /// Those whose own aliases were dropped.
+    ends_of_circles: HashSet<Subject>,
 }
 
 impl Aliases {
@@ -33,7 +35,9 @@ impl Aliases {
         let mut aliases = Self::default();
         for (_, target, alias) in links.into_iter().rev() {
             let end = aliases.resolve(&target).clone();
-            if end != alias {
+            if end == alias {
+                aliases.ends_of_circles.insert(end);
+            } else {
                 let mut moved = aliases.sources.remove(&alias).unwrap_or_default();
                 moved.push(alias);
                 aliases.targets.extend(moved.iter().map(|source| (source.clone(), end.clone())));
@@ -56,6 +60,11 @@ impl Aliases {
             true => subjects.iter().map(|subject| self.resolve(subject).clone()).collect(),
             false => subjects.into(),
         }
+    }
+
+    /// What a subject stands for, if a circle was cut there.
+    pub fn end_of_circle(&self, subject: &Subject) -> Option<&Subject> {
+        self.ends_of_circles.get(self.resolve(subject))
     }
 
     /// The subjects that stand for something else than they did before, and what they stood for then.
@@ -108,6 +117,7 @@ mod tests {
         let subject = |id| Subject::parse("n", id).unwrap();
         let ends = ["a", "b", "c", "x", "y", "z"].map(|id| aliases.resolve(&subject(id)).id.to_string());
         assert_eq!(ends, ["c", "c", "c", "y", "y", "y"]);
+        assert_eq!([None, Some(&subject("y"))], ["a", "z"].map(|id| aliases.end_of_circle(&subject(id))));
         assert_eq!([2, 0], ["c", "b"].map(|id| aliases.sources_of(&subject(id)).len()));
     }
 }

@@ -100,10 +100,13 @@ impl Jobs {
             return Ok(());
         }
         let works = match ruling {
-            // It may have replaced another alias, or closed a circle or opened one.
+            // It may have replaced another alias, or closed a circle or opened one. Each region sends back the rulings
+            // that it takes, so the last retelling comes after the last of them has learnt of the circle.
             Ruling::Alias(alias, _) => {
-                let changed = BTreeSet::from_iter(facts.aliases().changed_since(&before).cloned().chain([alias]));
-                changed.into_iter().map(Work::Merge).collect()
+                let aliases = facts.aliases().clone();
+                let retelling = aliases.end_of_circle(&alias).cloned().map(Work::Retell);
+                let changed = BTreeSet::from_iter(aliases.changed_since(&before).cloned().chain([alias]));
+                changed.into_iter().map(Work::Merge).chain(retelling).collect()
             }
             Ruling::Ban(user, is_banned) => Vec::from_iter(is_banned.then_some(Work::Ban(user))),
             Ruling::Erasure(user) => vec![Work::Erase(user)],

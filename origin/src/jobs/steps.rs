@@ -33,6 +33,7 @@ impl Jobs {
         let facts = &self.committer.facts;
         let (done, last) = match &job.work {
             Work::Merge(alias) => self.move_rows(alias, after).await?,
+            Work::Retell(subject) => self.retell_rows(subject, after).await?,
             Work::Remove(selection) => self.remove_selected(selection, job.called_us, after).await?,
             Work::Ban(user) => {
                 // Another region's ban may be of long ago, and the user may have liked again there since it was lifted.
@@ -60,12 +61,25 @@ impl Jobs {
 
     /// They are safe in their new place before they leave the old. The roll-up starts another job for any that come late.
     async fn move_rows(&self, alias: &Subject, after: Option<Row>) -> StoreResult<(usize, Option<Row>)> {
-        self.committer.facts.ensure_fresh().await?;
-        let Some(target) = self.committer.facts.aliases().target_of(alias).cloned() else { return Ok((0, None)) };
+        let target_now = async || {
+            let facts = &self.committer.facts;
+            facts.ensure_fresh().await.map(|()| facts.aliases().target_of(alias).cloned())
+        };
+        let Some(target) = target_now().await? else { return Ok((0, None)) };
         let mut rows = self.ledger.rows(&alias.ns, Some(&alias.id), after.as_ref(), ROWS_PER_STEP).await?;
         let moved = Vec::from_iter(rows.iter().map(|(_, change)| (target.clone(), change.clone())));
         self.committer.commit_rows(&moved, Cause::Merge).await?;
         self.committer.remove_rows(&rows).await?;
+        // After a slow step, a circle may have come to end here, and the other regions may have retold these already.
+        if target_now().await?.is_none() {
+            self.committer.commit_rows(&rows, Cause::Merge).await?;
+        }
+        Ok((rows.len(), rows.pop()))
+    }
+
+    async fn retell_rows(&self, subject: &Subject, after: Option<Row>) -> StoreResult<(usize, Option<Row>)> {
+        let mut rows = self.ledger.rows(&subject.ns, Some(&subject.id), after.as_ref(), ROWS_PER_STEP).await?;
+        self.committer.journal.note_again(&rows).await?;
         Ok((rows.len(), rows.pop()))
     }
 

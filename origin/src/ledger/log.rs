@@ -8,10 +8,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use async_trait::async_trait;
+use seawall_shared::ids::Subject;
 use seawall_shared::lanes::{Lane, Lanes};
 
 use super::{Database, Settings};
-use crate::model::{Base, Logged, Made, Passage, Ruling, format};
+use crate::model::{Base, Change, Logged, Made, Passage, Ruling, Via, format};
 use crate::support::{StoreError, StoreResult, grouped};
 
 /// A reader who wants one write fetches its whole row.
@@ -125,6 +126,14 @@ impl Journal {
     /// Likewise.
     pub async fn note_bases(&self, made: &Made, bases: &[Base]) -> StoreResult<()> {
         self.note(made, bases.iter().map(|base| (self.lanes.home_of(&base.subject), Logged::Base(base.clone())))).await
+    }
+
+    /// Logs stored registers as writes that changed nothing, which only regions are shown.
+    pub async fn note_again(&self, rows: &[(Subject, Change)]) -> StoreResult<()> {
+        let writes = rows.iter().map(|(subject, row)| {
+            (self.lanes.of_user(&row.user), Logged::Like(subject.clone(), row.clone(), Some(row.register)))
+        });
+        self.note(&Made::here(Via::Merge), writes).await
     }
 
     async fn note(&self, made: &Made, writes: impl IntoIterator<Item = (Lane, Logged)>) -> StoreResult<()> {

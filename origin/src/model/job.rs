@@ -22,6 +22,9 @@ pub enum Work {
     Rescore(Namespace),
     /// Makes the buckets of the likes from format 1, which had none.
     FillBuckets,
+    /// Tells the other regions again of all the registers of a subject that a circle of aliases ends at. Any of them may
+    /// have taken it for an alias for a time, and moved its own away.
+    Retell(Subject),
 }
 
 /// Some of a namespace's likes.

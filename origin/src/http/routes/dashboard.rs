@@ -88,6 +88,7 @@ pub async fn list_jobs(app: State, headers: HeaderMap) -> Reply {
 fn describe(work: Work) -> (String, Option<Namespace>) {
     match work {
         Work::Merge(Subject { ns, id }) => (format!("Merge {ns} / {id}"), Some(ns)),
+        Work::Retell(Subject { ns, id }) => (format!("Send {ns} / {id} to the other regions"), Some(ns)),
         Work::Remove(selection) => (format!("Remove likes in {}", selection.ns), Some(selection.ns)),
         Work::Rescore(ns) => (format!("Rank {ns} by its weights"), Some(ns)),
         Work::Ban(_) => ("Ban a user".into(), None),

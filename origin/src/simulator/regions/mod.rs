@@ -33,14 +33,13 @@ pub async fn run() -> (History, Option<Violation>) {
     }
 
     let (mut clients, is_over) = (JoinSet::new(), Arc::<AtomicBool>::default());
-    let merges = operators::Merges::at_random();
     for number in 0..=USERS {
         let (network, is_over) = (network.clone(), is_over.clone());
         clients.spawn(async move {
             while !is_over.load(Relaxed) {
                 let site = fastrand::choice(network.sites()).unwrap();
                 match number {
-                    USERS => operators::act(&site, merges).await,
+                    USERS => operators::act(&site).await,
                     _ => browse(&site, &user(format!("u{number}"))).await,
                 }
             }

@@ -23,29 +23,7 @@ pub fn bots() -> [User; 2] {
     ["bot0", "bot1"].map(user)
 }
 
-/// Regions merge one page into different others, or close a circle. Both at once need not converge.
-#[derive(Clone, Copy)]
-pub enum Merges {
-    Conflicting,
-    InCircleOf(usize),
-}
-
-impl Merges {
-    pub fn at_random() -> Self {
-        if fastrand::bool() { Self::Conflicting } else { Self::InCircleOf(fastrand::usize(2..=3)) }
-    }
-
-    fn draw(self) -> Call {
-        let from = fastrand::usize(..3);
-        let into = match self {
-            Self::Conflicting => fastrand::usize(from + 1..4),
-            Self::InCircleOf(size) => (from + 1) % size,
-        };
-        Call::Merge { alias: pages()[from].clone(), into: pages()[into].clone() }
-    }
-}
-
-pub async fn act(site: &Site, merges: Merges) {
+pub async fn act(site: &Site) {
     pause(1..400).await;
     let (origin, page, bot) =
         (site.any_origin(), fastrand::choice(pages()).unwrap(), fastrand::choice(bots()).unwrap());
@@ -63,7 +41,7 @@ pub async fn act(site: &Site, merges: Merges) {
             origin.ask(core.committer.commit_rows(&[(page, like)], Cause::Import)).await;
         }
         10 => _ = origin.ask(core.committer.commit_bases(&[(page, fastrand::u64(..3) * 100)], Via::Import)).await,
-        11 | 12 => start(merges.draw()).await,
+        11 | 12 => start(Call::Merge { alias: page, into: fastrand::choice(pages()).unwrap() }).await,
         13 => start(Call::Ban(bot)).await,
         14 => {
             site.history.note(format!("lift {}: {:?}", bot.name(), origin.ask(core.facts.set_ban(&bot, false)).await))
