@@ -49,11 +49,13 @@ impl Scatter {
         in_order(self.places, redis.run(self.calls).await, split)
     }
 
-    pub async fn gather_replicated<R: FromRedisValue>(self, redis: &Redis) -> Vec<StoreResult<(R, Replication)>> {
-        let replies = redis.run_replicated(self.calls).await;
-        in_order(self.places, replies, |(reply, replication): (Vec<R>, _)| {
-            reply.into_iter().map(move |each| (each, replication))
-        })
+    /// The same, and waits for a replica.
+    pub async fn gather_replicated<Reply: FromRedisValue, Each: IntoIterator>(
+        self,
+        redis: &Redis,
+        split: impl Fn((Reply, Replication)) -> Each,
+    ) -> Vec<StoreResult<Each::Item>> {
+        in_order(self.places, redis.run_replicated(self.calls).await, split)
     }
 
     /// For writes whose replies say nothing.
@@ -63,9 +65,7 @@ impl Scatter {
 
     /// The same, and waits for a replica.
     pub async fn confirm(self, redis: &Redis) -> Vec<StoreResult<Replication>> {
-        in_order(self.places, redis.run_replicated(self.calls).await, |((), replication)| {
-            std::iter::repeat(replication)
-        })
+        self.gather_replicated(redis, |((), replication)| std::iter::repeat(replication)).await
     }
 }
 

@@ -2,21 +2,27 @@
 -- KEYS: outbox, outbox state, resident set, changed set, groups. ARGV: a new token, how long a head without members
 -- lives, whether to force, the backlog's limit, and groups. Each has its encoded changes, and the token under which
 -- MySQL was found to have nothing of its slice, if it was.
--- Returns for each group whether it is loaded, a ticket, its likes (or its head, if that has reactions) and what
--- merge_group says; or a fence, if it was left alone.
+-- Returns a ticket, and for each group a fence if it was left alone. Otherwise it gets {whether it is loaded, its likes
+-- or its head if that has reactions, what merge_group says}, or in the usual case only its likes.
 
-local forced, groups, heads = ARGV[3] == '1', read_groups(5, 5, 2)
+local forced, groups, replies = ARGV[3] == '1', read_groups(5, 5, 2), {}
+
+-- The Ledger had nothing of the slice, and its fence still stands.
+local function is_empty(group, head)
+  return head.token ~= '' and head.token == ARGV[group.name + 2]
+end
+
 local bodies, names, size = {}, {}, 0
-for _, group in ipairs(groups) do
-  local head = heads[KEYS[group.key]]
-  if head.token ~= '' and head.token == ARGV[group.name + 2] then head.loaded = true end
-  if head.loaded or forced then
-    group.taken = true
+for index, group in groups() do
+  local stored = stored_heads[group.head]
+  local head = not (forced or stored and byte(stored) == 1) and read_head(group.head)
+  replies[index] = head and not is_empty(group, head) and open(head, ARGV[1], ARGV[2])
+  if not replies[index] then
     bodies[#bodies + 1], names[#names + 1], size = ARGV[group.name + 1], ARGV[group.name], size + group.size
   end
 end
 
-local accepted_ms, ticket
+local accepted_ms, ticket = nil, 0
 if size > 0 then
   local backlog, changed_since = unpack(call('HMGET', KEYS[2], 'backlog', 'changed_since'))
   if tonumber(backlog or 0) >= tonumber(ARGV[4]) then
@@ -29,17 +35,17 @@ if size > 0 then
   call('SADD', KEYS[4], unpack(names))
 end
 
-local replies = {}
-for index, group in ipairs(groups) do
-  local head = heads[KEYS[group.key]]
-  if group.taken then
-    local reply = { head.loaded and 1 or 0, ticket, 0 }
-    merge_group(group, head, reply)
+for index, group in groups() do
+  if not replies[index] then
+    local head = read_head(group.head)
+    local met = merge_group(group, head)
+    head.loaded = head.loaded or is_empty(group, head)
     if not head.loaded then head.forced = tonumber(accepted_ms) end
-    replies[index], reply[3] = reply, head.reactions == '' and head.likes or encode(head)
-  else
-    replies[index] = open(head, ARGV[1], ARGV[2])
+    keep(head)
+    local plain = head.reactions == ''
+    replies[index] = head.loaded and plain and not met and head.likes
+      or { head.loaded and 1 or 0, plain and head.likes or stored_heads[group.head], met or NONE }
   end
 end
-finish(heads, KEYS[3], accepted_ms)
-return replies
+finish(KEYS[3], accepted_ms)
+return { ticket, replies }

@@ -2,51 +2,60 @@
 -- in another. `head.rs` describes its fields.
 
 local call, tonumber, unpack, KEYS, ARGV = redis.call, tonumber, unpack, KEYS, ARGV
-local byte, sub, pack_fields, unpack_fields = string.byte, string.sub, struct.pack, struct.unpack
-local FIELDS, REACTION = '>Bi8I6I6BsBc0Bc0', '>Bi8'
+local byte, find, sub, pack_fields, unpack_fields = string.byte, string.find, string.sub, struct.pack, struct.unpack
+local FIELDS, REACTION = '>Bi8I6I6bsBc0Bc0', '>Bi8'
+local MOST_IN_HEAD, SPILLED = 8, -1
+local NEW_HEAD = pack_fields(FIELDS, 0, 0, 0, 0, MOST_IN_HEAD, '', 0, '', 0, '')
 
-local function decode(stored)
-  if not stored then
-    return { loaded = false, likes = 0, rev = 0, forced = 0, spilled = false, first = '', token = '', cursor = '', reactions = '', missing = true }
+-- The heads as strings by their keys, with false for one that is missing; and the keys and strings that wait for MSET.
+local stored_heads, unwritten = {}, {}
+
+local function fetch_heads(first_key, last_key)
+  for index, stored in ipairs(call('MGET', unpack(KEYS, first_key, last_key))) do
+    stored_heads[KEYS[first_key + index - 1]] = stored
   end
-  local loaded, likes, rev, forced, spilled, first, token, cursor, rest = unpack_fields(FIELDS, stored)
-  return {
-    loaded = loaded == 1, likes = likes, rev = rev, forced = forced, spilled = spilled == 1, first = first,
-    token = token, cursor = cursor, reactions = sub(stored, rest),
-  }
+end
+
+-- Every head is decoded into the same table, since making one each would be most of a script's garbage. So a head is
+-- good only until the next is read. One that is missing is as a new one.
+local current = {}
+local function read_head(key)
+  local head, stored, loaded, rest = current, stored_heads[key] or NEW_HEAD
+  loaded, head.likes, head.rev, head.forced, head.room, head.first, head.token, head.cursor, rest = unpack_fields(FIELDS, stored)
+  head.key, head.loaded, head.reactions = key, loaded == 1, sub(stored, rest)
+  return head
 end
 
 local function encode(head)
-  local loaded, spilled, token, cursor = head.loaded and 1 or 0, head.spilled and 1 or 0, head.token, head.cursor
-  return pack_fields(FIELDS, loaded, head.likes, head.rev, head.forced, spilled, head.first, #token, token, #cursor, cursor) .. head.reactions
+  local loaded, token, cursor = head.loaded and 1 or 0, head.token, head.cursor
+  local fields = pack_fields(FIELDS, loaded, head.likes, head.rev, head.forced, head.room, head.first, #token, token, #cursor, cursor)
+  return fields .. head.reactions
 end
 
--- The heads by their keys. One that is missing is as a new one.
-local function read_heads(keys)
-  local heads = {}
-  for index, stored in ipairs(call('MGET', unpack(keys))) do heads[keys[index]] = decode(stored) end
-  return heads
-end
-
--- Stores those that are marked as changed. One that has had members no longer expires.
-local function write_heads(heads)
-  local lasting, count = {}, 0
-  for key, head in pairs(heads) do
-    if head.changed and head.rev > 0 then
-      lasting[count + 1], lasting[count + 2], count = key, encode(head), count + 2
-    elseif head.changed and head.life_ms then
-      call('SET', key, encode(head), 'PX', head.life_ms)
-    elseif head.changed then
-      call('SET', key, encode(head), 'KEEPTTL')
-    end
+-- Stores a head that has changed, at the latest with write_heads. One that has had members no longer expires.
+local function keep(head, life_ms)
+  local stored, count = encode(head), #unwritten
+  stored_heads[head.key] = stored
+  if head.rev > 0 then
+    unwritten[count + 1], unwritten[count + 2] = head.key, stored
+  elseif life_ms then
+    call('SET', head.key, stored, 'PX', life_ms)
+  else
+    call('SET', head.key, stored, 'KEEPTTL')
   end
-  if count > 0 then call('MSET', unpack(lasting)) end
 end
 
--- Begins or joins the load of a head, and returns its fence.
+local function write_heads()
+  if #unwritten > 0 then call('MSET', unpack(unwritten)) end
+end
+
+-- Begins or joins the load of a head, and returns its fence: the token, a space and the cursor.
 local function open(head, new_token, life_ms)
-  if head.token == '' then head.token, head.life_ms, head.changed = new_token, life_ms, true end
-  return { head.token, head.cursor }
+  if head.token == '' then
+    head.token = new_token
+    keep(head, life_ms)
+  end
+  return head.token .. ' ' .. head.cursor
 end
 
 local function add_to_reaction(head, wanted, amount)

@@ -6,7 +6,7 @@
 //! | 8 | likes | how many of the members that are present like the subject |
 //! | 6 | rev | counts the changes to the members; a head with 0 has none, and expires |
 //! | 6 | forced | when a write was last accepted without loading, or the head was unloaded; or 0 |
-//! | 1 | spilled | 1 once a member has gone to its shard's key |
+//! | 1 | room | how many more members fit in the head, or -1 once one has gone to its shard's key |
 //! | n + 1 | first members | for each, the byte 2, its user, the byte 3 and its register; then a zero |
 //! | 1 + n | token | made with the head; a load that began before a wipe or a sweep holds another |
 //! | 1 + n | cursor | how far a load has come |
@@ -29,7 +29,7 @@ pub struct StoredHead {
     pub tally: Tally,
     pub revision: u64,
     pub forced_ms: u64,
-    is_spilled: bool,
+    pub is_spilled: bool,
     bytes: Vec<u8>,
     /// Where in them these are.
     first: Range<usize>,
@@ -43,7 +43,7 @@ impl StoredHead {
         let text_at = |at: usize| Some(at + 1..at + 1 + usize::from(*bytes.get(at)?));
         let (is_loaded, mut tally) = (number(0..1)? == 1, Tally::default());
         tally.likes = number(1..9)? as i64;
-        let (revision, forced_ms, is_spilled) = (number(9..15)?, number(15..21)?, number(21..22)? == 1);
+        let (revision, forced_ms, is_spilled) = (number(9..15)?, number(15..21)?, number(21..22)? as i8 == -1);
         let first = 22..22 + CStr::from_bytes_until_nul(&bytes[22..]).ok()?.count_bytes();
         let token = text_at(first.end + 1)?;
         let cursor = text_at(token.end)?;
@@ -87,7 +87,7 @@ mod tests {
 
     #[test]
     fn the_stored_form_is_pinned() {
-        let bytes = b"\x01\0\0\0\0\0\0\x01\x02\0\0\0\0\0\x03\0\0\0\0\0\x04\x01\x02an\x0314\x02\x01a\x037\0\
+        let bytes = b"\x01\0\0\0\0\0\0\x01\x02\0\0\0\0\0\x03\0\0\0\0\0\x04\xff\x02an\x0314\x02\x01a\x037\0\
             \x02ab\x01c\x01\xff\xff\xff\xff\xff\xff\xff\xfe";
         let head = StoredHead::decode(bytes.into()).unwrap();
         assert_eq!((head.is_loaded, head.tally.likes, head.revision, head.forced_ms), (true, 258, 3, 4));

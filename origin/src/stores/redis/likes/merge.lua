@@ -1,13 +1,16 @@
 -- Merges what MySQL already has. A subject without a head is left alone: its load will begin later, and find it.
 -- Its count has changed all the same. KEYS: outbox state, resident set, changed set, groups. ARGV: groups.
 
-local now, names, groups, heads = now_ms(), {}, read_groups(4, 1, 0)
-for index, group in ipairs(groups) do
-  local head = heads[KEYS[group.key]]
+local now, names, groups = now_ms(), {}, read_groups(4, 1, 0)
+for index, group in groups() do
   names[index] = ARGV[group.name]
-  if not head.missing then merge_group(group, head, {}) end
+  if stored_heads[group.head] then
+    local head = read_head(group.head)
+    merge_group(group, head)
+    keep(head)
+  end
 end
-finish(heads, KEYS[2], now)
+finish(KEYS[2], now)
 call('SADD', KEYS[3], unpack(names))
 call('HSETNX', KEYS[1], 'changed_since', now)
 -- Always write, so that WAIT also proves that a replica has seen a head go.

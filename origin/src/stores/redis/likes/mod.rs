@@ -6,7 +6,7 @@ pub(super) mod layout;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use redis::Value;
+use redis::{ToRedisArgs, Value};
 use seawall_shared::ids::{Subject, User};
 use seawall_shared::keys::{LaneKey, SubjectKey};
 use seawall_shared::lanes::{Lane, shard_of};
@@ -27,6 +27,7 @@ script!(HEADS, "allow-oom", "../outboxes/oldest.lua", "heads.lua");
 script!(MEMBERS, "no-writes", "members.lua");
 
 const EMPTY_HEAD_LIFE: Duration = Duration::from_secs(600);
+const NO_SETTINGS: Option<u8> = None;
 
 #[async_trait]
 impl LiveLikes for Redis {
@@ -40,12 +41,15 @@ impl LiveLikes for Redis {
         let scatter = Scatter::new(&layouts, Layout::lane, |lane, layouts| {
             let fixed = [LaneKey::Outbox, LaneKey::OutboxState, LaneKey::Resident, LaneKey::Changed];
             let settings = (&token, jittered_ms(EMPTY_HEAD_LIFE), unloaded.force, outbox_limit);
-            layouts.iter().fold(self.call_with_groups(&ACCEPT, lane, &fixed, layouts).arg(settings), |call, layout| {
+            layouts.iter().fold(self.call_with_groups(&ACCEPT, lane, &fixed, settings, layouts), |call, layout| {
                 let empty_under = unloaded.empty.get(&layout.group.slice()).map_or("", |fence| &fence.token);
                 layout.write(call, &[&format::encode(layout.group), empty_under.as_bytes()])
             })
         });
-        let replies = scatter.gather_replicated(self).await;
+        let split = |((ticket, replies), replication): ((u64, Vec<Value>), _)| {
+            replies.into_iter().map(move |reply| (reply, ticket, replication))
+        };
+        let replies = scatter.gather_replicated(self, split).await;
         layouts.iter().zip(replies).map(|(layout, reply)| read_offered(layout, reply?)).collect()
     }
 
@@ -58,14 +62,14 @@ impl LiveLikes for Redis {
             let heads: Vec<_> = slices.iter().map(|(subject, _)| self.head_key(subject, lane)).collect();
             OPEN.call(lane, &heads).arg(unique_token()).arg(jittered_ms(EMPTY_HEAD_LIFE))
         };
-        let replies = Scatter::new(slices, |(_, lane)| *lane, call).gather::<Option<[String; 2]>>(self).await;
-        replies.into_iter().map(|reply| Ok(reply?.map(|[token, cursor]| Fence { token, cursor }))).collect()
+        let replies = Scatter::new(slices, |(_, lane)| *lane, call).gather::<Option<String>>(self).await;
+        replies.into_iter().map(|reply| Ok(reply?.map(read_fence))).collect()
     }
 
     async fn load(&self, pages: &[Page]) -> Vec<StoreResult<bool>> {
         let call = |lane, pages: &[&Page]| {
             let layouts: Vec<_> = pages.iter().map(|page| Layout::of(&page.rows)).collect();
-            let call = self.call_with_groups(&LOAD, lane, &[LaneKey::Resident], &layouts.iter().collect::<Vec<_>>());
+            let call = self.call_with_groups(&LOAD, lane, &[LaneKey::Resident], NO_SETTINGS, &Vec::from_iter(&layouts));
             pages.iter().zip(&layouts).fold(call, |call, (Page { fence, next, .. }, layout)| {
                 layout.write(call, &[&fence.token, &fence.cursor, next.as_deref().unwrap_or("")].map(str::as_bytes))
             })
@@ -135,45 +139,51 @@ impl Redis {
     ) -> Vec<StoreResult<Replication>> {
         let layouts: Vec<_> = groups.iter().map(Layout::of).collect();
         let scatter = Scatter::new(&layouts, Layout::lane, |lane, layouts| {
-            layouts
-                .iter()
-                .fold(self.call_with_groups(script, lane, fixed, layouts), |call, layout| layout.write(call, &[]))
+            layouts.iter().fold(self.call_with_groups(script, lane, fixed, NO_SETTINGS, layouts), |call, layout| {
+                layout.write(call, &[])
+            })
         });
         scatter.confirm(self).await
     }
 
+    /// The start of a call for `read_groups`, to which each layout must then be written.
     fn call_with_groups(
         &self,
         script: &'static Script,
         lane: Lane,
         fixed: &[LaneKey],
+        settings: impl ToRedisArgs,
         layouts: &[&Layout<'_>],
     ) -> Call {
         let mut names = self.lane_keys(lane, fixed);
+        names.extend(layouts.iter().map(|layout| self.head_key(&layout.group.subject, lane)));
         for layout in layouts {
-            names.push(self.head_key(&layout.group.subject, lane));
             names.extend(layout.runs().map(|run| self.keys.members(&layout.group.subject, run[0].0)));
         }
-        script.call(lane, &names)
+        script.call(lane, &names).arg(settings).arg(layouts.len())
     }
 }
 
-fn read_offered(layout: &Layout<'_>, (reply, replication): (Vec<Value>, Replication)) -> StoreResult<Offered> {
-    let (is_fence, mut reply) = (reply.len() == 2, reply.into_iter());
-    let mut next = || reply.next().unwrap_or_default();
-    if is_fence {
-        return Ok(Offered::Opened(Fence { token: parse(next())?, cursor: parse(next())? }));
-    }
-    let (loaded, ticket) = (parse(next())?, parse(next())?);
-    let tally = match next() {
+fn read_offered(layout: &Layout<'_>, (reply, ticket, replication): (Value, u64, Replication)) -> StoreResult<Offered> {
+    let (loaded, tally, met): (_, _, Vec<(usize, Stored)>) = match reply {
+        Value::BulkString(_) => return Ok(Offered::Opened(read_fence(parse(reply)?))),
+        Value::Int(_) => (true, reply, Vec::new()),
+        _ => parse(reply)?,
+    };
+    let tally = match tally {
         Value::Int(likes) => Tally::of(likes.max(0) as u64),
         head => parse::<StoredHead>(head)?.tally,
     };
     let mut previous = vec![None; layout.order.len()];
-    while let Some((_, index)) = parse::<Option<usize>>(next())?.and_then(|position| layout.order.get(position)) {
-        previous[*index] = Some(parse::<Stored>(next())?.0);
+    for (position, Stored(register)) in met {
+        layout.order.get(position).into_iter().for_each(|(_, index)| previous[*index] = Some(register));
     }
     Ok(Offered::Taken(Accepted { loaded, tally, ticket, previous, replication }))
+}
+
+fn read_fence(fence: String) -> Fence {
+    let (token, cursor) = fence.split_once(' ').unwrap_or_default();
+    Fence { token: token.into(), cursor: cursor.into() }
 }
 
 fn read_head(head: Option<StoredHead>, unstored_since_ms: Option<u64>) -> Head {

@@ -6,43 +6,51 @@
 
 -- A slice's first members are in its head, since most slices never have more, and a key costs more than they do.
 -- Once one has not fitted, the slice has spilled, and every new member goes to its shard's key.
-local MOST_IN_HEAD, NONE = 8, {}
+local NONE = {}
 
--- The registers in a head by user, and how many they are.
-local function members_in(head)
-  local members, count = {}, 0
-  for user, register in string.gmatch(head.first, '\2([^\3]+)\3(%d+)') do members[user], count = register, count + 1 end
-  return members, count
+-- A member's register, if the head holds it. The first search nearly always fails, and makes no string.
+local function in_head(head, user)
+  if not find(head.first, user, 1, true) then return nil end
+  local _, last = find(head.first, '\2' .. user .. '\3', 1, true)
+  return last and string.match(head.first, '%d+', last)
 end
 
 -- Replaces the register of a member in the head. With `old` nil it adds the member, and with `new` nil it removes it.
 local function put_in_head(head, user, old, new)
-  local first, entry = head.first, new and '\2' .. user .. '\3' .. new or ''
+  local first = head.first
   if old then
-    local from, to = string.find(first, '\2' .. user .. '\3' .. old, 1, true)
-    head.first = sub(first, 1, from - 1) .. entry .. sub(first, to + 1)
+    local from, to = find(first, '\2' .. user .. '\3' .. old, 1, true)
+    head.first = sub(first, 1, from - 1) .. (new and '\2' .. user .. '\3' .. new or '') .. sub(first, to + 1)
+    if not new and head.room ~= SPILLED then head.room = head.room + 1 end
   else
-    head.first = first .. entry
+    head.first, head.room = first .. '\2' .. user .. '\3' .. new, head.room - 1
   end
 end
 
--- A group is one subject's changes. KEYS: its head, then a members key for each run.
--- ARGV: its name, `extras` values, the numbers of runs and of changes, then each run's size, users and registers.
--- No user is in one run twice. Returns the groups, and their heads by key.
-local function read_groups(key, arg, extras)
-  local groups, head_keys, last = {}, {}, #ARGV
-  while arg <= last do
-    local index, runs, size = #groups + 1, tonumber(ARGV[arg + extras + 1]), tonumber(ARGV[arg + extras + 2])
-    groups[index], head_keys[index] = { key = key, name = arg, runs = runs, size = size, first = arg + extras + 3 }, KEYS[key]
-    key, arg = key + 1 + runs, arg + extras + 3 + runs + 2 * size
+-- A group is one subject's changes. KEYS: every group's head, and then a members key for each run. ARGV: the number of
+-- groups, and for each its name, `extras` values, the numbers of runs and of changes, then each run's size, users and
+-- registers. No user is in one run twice.
+-- Returns a function that starts a loop over the groups. As with heads, one table serves for them all.
+local function read_groups(first_key, first_arg, extras)
+  local count, group = tonumber(ARGV[first_arg]), {}
+  fetch_heads(first_key, first_key + count - 1)
+  return function()
+    local index, key, arg = 0, first_key + count, first_arg + 1
+    return function()
+      if index == count then return nil end
+      local runs, size = tonumber(ARGV[arg + extras + 1]), tonumber(ARGV[arg + extras + 2])
+      group.head, group.name, group.runs, group.size = KEYS[first_key + index], arg, runs, size
+      group.first_key, group.first_arg = key, arg + extras + 3
+      index, key, arg = index + 1, key + runs, group.first_arg + runs + 2 * size
+      return index, group
+    end
   end
-  return groups, read_heads(head_keys)
 end
 
 -- Stores the heads, and puts the subjects that merge_group has met in the resident set.
 local merged_names = {}
-local function finish(heads, resident, used_ms)
-  write_heads(heads)
+local function finish(resident, used_ms)
+  write_heads()
   local scored = {}
   for index, name in ipairs(merged_names) do scored[2 * index - 1], scored[2 * index] = used_ms, name end
   if #scored > 0 then call('ZADD', resident, 'GT', unpack(scored)) end
@@ -66,31 +74,32 @@ local function count_reaction(head, register, sign)
 end
 
 -- Merges by the one rule: the higher register wins. It never raises a version itself, so a delayed call cannot undo a
--- newer one. Appends to `reply` the position and old register of each member that was there.
-local function merge_group(group, head, reply)
-  local likes, arg, position, in_head, held = head.likes, group.first, 0, members_in(head)
-  for key = group.key + 1, group.key + group.runs do
-    local size = tonumber(ARGV[arg])
+-- newer one. Returns the position and old register of each member that was there, or nil if none was.
+local function merge_group(group, head)
+  local likes, arg, position, met = head.likes, group.first_arg, 0, nil
+  for key = group.first_key, group.first_key + group.runs - 1 do
+    local size, spilled = tonumber(ARGV[arg]), head.room == SPILLED
     -- In a small batch most runs are one new member, which then costs one command.
-    if size == 1 and head.spilled and not in_head[ARGV[arg + 1]] and call('HSETNX', KEYS[key], ARGV[arg + 1], ARGV[arg + 2]) == 1 then
+    if size == 1 and spilled and not in_head(head, ARGV[arg + 1]) and call('HSETNX', KEYS[key], ARGV[arg + 1], ARGV[arg + 2]) == 1 then
       likes = likes + 1 - byte(ARGV[arg + 2], -1) % 2
       if #ARGV[arg + 2] > 16 then count_reaction(head, ARGV[arg + 2], 1) end
     else
-      local stored = head.spilled and call('HMGET', KEYS[key], unpack(ARGV, arg + 1, arg + size)) or NONE
+      local stored = spilled and call('HMGET', KEYS[key], unpack(ARGV, arg + 1, arg + size)) or NONE
       local writes, written = nil, 0
       for i = 1, size do
         local user, new = ARGV[arg + i], ARGV[arg + size + i]
-        local old = in_head[user] or stored[i]
+        local held = not stored[i] and in_head(head, user)
+        local old = held or stored[i]
         if old then
-          local length = #reply
-          reply[length + 1], reply[length + 2] = position + i - 1, old
+          met = met or {}
+          local length = #met
+          met[length + 1], met[length + 2] = position + i - 1, old
         end
         if not old or beats(new, old) then
-          if in_head[user] or not head.spilled and held < MOST_IN_HEAD then
+          if held or head.room > 0 then
             put_in_head(head, user, old, new)
-            in_head[user], held = new, old and held or held + 1
           else
-            head.spilled, writes = true, writes or {}
+            head.room, writes = SPILLED, writes or {}
             writes[written + 1], writes[written + 2] = user, new
             written = written + 2
           end
@@ -103,7 +112,8 @@ local function merge_group(group, head, reply)
     end
     arg, position = arg + 1 + 2 * size, position + size
   end
-  head.likes, head.rev, head.changed = likes, head.rev + 1, true
+  head.likes, head.rev = likes, head.rev + 1
   merged_names[#merged_names + 1] = ARGV[group.name]
+  return met
 end
 

@@ -51,13 +51,19 @@ impl LiveUpkeep for Redis {
     async fn sweep(&self, lane: Lane, idle: Duration, most: usize) -> StoreResult<usize> {
         let list = IDLE.call(lane, &self.lane_keys(lane, &[LaneKey::Outbox, LaneKey::OutboxState, LaneKey::Resident]));
         let (cutoff_ms, names): (i64, Vec<String>) = self.run_one(list.arg(clock::millis(idle)).arg(most)).await?;
-        let calls = names.iter().map(|name| {
-            let subject = format::named_subject(name)?;
-            let mut keys = vec![self.keys.of_lane(LaneKey::Resident, lane), self.total_key(&subject, lane)];
-            keys.extend(self.slice_keys(&subject, lane));
-            Ok(SWEEP.call(lane, &keys).arg(name).arg(cutoff_ms).arg(jittered_ms(TOTAL_LIFE)))
+        let subjects = names.iter().map(|name| format::named_subject(name)).collect::<StoreResult<Vec<_>>>()?;
+        // Naming every shard's key costs more than the slice's likes did. One that spills from now on is no longer idle.
+        let read = |subject| Call::new(lane, "GET").arg(self.head_key(subject, lane));
+        let heads = self.run::<Option<StoredHead>>(subjects.iter().map(read).collect()).await;
+        let calls = names.iter().zip(&subjects).zip(heads).map(|((name, subject), head)| {
+            let mut keys = vec![self.keys.of_lane(LaneKey::Resident, lane), self.total_key(subject, lane)];
+            match head.is_ok_and(|head| head.is_none_or(|head| !head.is_spilled)) {
+                true => keys.push(self.head_key(subject, lane)),
+                false => keys.extend(self.slice_keys(subject, lane)),
+            }
+            SWEEP.call(lane, &keys).arg(name).arg(cutoff_ms).arg(jittered_ms(TOTAL_LIFE))
         });
-        self.run::<usize>(calls.collect::<StoreResult<_>>()?).await.into_iter().sum()
+        self.run::<usize>(calls.collect()).await.into_iter().sum()
     }
 
     fn memory(&self, lane: Lane) -> (u64, u64) {
