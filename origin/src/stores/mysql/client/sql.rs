@@ -16,6 +16,7 @@ macro_rules! sql {
 pub(crate) use sql;
 
 const CONDITIONS_PER_STATEMENT: usize = 32;
+const ROWS_PER_STATEMENT: usize = 200;
 
 #[derive(Clone, Debug, Default)]
 pub struct Sql(pub(super) String);
@@ -68,6 +69,20 @@ impl Sql {
             self.push(into).push(" VALUES (").list("),(", items, write).push(")").push(after).push(";");
         }
         self
+    }
+
+    /// The same in several statements, which only a transaction holds together. MySQL builds a tree of a whole statement
+    /// before it writes a row, and that is much faster while the tree fits the processor's cache.
+    pub fn insert_in_parts<T>(
+        &mut self,
+        into: impl Part + Copy,
+        rows: &[T],
+        mut write: impl for<'a> FnMut(&'a mut Self, &T) -> &'a mut Self,
+        after: impl Part + Copy,
+    ) {
+        for rows in rows.chunks(ROWS_PER_STATEMENT) {
+            self.insert(into, rows, |sql, row| write(sql, row), after);
+        }
     }
 
     /// `ns=… AND id=…`

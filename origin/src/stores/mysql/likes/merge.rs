@@ -66,7 +66,7 @@ fn write_rows<'a>(sql: &mut Sql, dialect: Dialect, changed: impl Iterator<Item =
     let or_update = |update: &'static str| if are_new { Sql::default() } else { dialect.or_update(update) };
     let changed: Vec<_> =
         changed.map(|merged| (sql!(&merged.applied.subject, ",", merged.applied.lane, ","), merged)).collect();
-    sql.insert(
+    sql.insert_in_parts(
         "INSERT INTO lane_counts (ns,id,lane,likes,reactions,buckets,members,revision)",
         &changed,
         |sql, (slice, merged)| {
@@ -85,7 +85,7 @@ fn write_rows<'a>(sql: &mut Sql, dialect: Dialect, changed: impl Iterator<Item =
         // In key order, and stable: one user's changes must stay in theirs.
         winners[first..].sort_by_key(|(_, change)| (change.user.is_visitor(), &change.user));
     }
-    sql.insert(
+    sql.insert_in_parts(
         "INSERT INTO likes (ns,id,lane,visitor,user,version,liked,liked_at,reaction,amount)",
         &winners,
         |sql, (slice, change)| {
