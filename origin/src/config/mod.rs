@@ -166,7 +166,7 @@ section!(LikesConfig {
     reconcile_every: Duration = HOUR,
 });
 
-section!(CacheConfig { items_mb: u32 = 64, counts_mb: u32 = 16 });
+section!(CacheConfig { items_mb: u32 = 64, counts_mb: u32 = 64 });
 
 section!(HotConfig {
     threshold: NonZeroU32 = nonzero(1_000),

@@ -82,7 +82,7 @@ impl Counts {
         };
         self.hot.record(subjects);
         self.memory.count_reads([&total]);
-        self.recent.apply(subject, &mut total.value, total.age_ms);
+        self.recent.apply([(subject, &mut total.value, total.age_ms)]);
         Ok(total)
     }
 
@@ -134,9 +134,9 @@ impl Counts {
 
     async fn read_until(&self, subjects: &[Subject], deadline: Option<Instant>) -> Vec<Result<Aged<Total>, Problem>> {
         let mut totals = self.memory.read(subjects, deadline, |fetches| self.fetcher.start(fetches)).await;
-        for (subject, total) in subjects.iter().zip(&mut totals) {
-            _ = total.as_mut().map(|total| self.recent.apply(subject, &mut total.value, total.age_ms));
-        }
+        let known =
+            subjects.iter().zip(&mut totals).filter_map(|(subject, total)| Some((subject, total.as_mut().ok()?)));
+        self.recent.apply(known.map(|(subject, total)| (subject, &mut total.value, total.age_ms)));
         totals
     }
 }

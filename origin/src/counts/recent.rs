@@ -24,13 +24,14 @@ pub struct RecentWrites(RwLock<Periods>);
 
 struct Periods {
     began_at: Instant,
+    last_write: Instant,
     /// This one, and the one before.
     written: [Written; 2],
 }
 
 impl RecentWrites {
     pub fn new() -> Self {
-        Self(RwLock::new(Periods { began_at: Instant::now(), written: Default::default() }))
+        Self(RwLock::new(Periods { began_at: Instant::now(), last_write: Instant::now(), written: Default::default() }))
     }
 
     pub fn note<'a>(&self, slices: impl IntoIterator<Item = (&'a Subject, Counted)>) {
@@ -42,6 +43,7 @@ impl RecentWrites {
             periods.began_at = now;
         }
         for (subject, slice) in slices {
+            periods.last_write = now;
             let known = periods.written[0].entry(subject.clone()).or_default();
             match known.binary_search_by_key(&slice.lane, |(known, _)| known.lane) {
                 Ok(index) if known[index].0.ticket <= slice.ticket => known[index] = (slice, now),
@@ -53,19 +55,23 @@ impl RecentWrites {
         drop((periods, forgotten));
     }
 
-    /// A write from before the total's age is in it already, and may have been followed by others.
-    pub fn apply(&self, subject: &Subject, total: &mut Total, age_ms: u64) {
-        let is_newer = |(slice, at): &&(Counted, Instant)| {
-            clock::millis(at.elapsed()) <= age_ms
-                && total.slice(slice.lane).map_or(0, |known| known.ticket) < slice.ticket + TICKET_BLUR
-        };
-        let periods = self.0.read();
-        let written = periods.written.iter().filter_map(|written| written.get(subject)).flatten();
-        let mut newer: Vec<_> = written.filter(is_newer).map(|(slice, _)| slice.clone()).collect();
-        drop(periods);
-        if !newer.is_empty() {
-            newer.sort_by_key(|slice| std::cmp::Reverse(slice.ticket));
-            *total = total.with(newer);
+    /// Takes each total with its age. A write from before that is in it already, and may have been followed by others.
+    pub fn apply<'a>(&self, totals: impl IntoIterator<Item = (&'a Subject, &'a mut Total, u64)>) {
+        let (now, periods) = (Instant::now(), self.0.read());
+        for (subject, total, age_ms) in totals {
+            let is_since = |at: Instant| clock::millis(now - at) <= age_ms;
+            if !is_since(periods.last_write) {
+                continue;
+            }
+            let is_newer = |(slice, at): &&(Counted, Instant)| {
+                is_since(*at) && total.slice(slice.lane).map_or(0, |known| known.ticket) < slice.ticket + TICKET_BLUR
+            };
+            let written = periods.written.iter().filter_map(|written| written.get(subject)).flatten();
+            let mut newer: Vec<_> = written.filter(is_newer).map(|(slice, _)| slice.clone()).collect();
+            if !newer.is_empty() {
+                newer.sort_by_key(|slice| std::cmp::Reverse(slice.ticket));
+                *total = total.with(newer);
+            }
         }
     }
 }
@@ -82,7 +88,7 @@ mod tests {
             let parts =
                 TotalParts { slices: vec![(2, ticket, SliceCount::Likes(Tally::of(10)))], ..TotalParts::default() };
             let mut total = Total::combine(&parts, &LedgerCount::default(), |_| true);
-            recent.apply(&post, &mut total, 60_000);
+            recent.apply([(&post, &mut total, 60_000)]);
             total.count()
         };
         recent.note(

@@ -24,6 +24,15 @@ pub async fn the_higher_version_wins_then_the_unlike_then_the_value(ledger: &dyn
     }
 }
 
+pub async fn a_page_is_found_however_much_its_viewer_has_clicked(ledger: &dyn Tested) {
+    ledger.apply(&[by("x", "ann", like(1)), by("y", "ann", unlike(2)), write("z", &visitor("ann"), like(3))]).await;
+    let page = ["x", "y", "z"].map(|id| (post(id), user("ann")));
+    for others in [0, 22, 500] {
+        ledger.apply(&Vec::from_iter((0..others).map(|id| by(&id.to_string(), "ann", like(1))))).await;
+        assert_eq!(ledger.registers(Purpose::Counts, &page).await.unwrap(), [Some(like(1)), Some(unlike(2)), None]);
+    }
+}
+
 pub async fn a_merge_tells_what_each_change_met(ledger: &dyn Tested) {
     ledger.apply(&[by("a", "ann", like(5))]).await;
     let writes = [unlike(4), unlike(6), like(7), like(8)].map(|register| by("a", "ann", register));

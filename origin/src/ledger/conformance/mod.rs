@@ -31,6 +31,7 @@ macro_rules! suite {
         $crate::ledger::conformance::suite! {
             $with_ledger,
             likes: the_higher_version_wins_then_the_unlike_then_the_value,
+            likes: a_page_is_found_however_much_its_viewer_has_clicked,
             likes: a_merge_tells_what_each_change_met,
             likes: a_waiting_call_is_restamped,
             likes: repeating_a_merge_changes_nothing,

@@ -13,7 +13,10 @@ use super::client::{Row, Sql, sql};
 use crate::ledger::{LikeRow, LikeTable, Merged, Merging, Purpose, SliceRows};
 use crate::model::{Change, Selection, Slice, SliceChanges};
 use crate::support::StoreResult;
-use crate::support::hash::HashMap;
+use crate::support::hash::{HashMap, HashSet};
+
+/// A user's rows lie together in an index, and reading this many costs far less than finding one row of a subject.
+const ROWS_PER_LOOK_UP: usize = 8;
 
 #[async_trait]
 impl LikeTable for Sqlite {
@@ -28,7 +31,11 @@ impl LikeTable for Sqlite {
     async fn registers(&self, purpose: Purpose, pairs: &[(Subject, User)]) -> StoreResult<Vec<Option<Register>>> {
         let (pairs, lanes) = (pairs.to_vec(), self.lanes);
         let read = move |connection: &Connection| {
-            let members = pairs.iter().map(|(subject, user)| member(connection, subject, lanes.of_user(user), user));
+            let clicked = clicked_by_viewer(connection, &pairs)?;
+            let members = pairs.iter().map(|(subject, user)| match &clicked {
+                Some(clicked) if !clicked.contains(subject) => Ok(None),
+                _ => member(connection, subject, lanes.of_user(user), user),
+            });
             members.map(|member| Ok(member?.map(|(register, _)| register))).collect()
         };
         self.read(purpose, read).await
@@ -178,6 +185,20 @@ impl LikeTable for Sqlite {
         let groups = groups.to_vec();
         self.write(Purpose::Background, move |connection| merge::remove(connection, &groups, repair, log)).await
     }
+}
+
+/// Where the pairs are one viewer's page, all the subjects that the viewer has a register for. `None` if those are too many.
+fn clicked_by_viewer(connection: &Connection, pairs: &[(Subject, User)]) -> StoreResult<Option<HashSet<Subject>>> {
+    let is_page = |(_, viewer): &&(Subject, User)| pairs.len() > 2 && pairs.iter().all(|(_, user)| user == viewer);
+    let Some((_, viewer)) = pairs.first().filter(is_page) else { return Ok(None) };
+    let most = pairs.len() * ROWS_PER_LOOK_UP;
+    let select = sql! {
+        "SELECT ns,id FROM likes INDEXED BY by_user WHERE visitor=?1 AND user=?2 AND liked=1
+         UNION ALL SELECT ns,id FROM tombstones WHERE visitor=?1 AND user=?2 LIMIT ?3",
+        viewer, most,
+    };
+    let clicked = select.rows(connection, |row| row.subject())?;
+    Ok((clicked.len() < most).then(|| clicked.into_iter().collect()))
 }
 
 /// A register, with the time of its like.
