@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { eventually, eventuallyEqual, fresh, serversForFile, type Site } from "../../tools/stack/index.ts";
-import { assertConverged, likeAll, likedPost, siteForTest, users } from "../faults/rig.ts";
+import { assertConverged, drift, likeAll, likedPost, siteForTest, users } from "../faults/rig.ts";
 import { likesOf, NO_MEMORY, readCount, whileHeld } from "./rig.ts";
 
 const servers = await serversForFile("cluster");
@@ -45,7 +45,7 @@ test("likes whose rows are locked are set aside and reported, and are stored whe
     await likeAll(site.client, locked.id, locked.likers.slice(0, 50), false);
     await likeAll(site.client, other, more);
     await eventuallyEqual(() => site.client.likers(other), more.toSorted(), 20_000);
-    await eventuallyEqual(async () => (await site.client.status()).outbox, 0);
+    await eventuallyEqual(async () => (await site.client.status()).backlog, 0);
     await assertReported(site, new RegExp(`stuck_likes.*posts:${locked.id}`));
 
     assert.equal((await site.client.likers(locked.id)).length, 200);
@@ -83,9 +83,8 @@ test("repairs that cannot be read block no later one, and leave counts fresh and
   const rows = Array.from({ length: 16 * 64 }, (_, number) => `(${number % 16}, ${number}, NOW(6), x'ff')`);
   await site.sql(`INSERT INTO repairs (lane, number, due_at, records) VALUES ${rows.join()}`);
   for (const id of users(20)) await site.client.putItem(id, {});
-  await site.client.drain(12_000);
+  await site.client.drain(12_000, rows.length);
 
-  assert.equal(await setAside(site), rows.length);
   await assertReported(site, /`unreadable` has 1024 rows/);
   await eventually(() => assertFreshFromRedis(site, ids), 2000);
 });
@@ -98,9 +97,11 @@ test("a roll-up and an outbox entry that cannot be read are kept, and hold no li
   await redis.command("XADD", outbox, "*", "size", 1, "changes", Buffer.from([0xff]));
   await likeAll(site.client, id, more);
 
-  await site.client.drain(12_000);
-  await assertConverged(site, id, [...likers, ...more]);
+  await site.client.drain(12_000, 2);
+  assert.deepEqual(await site.client.likers(id), [...likers, ...more].toSorted());
+  await eventuallyEqual(() => site.client.count(id), 400);
   assert.deepEqual(await site.sql("SELECT likes FROM subjects"), [{ likes: 400 }]);
+  assert.equal(await drift(site), 0);
   const kept = await site.sql("SELECT HEX(records) AS records FROM unreadable ORDER BY records");
   assert.deepEqual(kept, [{ records: "01FE" }, { records: "02FF" }]);
   await assertReported(site, /`unreadable` has 2 rows/);

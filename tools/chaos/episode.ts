@@ -19,9 +19,9 @@ const KAFKA_UNCERTAINTY_MS = 1000;
 const ROLL_UP_GATHERING_MS = 1500;
 
 async function hasCaughtUp({ client }: Origin, isHeavy: boolean): Promise<boolean> {
-  const { lanes_down, oldest_ms, kafka } = await client.status();
+  const { lanes_down, oldest_ms, set_aside, kafka } = await client.status();
   const normalMs = NORMAL_BACKLOG_MS + (kafka ? KAFKA_UNCERTAINTY_MS : 0) + (isHeavy ? ROLL_UP_GATHERING_MS : 0);
-  return lanes_down === 0 && oldest_ms !== null && oldest_ms < normalMs;
+  return lanes_down === 0 && set_aside === 0 && oldest_ms !== null && oldest_ms < normalMs;
 }
 
 /** When the origins had every tier back and no backlog, and the last failed or stale reply had been given. */

@@ -4,7 +4,6 @@ import { setTimeout as sleep } from "node:timers/promises";
 import {
   cutOff,
   eventually,
-  eventuallyEqual,
   type MysqlServer,
   type Process,
   type Region,
@@ -144,7 +143,7 @@ export async function runRegions(databases: readonly MysqlServer[], seed: number
     await traffic;
     for (const { site } of regions) await site.client.drain();
     await caughtUp(regions, recorder);
-    for (const { site } of regions) await eventuallyEqual(() => site.client.backlog(), 0);
+    for (const { site } of regions) await site.client.drain();
     await sleep(COUNT_BOUND_MS);
 
     const history: History = { likersBefore: new Map(), requests: recorder.requests, episodes };

@@ -118,6 +118,8 @@ export interface Status {
   outbox: number | null;
   repairs: number | null;
   jobs: number | null;
+  /** Missing in an origin of format 1. */
+  set_aside?: number | null;
   lanes_down: number;
   mysql: { up: boolean };
   redis: { address: string; up: boolean; lanes: number; replicas: number }[];
@@ -187,9 +189,10 @@ export class OriginClient extends Client {
     return (await this.status()).backlog;
   }
 
-  /** Waits until MySQL holds every accepted operation. */
-  drain(timeoutMs = 60_000): Promise<void> {
-    return eventuallyEqual(() => this.backlog(), 0, timeoutMs);
+  /** Waits until MySQL holds every accepted operation, and only so many rows are left set aside. */
+  drain(timeoutMs = 60_000, setAside = 0): Promise<void> {
+    const waiting = ({ backlog, set_aside = 0 }: Status): object => ({ backlog, setAside: set_aside });
+    return eventuallyEqual(async () => waiting(await this.status()), { backlog: 0, setAside }, timeoutMs);
   }
 
   /** All who like a subject according to MySQL, sorted. */

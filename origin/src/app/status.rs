@@ -27,7 +27,7 @@ pub struct Status {
     pub ledger: String,
     /// `redis` or `none`.
     pub live_tier: &'static str,
-    /// 0 only when no operation, event, repair, roll-up or job is waiting anywhere.
+    /// 0 only when no operation, event, repair, roll-up or job is waiting anywhere, apart from what is set aside.
     pub backlog: Option<u64>,
     pub oldest_ms: Option<u64>,
     pub outbox: Option<u64>,
@@ -35,7 +35,7 @@ pub struct Status {
     pub repairs: Option<u64>,
     /// Those that are running. They may take long, and so do not count for `oldest_ms`.
     pub jobs: Option<u64>,
-    /// Rows that keep failing to commit, which `backlog` counts too, and rows that cannot be read, which it does not.
+    /// Rows that keep failing to commit, or cannot be read. They are not part of `backlog`.
     pub set_aside: Option<u64>,
     pub lanes_down: u32,
     pub redis: Vec<Primary>,
@@ -127,7 +127,7 @@ impl Status {
             ChangesStatus::read(&**ledger, &app.config)
         );
         let jobs = jobs_before.zip(ledger.count_running_jobs().await.ok()).map(|(before, after)| before.max(after));
-        let queues = [outbox, events, stuck_likes, repairs, roll_ups, stuck_sums, jobs.map(|jobs| (jobs, 0))];
+        let queues = [outbox, events, repairs, roll_ups, jobs.map(|jobs| (jobs, 0))];
         let queues: Option<Vec<_>> = queues.into_iter().collect();
         let source = |(ns, source): (&Namespace, &Arc<dyn ItemSource>)| {
             (ns.clone(), SourceStatus { server: source.breaker().into(), watch: app.followers.status(ns) })
