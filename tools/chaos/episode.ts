@@ -16,7 +16,7 @@ const NORMAL_BACKLOG_MS = 1000;
 /** The age of what waits in Kafka is known only to within two looks at the group's offsets. */
 const KAFKA_UNCERTAINTY_MS = 1000;
 /** Under a heavy long tail, roll-ups gather for this long on purpose. */
-const ROLL_UP_GATHERING_MS = 1500;
+const ROLL_UP_GATHERING_MS = 3000;
 
 async function hasCaughtUp({ client }: Origin, isHeavy: boolean): Promise<boolean> {
   const { lanes_down, oldest_ms, set_aside, kafka } = await client.status();

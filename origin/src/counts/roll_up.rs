@@ -22,7 +22,11 @@ use crate::support::{Reported, StoreResult, grouped};
 const LEAST_GATHERING: Duration = Duration::from_millis(100);
 /// A subject is added up once however often it was queued, so the more a round costs, the longer the next one gathers.
 const GATHERING_PER_WORK: u32 = 8;
+/// A list is to trail the Ledger by no more than 2 s.
 const MOST_GATHERING: Duration = Duration::from_millis(1_500);
+/// After a round this long, the Ledger is too busy for that, and its time is better spent on likes.
+const LONG_ROUND: Duration = Duration::from_millis(500);
+const BUSY_GATHERING: Duration = Duration::from_secs(3);
 /// Once no commit has come for this long, a burst is over and there is nothing left to gather.
 const QUIET: Duration = Duration::from_millis(250);
 /// For what another process has queued and did not live to finish.
@@ -82,7 +86,8 @@ impl RollUp {
         loop {
             _ = timeout(LOOK_EVERY, self.queued.notified()).await;
             let until_quiet = async { while timeout(QUIET, self.queued.notified()).await.is_ok() {} };
-            _ = timeout((took * GATHERING_PER_WORK).clamp(LEAST_GATHERING, MOST_GATHERING), until_quiet).await;
+            let most = if took > LONG_ROUND { BUSY_GATHERING } else { MOST_GATHERING };
+            _ = timeout((took * GATHERING_PER_WORK).clamp(LEAST_GATHERING, most), until_quiet).await;
             let started_at = Instant::now();
             while self.round().await.reported("rolling up").unwrap_or(false) {}
             took = started_at.elapsed();
