@@ -144,9 +144,9 @@ pub enum LaneKey {
     Outbox,
     /// The outbox's backlog, its relay's lease, what Kafka holds of it, and the note that shows a restart or a failover.
     OutboxState,
-    /// The subjects that have members in the lane, by the time of last use.
+    /// Lists of the lane's heads and totals that do not expire, by when they were last known to be in use.
     Resident,
-    /// The subjects whose slices have changed since they were published into their totals.
+    /// Lists of the subjects whose slices have changed since they were published into their totals.
     Changed,
     /// Those of them that are being published.
     Publishing,

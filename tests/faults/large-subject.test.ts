@@ -5,7 +5,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { eventually, eventuallyEqual, type LikeResult, serversForFile } from "../../tools/stack/index.ts";
-import { headOf, keysOf, medianMs, siteForTest } from "./rig.ts";
+import { age, headOf, keysOf, medianMs, siteForTest } from "./rig.ts";
 
 const MILLION = 1_000_000;
 const LIKE_MS = 100;
@@ -60,8 +60,7 @@ test("a swept subject with a million likes takes a like at once, and loads witho
   assert.equal(await client.liked("viral", "u1999999"), false);
   assert.equal(await client.liked("viral", "u1999998"), true);
 
-  const [resident] = await redis.keys(`${site.name}:*:resident`);
-  await redis.command("ZADD", resident, 1, "posts:viral");
+  await age(site, "viral");
   await eventuallyEqual(() => keysOf(site, "[hm]*", "viral"), []);
   await eventuallyEqual(() => client.count("viral"), likes);
 

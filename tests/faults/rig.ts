@@ -94,7 +94,7 @@ export function keysOf(site: Site, kind: string, id: string): Promise<string[]> 
   return site.servers.redis.keys(`${site.name}:2:{*}:${kind}:posts:${id}`);
 }
 
-const READ_HEAD = `local loaded, likes, rev, _, _, _, _, cursor = struct.unpack('>Bi8I6I6BsBc0Bc0', redis.call('GET', KEYS[1]))
+const READ_HEAD = `local loaded, likes, rev, _, _, _, _, _, cursor = struct.unpack('>Bi8I6I6I6bsBc0Bc0', redis.call('GET', KEYS[1]))
 return { loaded, likes, rev, cursor }`;
 
 /** The users that Redis holds of a post, sorted. */
@@ -132,6 +132,23 @@ export async function assertConverged(site: Site, id: string, likers: readonly s
     await eventuallyEqual<object>(read, { count: likers.length, isStale: false });
   }
   assert.equal(await drift(site), 0);
+}
+
+/** Makes Redis believe that nobody has touched a post's slices since 1970. */
+export async function age(site: Site, id: string): Promise<void> {
+  const USED_AT = 21;
+  for (const head of await keysOf(site, "h", id)) {
+    await site.servers.redis.command("SETRANGE", head, USED_AT, Buffer.alloc(6));
+    await site.servers.redis.command("ZADD", head.replace(/:h:.*/, ":resident"), 1, `head\nposts:${id}`);
+  }
+}
+
+/** Waits for a pass of the sweeper, which shows by its dropping an old name. Passes are a second apart. */
+export async function sweeperPass({ name, servers: { redis } }: Site): Promise<void> {
+  const [residents, list] = [await redis.keys(`${name}:*:resident`), "head\nposts:old"];
+  assert.ok(residents.length > 0);
+  for (const key of residents) await redis.command("ZADD", key, 1, list);
+  for (const key of residents) await eventuallyEqual(() => redis.command("ZSCORE", key, list), null);
 }
 
 /** Runs `work` while nobody else can read or write a table. */

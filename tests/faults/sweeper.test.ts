@@ -1,19 +1,24 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { eventuallyEqual, fresh, serversForFile, type Site, together, whileFrozen } from "../../tools/stack/index.ts";
-import { assertConverged, keysOf, likeAll, likedPost, membersOf, siteForTest, untilStatus, users } from "./rig.ts";
+import {
+  age,
+  assertConverged,
+  keysOf,
+  likeAll,
+  likedPost,
+  membersOf,
+  siteForTest,
+  sweeperPass,
+  untilStatus,
+  users,
+} from "./rig.ts";
 
 const servers = await serversForFile("cluster");
 const { redis, mysql } = servers;
 
 function untilSwept(site: Site, id: string): Promise<void> {
   return eventuallyEqual(() => keysOf(site, "[hm]*", id), []);
-}
-
-/** Makes Redis believe that nobody has touched a post since 1970. */
-async function age(site: Site, id: string): Promise<void> {
-  for (const key of await redis.keys(`${site.name}:*:resident`))
-    await redis.command("ZADD", key, "XX", 1, `posts:${id}`);
 }
 
 test("an idle subject leaves Redis, one in use stays, and each is as exact as before", async (context) => {
@@ -44,7 +49,7 @@ test("after a long tail has gone idle, all that Redis keeps of it expires", asyn
   await site.client.batch(ids.map((id) => ({ ns: "posts", id, user: "alice", liked: true })));
   await site.client.liked("tail-never-liked", "bob");
   await untilSwept(site, "tail-[0-9]*");
-  assert.deepEqual(await redis.keys(`${site.name}:*:resident`), []);
+  await eventuallyEqual(() => redis.keys(`${site.name}:*:resident`), []);
   const left = await redis.keys(`${site.name}:*:posts:tail-*`);
   assert.ok(left.length > 0);
   const lives = await together(40, (index) => redis.command<number>("PTTL", left.at(index - 20)!), 4);
@@ -58,12 +63,7 @@ test("what MySQL lacks is never swept", async (context) => {
     await untilStatus(site, (state) => !state.mysql.up);
     await likeAll(site.client, id, likers);
     const held = await keysOf(site, "[hm]*", id);
-    // Each older name that goes shows a pass of the sweeper. Passes are a second apart, which is the idle time.
-    const residents = await redis.keys(`${site.name}:*:resident`);
-    for (let round = 1; round <= 3; round++) {
-      for (const key of residents) await redis.command("ZADD", key, 1, "posts:older");
-      await eventuallyEqual(() => site.client.metric("seawall_lanes_swept_total"), round * residents.length);
-    }
+    for (let pass = 1; pass <= 3; pass++) await sweeperPass(site);
     assert.deepEqual(await keysOf(site, "[hm]*", id), held);
     assert.equal(await site.client.liked(id, likers[0]), true);
   });

@@ -2,8 +2,8 @@ import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { eventually, eventuallyEqual, fresh, serversForFile, together } from "../../tools/stack/index.ts";
-import { isStale, keysOf, likedPost, siteForTest, users } from "../faults/rig.ts";
+import { eventually, fresh, serversForFile, together } from "../../tools/stack/index.ts";
+import { isStale, keysOf, likedPost, siteForTest, sweeperPass, users } from "../faults/rig.ts";
 import { likesOf, NO_MEMORY, readCount, underLoad } from "./rig.ts";
 
 const COUNT_BOUND_MS = 2000;
@@ -31,12 +31,8 @@ test("cached items that fill Redis to 85% do not get likes swept", async (contex
     );
   }
 
-  // Each old name that goes shows a pass of the sweeper. Passes are a second apart, and under pressure 2 s is idle.
-  const [resident] = await redis.keys(`${site.name}:*:resident`);
-  for (let pass = 1; pass <= 5; pass++) {
-    await redis.command("ZADD", resident, 1, "posts:old");
-    await eventuallyEqual(() => redis.command("ZSCORE", resident, "posts:old"), null);
-  }
+  // Under pressure, 2 s would be idle.
+  for (let pass = 1; pass <= 5; pass++) await sweeperPass(site);
   assert.equal((await keysOf(site, "h", id)).length, 16);
 });
 

@@ -6,7 +6,7 @@ local hashes = {}
 for _, key in ipairs(redis.call('KEYS', ARGV[1] .. ':2:{*}:[hm]*:posts:*')) do
   local fields
   if string.find(key, '}:h:', 1, true) then
-    local loaded, likes, _, _, _, first = struct.unpack('>Bi8I6I6Bs', redis.call('GET', key))
+    local loaded, likes, _, _, _, _, first = struct.unpack('>Bi8I6I6I6bs', redis.call('GET', key))
     fields = { 'loaded', loaded, 'likes', likes }
     for user, register in string.gmatch(first, '\2([^\3]+)\3(%d+)') do
       fields[#fields + 1], fields[#fields + 2] = user, register

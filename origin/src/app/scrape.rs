@@ -34,7 +34,7 @@ pub fn render(app: &App, status: &Status) -> String {
         ("edge_like_calls", "Batches of likes received from edges", &metrics.edge_like_calls),
         ("edge_hits", "Reads that edges answered themselves, as they report them", &metrics.edge_hits),
         ("repairs_retired", "Rows of repairs replayed into Redis", &metrics.repairs_retired),
-        ("lanes_swept", "Slices of subjects removed from Redis", &metrics.swept),
+        ("lanes_swept", "Slices removed from Redis, and cached counts left to expire", &metrics.swept),
     ] {
         registry.register(name, help, ConstCounter::new(counter.get()));
     }

@@ -47,8 +47,8 @@ pub trait LiveUpkeep: LiveLikes {
     /// Takes back that these lanes hold all that the Ledger has of these subjects.
     async fn unload(&self, lanes: &[Lane], subjects: &[Subject]) -> StoreResult<()>;
 
-    /// Removes up to `most` slices that have been idle for a time, and of which the Ledger lacks nothing. Returns how many.
-    /// Their subjects' totals in this lane are left to expire.
+    /// Removes slices that have been idle for a time, and of which the Ledger lacks nothing, and leaves such totals to
+    /// expire. It stops once it has done about `most`, and returns how many.
     async fn sweep(&self, lane: Lane, idle: Duration, most: usize) -> StoreResult<usize>;
 
     /// The bytes that a lane's server uses, and the most that it may; 0 if there is no limit.

@@ -18,7 +18,7 @@ pub trait LiveTotals: Tier {
     /// The same, each with a ticket for what the Ledger will say from now on.
     async fn begin_totals(&self, subjects: &[&Subject]) -> Vec<StoreResult<Begun>>;
 
-    /// Merges parts into totals. One that is ahead of the Ledger stays until its subject is swept from its home lane,
+    /// Merges parts into totals. One that is ahead of the Ledger stays until its home lane is swept of it,
     /// and any other for at least the time that comes with it.
     async fn publish(&self, totals: &[(&Subject, TotalParts, Duration)]) -> Vec<StoreResult<()>>;
 
@@ -38,6 +38,8 @@ pub struct Begun {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Unpublished {
     pub subjects: Vec<Subject>,
+    /// For a tier that keeps them in lists. One is marked only once all its subjects are, so any of those may come again.
+    pub lists: Vec<String>,
     /// A subject that changes again goes into a later round, and so is not lost when this one is marked.
     pub round: u64,
     /// How long ago the oldest change was made that is unpublished, these included.

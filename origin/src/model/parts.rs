@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Tally, format};
 
-/// The numbers above those of the lanes. `publish.lua` knows both.
+/// The numbers above those of the lanes, which `parts.lua` knows too. The first is Redis's own note for its sweeper.
+const USED: u16 = 0xfffd;
 const OUTDATED: u16 = 0xfffe;
 const LEDGER: u16 = 0xffff;
 const SMALLEST_PART_BYTES: usize = 15;
@@ -78,6 +79,11 @@ impl TotalParts {
         bytes
     }
 
+    /// When a stored total was last ahead of the Ledger. One that has no TTL starts with a part that says so.
+    pub fn used_ms(bytes: &[u8]) -> Option<u64> {
+        Some(u64::from_be_bytes(*bytes.strip_prefix(&USED.to_be_bytes())?.first_chunk()?))
+    }
+
     /// `None` if any part cannot be read.
     pub fn decode(mut bytes: &[u8]) -> Option<Self> {
         let mut parts = Self { slices: Vec::with_capacity(bytes.len() / SMALLEST_PART_BYTES), ..Self::default() };
@@ -89,6 +95,7 @@ impl TotalParts {
             match u16::from_be_bytes(*number) {
                 LEDGER => parts.ledger = Some((ticket, format::decode(body).ok()?)),
                 OUTDATED => parts.outdated_at = Some(ticket),
+                USED => {}
                 lane => parts.slices.push((lane, ticket, format::decode(body).ok()?)),
             }
         }
@@ -114,6 +121,9 @@ mod tests {
         assert_eq!(parts.encode(), bytes);
         assert_eq!(TotalParts::decode(bytes).as_ref(), Some(&parts));
         assert_eq!(TotalParts::decode(&bytes[..bytes.len() - 1]), None);
+        let lasting = [b"\xff\xfd\0\0\0\0\0\0\0\x06\0\0\0", &bytes[..]].concat();
+        assert_eq!(TotalParts::decode(&lasting).as_ref(), Some(&parts));
+        assert_eq!([&lasting[..], bytes].map(TotalParts::used_ms), [Some(6), None]);
         assert!(parts.current_ledger().is_some());
         assert_eq!(TotalParts { outdated_at: Some(9), ..parts }.current_ledger(), None);
     }

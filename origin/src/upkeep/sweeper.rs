@@ -39,13 +39,13 @@ impl Sweeper {
                 *until = backlog.ok().and_then(|backlog| asked_at.checked_sub(backlog.unstored_for())).or(*until);
             }
             let mut has_more = false;
-            // A total goes with its home lane's slice, and may be all that knows of likes in another lane's outbox.
+            // A total may be all that knows of likes in another lane's outbox.
             if let Some(Some(stored_until)) = stored_until.iter().min() {
                 for &lane in &lanes {
                     let idle = self.idle_time(lane, &mut evictable).await.max(stored_until.elapsed());
                     let swept = self.live.sweep(lane, idle, SLICES_PER_ROUND).await.reported("sweeping").unwrap_or(0);
                     self.swept.inc_by(swept as u64);
-                    has_more |= swept == SLICES_PER_ROUND;
+                    has_more |= swept >= SLICES_PER_ROUND;
                 }
             }
             if !has_more {

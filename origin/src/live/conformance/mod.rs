@@ -30,6 +30,7 @@ macro_rules! suite {
                 tickets_follow_a_slice_s_states, any_text_is_a_name;
             upkeep: only_the_very_tombstone_is_forgotten,
                 members_come_and_go_while_a_slice_grows, a_like_that_is_forgotten_leaves_the_tally, unloading_keeps_members_and_fences_loads,
+                slices_that_came_together_are_swept_by_their_own_last_uses,
                 only_what_the_ledger_has_is_swept, a_large_slice_is_walked_whole, a_correction_needs_its_token,
                 a_lane_in_use_is_noted;
             outboxes: a_full_outbox_refuses_and_changes_nothing, entries_stay_until_their_lease_has_a_keeper,

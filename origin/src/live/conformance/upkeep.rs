@@ -93,6 +93,30 @@ pub async fn only_what_the_ledger_has_is_swept(tier: Tier<'_>) {
     assert_eq!(sweep(Duration::ZERO, 9).await, held(tier, 1));
 }
 
+pub async fn slices_that_came_together_are_swept_by_their_own_last_uses(tier: Tier<'_>) {
+    let rows = |id: usize| group(tier, &post(id), &vec![like(1); if id.is_multiple_of(10) { 20 } else { 1 }]);
+    let groups = Vec::from_iter((0..60).map(rows));
+    all(tier.accept(&groups, &Unloaded::forced(), u64::MAX).await);
+    relay(tier, Keeper::Ledger).await;
+    tick(tier).await;
+    let since_ms = backlog(tier).await.now_ms;
+    all(tier.accept(&groups[..15], &Unloaded::forced(), u64::MAX).await);
+    let used = async || BTreeSet::from_iter(tier.residents(LANE, since_ms, 0).await.unwrap().0);
+
+    assert_eq!(used().await, held(tier, (0..15).map(post).collect()));
+    assert_eq!(tier.sweep(LANE, Duration::ZERO, 100).await.unwrap(), held(tier, 45));
+    assert_eq!(used().await, held(tier, (0..15).map(post).collect()));
+    assert_eq!(members(tier, &groups[10]).await, [member(tier, like(1), false); 20]);
+    relay(tier, Keeper::Ledger).await;
+    tick(tier).await;
+    assert_eq!(tier.sweep(LANE, Duration::ZERO, 100).await.unwrap(), held(tier, 15));
+
+    // A member that was left behind would show once its slice has spilled again.
+    let others = users(tier, LANE, 40).into_iter().skip(20).map(|user| (user, like(1)));
+    accept(tier, &group_of(&post(20), LANE, others), true).await;
+    assert_eq!(members(tier, &groups[20]).await, [Member::default(); 20]);
+}
+
 pub async fn a_large_slice_is_walked_whole(tier: Tier<'_>) {
     // One shard has more members than a step of the walk takes, and more than a run of changes.
     let crowd = (0u32..).map(|number| User::parse(&format!("c{number}"), false).unwrap());

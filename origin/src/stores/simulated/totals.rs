@@ -82,7 +82,8 @@ impl LaneState {
             (totals.publishing, totals.round) = (std::mem::take(&mut totals.changed), now_ms.max(totals.round + 1));
         }
         let subjects = fastrand::choose_multiple(totals.publishing.0.iter().cloned(), most);
-        Unpublished { has_more: subjects.len() == most, subjects, round: totals.round, lag: totals.lag(now_ms) }
+        let has_more = subjects.len() == most;
+        Unpublished { subjects, lists: Vec::new(), round: totals.round, lag: totals.lag(now_ms), has_more }
     }
 }
 

@@ -30,17 +30,17 @@ if size > 0 then
   end
   -- Also what changes nothing here: after a failover this node's opinion may be old, and MySQL must end right.
   local ms, sequence = string.match(call('XADD', KEYS[1], '*', 'size', size, 'changes', table.concat(bodies)), '(%d+)-(%d+)')
-  accepted_ms, ticket = ms, ms * 1000 + math.min(sequence, 999)
+  accepted_ms, ticket = tonumber(ms), ms * 1000 + math.min(sequence, 999)
   call('HSET', KEYS[2], 'backlog', (backlog or 0) + size, 'changed_since', changed_since or ms)
-  call('SADD', KEYS[4], unpack(names))
+  note_changed(KEYS[4], names)
 end
 
 for index, group in groups() do
   if not replies[index] then
     local head = read_head(group.head)
-    local met = merge_group(group, head)
+    local met = merge_group(group, head, accepted_ms)
     head.loaded = head.loaded or is_empty(group, head)
-    if not head.loaded then head.forced = tonumber(accepted_ms) end
+    if not head.loaded then head.forced = accepted_ms end
     keep(head)
     local plain = head.reactions == ''
     replies[index] = head.loaded and plain and not met and head.likes

@@ -3,9 +3,9 @@
 
 local call, tonumber, unpack, KEYS, ARGV = redis.call, tonumber, unpack, KEYS, ARGV
 local byte, find, sub, pack_fields, unpack_fields = string.byte, string.find, string.sub, struct.pack, struct.unpack
-local FIELDS, REACTION = '>Bi8I6I6bsBc0Bc0', '>Bi8'
+local FIELDS, REACTION = '>Bi8I6I6I6bsBc0Bc0', '>Bi8'
 local MOST_IN_HEAD, SPILLED = 8, -1
-local NEW_HEAD = pack_fields(FIELDS, 0, 0, 0, 0, MOST_IN_HEAD, '', 0, '', 0, '')
+local NEW_HEAD = pack_fields(FIELDS, 0, 0, 0, 0, 0, MOST_IN_HEAD, '', 0, '', 0, '')
 
 -- The heads as strings by their keys, with false for one that is missing; and the keys and strings that wait for MSET.
 local stored_heads, unwritten = {}, {}
@@ -21,15 +21,17 @@ end
 local current = {}
 local function read_head(key)
   local head, stored, loaded, rest = current, stored_heads[key] or NEW_HEAD
-  loaded, head.likes, head.rev, head.forced, head.room, head.first, head.token, head.cursor, rest = unpack_fields(FIELDS, stored)
+  loaded, head.likes, head.rev, head.forced, head.used, head.room, head.first, head.token, head.cursor, rest =
+    unpack_fields(FIELDS, stored)
   head.key, head.loaded, head.reactions = key, loaded == 1, sub(stored, rest)
   return head
 end
 
 local function encode(head)
   local loaded, token, cursor = head.loaded and 1 or 0, head.token, head.cursor
-  local fields = pack_fields(FIELDS, loaded, head.likes, head.rev, head.forced, head.room, head.first, #token, token, #cursor, cursor)
-  return fields .. head.reactions
+  return pack_fields(
+    FIELDS, loaded, head.likes, head.rev, head.forced, head.used, head.room, head.first, #token, token, #cursor, cursor
+  ) .. head.reactions
 end
 
 -- Stores a head that has changed, at the latest with write_heads. One that has had members no longer expires.

@@ -6,6 +6,7 @@
 //! | 8 | likes | how many of the members that are present like the subject |
 //! | 6 | rev | counts the changes to the members; a head with 0 has none, and expires |
 //! | 6 | forced | when a write was last accepted without loading, or the head was unloaded; or 0 |
+//! | 6 | used | when members were last merged in |
 //! | 1 | room | how many more members fit in the head, or -1 once one has gone to its shard's key |
 //! | n + 1 | first members | for each, the byte 2, its user, the byte 3 and its register; then a zero |
 //! | 1 + n | token | made with the head; a load that began before a wipe or a sweep holds another |
@@ -29,7 +30,8 @@ pub struct StoredHead {
     pub tally: Tally,
     pub revision: u64,
     pub forced_ms: u64,
-    pub is_spilled: bool,
+    pub used_ms: u64,
+    is_spilled: bool,
     bytes: Vec<u8>,
     /// Where in them these are.
     first: Range<usize>,
@@ -43,14 +45,15 @@ impl StoredHead {
         let text_at = |at: usize| Some(at + 1..at + 1 + usize::from(*bytes.get(at)?));
         let (is_loaded, mut tally) = (number(0..1)? == 1, Tally::default());
         tally.likes = number(1..9)? as i64;
-        let (revision, forced_ms, is_spilled) = (number(9..15)?, number(15..21)?, number(21..22)? as i8 == -1);
-        let first = 22..22 + CStr::from_bytes_until_nul(&bytes[22..]).ok()?.count_bytes();
+        let (revision, forced_ms, used_ms) = (number(9..15)?, number(15..21)?, number(21..27)?);
+        let is_spilled = number(27..28)? as i8 == -1;
+        let first = 28..28 + CStr::from_bytes_until_nul(&bytes[28..]).ok()?.count_bytes();
         let token = text_at(first.end + 1)?;
         let cursor = text_at(token.end)?;
         for [reaction, sum @ ..] in bytes.get(cursor.end..)?.as_chunks::<9>().0 {
             tally.add_to_reaction((*reaction).into(), i64::from_be_bytes(*sum));
         }
-        Some(Self { is_loaded, tally, revision, forced_ms, is_spilled, bytes, first, token })
+        Some(Self { is_loaded, tally, revision, forced_ms, used_ms, is_spilled, bytes, first, token })
     }
 
     pub fn token(&self) -> String {
@@ -87,16 +90,20 @@ mod tests {
 
     #[test]
     fn the_stored_form_is_pinned() {
-        let bytes = b"\x01\0\0\0\0\0\0\x01\x02\0\0\0\0\0\x03\0\0\0\0\0\x04\xff\x02an\x0314\x02\x01a\x037\0\
+        let bytes =
+            b"\x01\0\0\0\0\0\0\x01\x02\0\0\0\0\0\x03\0\0\0\0\0\x04\0\0\0\0\0\x05\xff\x02an\x0314\x02\x01a\x037\0\
             \x02ab\x01c\x01\xff\xff\xff\xff\xff\xff\xff\xfe";
         let head = StoredHead::decode(bytes.into()).unwrap();
-        assert_eq!((head.is_loaded, head.tally.likes, head.revision, head.forced_ms), (true, 258, 3, 4));
+        assert_eq!(
+            (head.is_loaded, head.tally.likes, head.revision, head.forced_ms, head.used_ms),
+            (true, 258, 3, 4, 5)
+        );
         assert_eq!((&*head.token(), head.tally.reactions()), ("ab", &[0, -2][..]));
         let members = [("an", false, 14), ("a", true, 7)];
         let members =
             members.map(|(name, visitor, stamp)| (User::parse(name, visitor).unwrap(), Register::from_stamp(stamp)));
         assert_eq!(Vec::from_iter(head.members()), members);
         assert_eq!(head.member(&User::parse("a", false).unwrap()), None);
-        assert!((0..39).all(|length| StoredHead::decode(bytes[..length].into()).is_none()));
+        assert!((0..45).all(|length| StoredHead::decode(bytes[..length].into()).is_none()));
     }
 }

@@ -3,7 +3,7 @@
 -- Returns for each, as one number, the stamp or 0; negated and less 1 if the head is not loaded. A table would cost
 -- Lua more than a second command does, so only a like that is not plain gets one: {its register, whether loaded}.
 
-local ROOM_AT, SPILLED = 22, -1
+local ROOM_AT, SPILLED = 28, -1
 local call, KEYS, ARGV, replies, count, at = redis.call, KEYS, ARGV, {}, 0, 1
 while at <= #KEYS do
   local head, size = call('GET', KEYS[at]), tonumber(ARGV[at])

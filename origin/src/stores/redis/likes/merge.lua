@@ -6,12 +6,12 @@ for index, group in groups() do
   names[index] = ARGV[group.name]
   if stored_heads[group.head] then
     local head = read_head(group.head)
-    merge_group(group, head)
+    merge_group(group, head, now)
     keep(head)
   end
 end
 finish(KEYS[2], now)
-call('SADD', KEYS[3], unpack(names))
+note_changed(KEYS[3], names)
 call('HSETNX', KEYS[1], 'changed_since', now)
 -- Always write, so that WAIT also proves that a replica has seen a head go.
 return call('HINCRBY', KEYS[1], 'merges', 1)

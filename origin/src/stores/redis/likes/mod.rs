@@ -19,10 +19,10 @@ use crate::live::{Accepted, Fence, Head, LiveLikes, Member, Offered, Page, Repli
 use crate::model::{Slice, SliceChanges, Tally, format};
 use crate::support::{StoreResult, jittered_ms, unique_token};
 
-script!(ACCEPT, "", "head.lua", "registers.lua", "accept.lua");
-script!(MERGE, "", "../time.lua", "head.lua", "registers.lua", "merge.lua");
+script!(ACCEPT, "", "../lists.lua", "head.lua", "registers.lua", "accept.lua");
+script!(MERGE, "", "../time.lua", "../lists.lua", "head.lua", "registers.lua", "merge.lua");
 script!(OPEN, "", "head.lua", "open.lua");
-script!(LOAD, "", "../time.lua", "head.lua", "registers.lua", "load.lua");
+script!(LOAD, "", "../time.lua", "../lists.lua", "head.lua", "registers.lua", "load.lua");
 script!(HEADS, "allow-oom", "../outboxes/oldest.lua", "heads.lua");
 script!(MEMBERS, "no-writes", "members.lua");
 

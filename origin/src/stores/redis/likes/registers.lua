@@ -47,13 +47,11 @@ local function read_groups(first_key, first_arg, extras)
   end
 end
 
--- Stores the heads, and puts the subjects that merge_group has met in the resident set.
-local merged_names = {}
+-- Stores the heads, and puts those that have got their first members in the resident set.
+local newcomers = {}
 local function finish(resident, used_ms)
   write_heads()
-  local scored = {}
-  for index, name in ipairs(merged_names) do scored[2 * index - 1], scored[2 * index] = used_ms, name end
-  if #scored > 0 then call('ZADD', resident, 'GT', unpack(scored)) end
+  note_residents(resident, 'head', newcomers, used_ms)
 end
 
 local function value_of(register)
@@ -75,7 +73,7 @@ end
 
 -- Merges by the one rule: the higher register wins. It never raises a version itself, so a delayed call cannot undo a
 -- newer one. Returns the position and old register of each member that was there, or nil if none was.
-local function merge_group(group, head)
+local function merge_group(group, head, used_ms)
   local likes, arg, position, met = head.likes, group.first_arg, 0, nil
   for key = group.first_key, group.first_key + group.runs - 1 do
     local size, spilled = tonumber(ARGV[arg]), head.room == SPILLED
@@ -112,8 +110,9 @@ local function merge_group(group, head)
     end
     arg, position = arg + 1 + 2 * size, position + size
   end
+  if head.rev == 0 then newcomers[#newcomers + 1] = ARGV[group.name] end
   head.likes, head.rev = likes, head.rev + 1
-  merged_names[#merged_names + 1] = ARGV[group.name]
+  if used_ms > head.used then head.used = used_ms end
   return met
 end
 

@@ -12,10 +12,11 @@ use seawall_shared::lanes::Lane;
 use super::client::{Call, Redis, Scatter, Script, script};
 use crate::live::{Begun, LiveTotals, Unpublished};
 use crate::model::{TotalParts, format};
+use crate::support::hash::HashSet;
 use crate::support::{StoreResult, jittered_ms};
 
 script!(BEGIN, "no-writes", "parts.lua", "begin.lua");
-script!(PUBLISH, "allow-oom", "parts.lua", "publish.lua");
+script!(PUBLISH, "allow-oom", "../lists.lua", "parts.lua", "publish.lua");
 script!(UNPUBLISHED, "allow-oom", "../time.lua", "lag.lua", "unpublished.lua");
 script!(MARK_PUBLISHED, "allow-oom", "../time.lua", "lag.lua", "mark_published.lua");
 
@@ -64,20 +65,16 @@ impl LiveTotals for Redis {
 
         let mut results: Vec<_> = sets.into_iter().map(|sets| sets.map(|_| Unpublished::default())).collect();
         for (index, reply) in busy.into_iter().zip(replies) {
-            results[index] = reply.and_then(|(round, lag_ms, names)| {
-                let subjects = names.iter().map(|name| format::named_subject(name)).collect::<StoreResult<_>>()?;
-                Ok(Unpublished { subjects, round, lag: Duration::from_millis(lag_ms), has_more: names.len() == each })
-            });
+            results[index] = reply.and_then(|reply| portion(reply, each));
         }
         results
     }
 
     async fn mark_published(&self, done: &[(Lane, Unpublished)]) -> Vec<StoreResult<Duration>> {
-        let calls = done.iter().map(|(lane, Unpublished { subjects, round, .. })| {
-            subjects
-                .iter()
-                .map(format::subject_name)
-                .fold(self.call_on_sets(&MARK_PUBLISHED, *lane).arg(round), Call::arg)
+        let calls = done.iter().map(|(lane, Unpublished { subjects, lists, round, .. })| {
+            let names = HashSet::from_iter(subjects.iter().map(format::subject_name));
+            let whole = lists.iter().filter(|list| list.lines().all(|name| names.contains(name)));
+            whole.fold(self.call_on_sets(&MARK_PUBLISHED, *lane).arg(round), Call::arg)
         });
         self.run(calls.collect()).await.into_iter().map(|lag_ms| lag_ms.map(Duration::from_millis)).collect()
     }
@@ -91,4 +88,17 @@ impl Redis {
     fn call_on_sets(&self, script: &'static Script, lane: Lane) -> Call {
         script.call(lane, &self.lane_keys(lane, &[Changed, Publishing, OutboxState]))
     }
+}
+
+/// Takes whole lists until they name about `most` subjects.
+fn portion((round, lag_ms, given): (u64, u64, Vec<String>), most: usize) -> StoreResult<Unpublished> {
+    let (mut names, mut subjects, mut taken) = (HashSet::default(), Vec::new(), 0);
+    while let Some(list) = given.get(taken).filter(|_| subjects.len() < most) {
+        for name in list.lines().filter(|name| names.insert(*name)) {
+            subjects.push(format::named_subject(name)?);
+        }
+        taken += 1;
+    }
+    let (lists, has_more) = (given[..taken].to_vec(), taken < given.len() || given.len() == most);
+    Ok(Unpublished { subjects, lists, round, lag: Duration::from_millis(lag_ms), has_more })
 }

@@ -1,13 +1,21 @@
 -- A total is a list of parts in the order of their numbers, as `model/parts.rs` describes. Only their heads are read here.
 
-local HEAD, OUTDATED, LEDGER = '>I2I8I3', 0xfffe, 0xffff
+local HEAD, HEAD_BYTES, USED, OUTDATED, LEDGER = '>I2I8I3', 13, 0xfffd, 0xfffe, 0xffff
 local read_head, sub, KEYS, ARGV = struct.unpack, string.sub, KEYS, ARGV
 
 -- The number and the ticket of the part at a position, and where the next begins. Nothing at the end.
 local function part_at(total, at)
-  if at + 12 > #total then return nil end
+  if at + HEAD_BYTES - 1 > #total then return nil end
   local number, ticket, length, body = read_head(HEAD, total, at)
   return number, ticket, body + length
+end
+
+-- A total with no TTL starts with one more part, which says when it was last ahead of the Ledger. Returns that time or
+-- nil, and where the other parts begin.
+local function used_ms_of(total)
+  local number, used_ms, at = part_at(total, 1)
+  if number == USED then return used_ms, at end
+  return nil, 1
 end
 
 local time = redis.call('TIME')

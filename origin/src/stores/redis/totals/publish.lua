@@ -7,9 +7,9 @@
 local MOST_DELAY_US = 5000000
 
 local pieces = {}
-local function merged(total, news)
+local function merged(total, at, news)
   -- The stored parts from `kept` up to `at` have yet to be copied.
-  local count, kept, at, from = 0, 1, 1, 1
+  local count, kept, from = 0, at, 1
   local old, old_ticket, after = part_at(total, at)
   local number, ticket, to = part_at(news, from)
   while number do
@@ -29,17 +29,17 @@ local function merged(total, news)
   return table.concat(pieces, '', 1, count + 1)
 end
 
-local used_ms, lasting, residents = string.format('%d', now_us / 1000), {}, {}
+local now_ms, lasting, newcomers = math.floor(now_us / 1000), {}, {}
 for index, stored in ipairs(redis.call('MGET', unpack(KEYS, 2))) do
-  local key, life, total = KEYS[index + 1], tonumber(ARGV[3 * index]), merged(stored or '', ARGV[3 * index - 1])
-  local left = life > 0 and stored and redis.call('PTTL', key) or 0
-  if life == 0 or left == -1 then
-    lasting[#lasting + 1], lasting[#lasting + 2] = key, total
+  local key, life, used_ms, at = KEYS[index + 1], tonumber(ARGV[3 * index]), used_ms_of(stored or '')
+  local total = merged(stored or '', at, ARGV[3 * index - 1])
+  if life == 0 or used_ms then
+    if not used_ms then newcomers[#newcomers + 1] = ARGV[3 * index - 2] end
+    lasting[#lasting + 1], lasting[#lasting + 2] = key, struct.pack(HEAD, USED, life == 0 and now_ms or used_ms, 0) .. total
   else
-    redis.call('SET', key, total, 'PX', math.max(life, left))
+    redis.call('SET', key, total, 'PX', math.max(life, stored and redis.call('PTTL', key) or 0))
   end
-  if life == 0 then residents[#residents + 1], residents[#residents + 2] = used_ms, ARGV[3 * index - 2] end
 end
 if #lasting > 0 then redis.call('MSET', unpack(lasting)) end
-if #residents > 0 then redis.call('ZADD', KEYS[1], 'GT', unpack(residents)) end
+note_residents(KEYS[1], 'total', newcomers, now_ms)
 return 0

@@ -1,6 +1,6 @@
 -- Names subjects of the round that is being published. When one is over, all that has changed meanwhile is the next.
 -- KEYS: changed, publishing, the lane's state. ARGV: how many, and for how long changes gather.
--- Returns {the round, the lag, subjects}.
+-- Returns {the round, the lag, lists of subjects}.
 
 local now = now_ms()
 if redis.call('EXISTS', KEYS[2]) == 0 and redis.call('EXISTS', KEYS[1]) == 1 then

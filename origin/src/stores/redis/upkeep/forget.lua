@@ -19,7 +19,7 @@ for _, group in groups() do
   end
   if head.rev ~= rev then keep(head) end
   if head.likes ~= likes then
-    call('SADD', KEYS[2], ARGV[group.name])
+    note_changed(KEYS[2], { ARGV[group.name] })
     call('HSETNX', KEYS[1], 'changed_since', now_ms())
   end
 end

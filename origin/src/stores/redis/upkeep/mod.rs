@@ -2,6 +2,7 @@
 
 mod evictable;
 mod history;
+mod residents;
 
 use std::time::Duration;
 
@@ -15,18 +16,22 @@ use super::client::{Call, Redis, script};
 use super::likes::head::StoredHead;
 use super::likes::layout::Stored;
 use crate::live::{Inspection, LiveUpkeep, Loss, Replication};
-use crate::model::{Slice, SliceChanges, Tally, format};
-use crate::support::{StoreResult, clock, jittered_ms};
+use crate::model::{Slice, SliceChanges, Tally};
+use crate::support::StoreResult;
 
-script!(FORGET, "allow-oom", "../time.lua", "../likes/head.lua", "../likes/registers.lua", "forget.lua");
+script!(
+    FORGET,
+    "allow-oom",
+    "../time.lua",
+    "../lists.lua",
+    "../likes/head.lua",
+    "../likes/registers.lua",
+    "forget.lua"
+);
 script!(UNLOAD, "allow-oom", "../time.lua", "../likes/head.lua", "unload.lua");
-script!(IDLE, "no-writes", "../time.lua", "../outboxes/oldest.lua", "idle.lua");
-script!(SWEEP, "allow-oom", "sweep.lua");
 script!(INSPECT, "no-writes", "inspect.lua");
 script!(CORRECT, "allow-oom", "../likes/head.lua", "correct.lua");
 
-const TOTAL_LIFE: Duration = Duration::from_secs(600);
-const RESIDENTS_PER_SCAN: usize = 256;
 const MEMBERS_PER_SCAN: usize = 1_000;
 /// A cursor over a slice has 0 for the head or the place of a shard in its lowest bits, and Redis's cursor in that shard
 /// above them.
@@ -49,21 +54,7 @@ impl LiveUpkeep for Redis {
     }
 
     async fn sweep(&self, lane: Lane, idle: Duration, most: usize) -> StoreResult<usize> {
-        let list = IDLE.call(lane, &self.lane_keys(lane, &[LaneKey::Outbox, LaneKey::OutboxState, LaneKey::Resident]));
-        let (cutoff_ms, names): (i64, Vec<String>) = self.run_one(list.arg(clock::millis(idle)).arg(most)).await?;
-        let subjects = names.iter().map(|name| format::named_subject(name)).collect::<StoreResult<Vec<_>>>()?;
-        // Naming every shard's key costs more than the slice's likes did. One that spills from now on is no longer idle.
-        let read = |subject| Call::new(lane, "GET").arg(self.head_key(subject, lane));
-        let heads = self.run::<Option<StoredHead>>(subjects.iter().map(read).collect()).await;
-        let calls = names.iter().zip(&subjects).zip(heads).map(|((name, subject), head)| {
-            let mut keys = vec![self.keys.of_lane(LaneKey::Resident, lane), self.total_key(subject, lane)];
-            match head.is_ok_and(|head| head.is_none_or(|head| !head.is_spilled)) {
-                true => keys.push(self.head_key(subject, lane)),
-                false => keys.extend(self.slice_keys(subject, lane)),
-            }
-            SWEEP.call(lane, &keys).arg(name).arg(cutoff_ms).arg(jittered_ms(TOTAL_LIFE))
-        });
-        self.run::<usize>(calls.collect()).await.into_iter().sum()
+        self.sweep_residents(lane, idle, most).await
     }
 
     fn memory(&self, lane: Lane) -> (u64, u64) {
@@ -88,13 +79,7 @@ impl LiveUpkeep for Redis {
     }
 
     async fn residents(&self, lane: Lane, since_ms: u64, cursor: u64) -> StoreResult<(Vec<Subject>, Option<u64>)> {
-        let scan = Call::new(lane, "ZSCAN").arg(self.keys.of_lane(LaneKey::Resident, lane)).arg(cursor);
-        let (next, used): (u64, Vec<(String, f64)>) = self.run_one(scan.arg("COUNT").arg(RESIDENTS_PER_SCAN)).await?;
-        let recent = used.iter().filter(|(_, used_ms)| *used_ms >= since_ms as f64);
-        Ok((
-            recent.map(|(name, _)| format::named_subject(name)).collect::<StoreResult<_>>()?,
-            (next != 0).then_some(next),
-        ))
+        self.residents_since(lane, since_ms, cursor).await
     }
 
     async fn inspect(&self, slices: &[&Slice], most: u64) -> Vec<StoreResult<Option<Inspection>>> {
