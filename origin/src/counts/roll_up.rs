@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::try_join_all;
 use seawall_shared::ids::Subject;
 use seawall_shared::lanes::{Lane, Lanes};
 use tokio::sync::Notify;
@@ -29,6 +30,9 @@ const LONG_ROUND: Duration = Duration::from_millis(500);
 const BUSY_GATHERING: Duration = Duration::from_secs(3);
 /// Once no commit has come for this long, a burst is over and there is nothing left to gather.
 const QUIET: Duration = Duration::from_millis(250);
+/// MySQL gives a statement one core. So when no likes need the others, a round's subjects are dealt out.
+const SHARES_WHEN_QUIET: usize = 2;
+const LEAST_SHARE: usize = 512;
 /// For what another process has queued and did not live to finish.
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 /// A busy subject is queued in every lane, and is added up once in each round.
@@ -87,16 +91,19 @@ impl RollUp {
             _ = timeout(LOOK_EVERY, self.queued.notified()).await;
             let until_quiet = async { while timeout(QUIET, self.queued.notified()).await.is_ok() {} };
             let most = if took > LONG_ROUND { BUSY_GATHERING } else { MOST_GATHERING };
-            _ = timeout((took * GATHERING_PER_WORK).clamp(LEAST_GATHERING, most), until_quiet).await;
-            let started_at = Instant::now();
-            while self.round().await.reported("rolling up").unwrap_or(false) {}
+            let is_quiet = timeout((took * GATHERING_PER_WORK).clamp(LEAST_GATHERING, most), until_quiet).await.is_ok();
+            let (started_at, shares) = (Instant::now(), if is_quiet { SHARES_WHEN_QUIET } else { 1 });
+            while self.round(shares).await.reported("rolling up").unwrap_or(false) {}
             took = started_at.elapsed();
         }
     }
 
     /// Rolls up all that has been committed so far.
     pub async fn catch_up(&self) -> StoreResult<()> {
-        emptied(&*self.ledger, Queue::RollUps, CATCH_UP_PATIENCE, || async { self.round().await.map(drop) }).await
+        emptied(&*self.ledger, Queue::RollUps, CATCH_UP_PATIENCE, || async {
+            self.round(SHARES_WHEN_QUIET).await.map(drop)
+        })
+        .await
     }
 
     /// Tries the subjects whose sums were set aside, and keeps one row for each that still fails.
@@ -127,7 +134,7 @@ impl RollUp {
     }
 
     /// Returns whether more may be waiting.
-    async fn round(&self) -> StoreResult<bool> {
+    async fn round(&self, shares: usize) -> StoreResult<bool> {
         let waiting = self.ledger.lateness(Queue::RollUps).await?;
         let lanes = fastrand::choose_multiple(waiting.iter().map(|(lane, _)| *lane), LANES_PER_ROUND);
         if lanes.is_empty() {
@@ -141,7 +148,9 @@ impl RollUp {
         let (mut blocked, subjects): (BTreeSet<_>, BTreeSet<_>) =
             subjects.partition(|subject| self.blocked.contains(subject));
         let subjects = Vec::from_iter(subjects);
-        for subject in self.pace.work_through(&subjects, |_| 1, |subjects| self.add_up(subjects)).await? {
+        let shares = subjects.chunks(subjects.len().div_ceil(shares).max(LEAST_SHARE));
+        let work = shares.map(|share| self.pace.work_through(share, |_| 1, |subjects| self.add_up(subjects)));
+        for subject in try_join_all(work).await?.into_iter().flatten() {
             self.blocked.insert(subject);
             blocked.insert(subject);
         }
