@@ -54,15 +54,17 @@ impl Tiers {
         if policy.is_audited && self.live.is_shared() {
             self.sample.note(fetches.iter().map(|fetch| &fetch.subject));
         }
-        let is_doubted = |fetch: &PendingFetch| {
-            is_unfollowed || self.doubts.cover(&fetch.subject, self.live.lanes().home_of(&fetch.subject))
-        };
+        let is_doubted = |fetch: &PendingFetch| is_unfollowed || self.is_doubted(&fetch.subject);
         let (doubted, fetches): (Vec<_>, Vec<_>) = fetches.into_iter().partition(is_doubted);
         let through_redis = async {
             let (fetches, vacancies) = self.copies.serve(fetches, item::decode).await;
             self.claim(fetches, FIRST_POLL, &vacancies).await;
         };
         tokio::join!(through_redis, self.load_alone(doubted));
+    }
+
+    fn is_doubted(&self, subject: &Subject) -> bool {
+        self.doubts.cover(subject, self.live.lanes().home_of(subject))
     }
 
     fn claim<'a>(&'a self, fetches: Vec<PendingFetch>, poll: Duration, vacancies: &'a Vacancies) -> BoxFuture<'a, ()> {
@@ -83,6 +85,10 @@ impl Tiers {
             let from_redis = |item, age_ms| Ok(Fetched::new(item, Source::Redis, asked_at, age_ms));
             for (fetch, claim) in fetches.into_iter().zip(claims) {
                 match claim {
+                    // A doubt may have come up while a copy, or another's lease, was waited for.
+                    Ok(Claim::Cached { .. } | Claim::NeverWritten) if self.is_doubted(&fetch.subject) => {
+                        alone.push(fetch)
+                    }
                     Ok(Claim::Cached { value, left_ms, is_won })
                         if let Some(item) = item::decode(&value)
                             && unheard_ms < u64::MAX =>

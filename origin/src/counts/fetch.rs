@@ -78,9 +78,13 @@ fn push(queue: &Arc<Batcher<Fetches>>, fetches: Fetches) {
 
 impl Tiers {
     async fn look_up(self: Arc<Self>, fetches: Fetches, from_ledger: Arc<Batcher<Fetches>>) {
-        let (asked_at, age_ms, mut copies) = (Instant::now(), self.lag_ms(), Vec::new());
         let (mut missed, fetches): (Vec<_>, _) = fetches.into_iter().partition(|fetch| self.is_doubted(&fetch.subject));
         let (fetches, vacancies) = self.copies.serve(fetches, exact).await;
+        // A copy's life starts when it is found empty, which may have taken long. So this is judged only now.
+        let (asked_at, age_ms, mut copies) = (Instant::now(), self.lag_ms(), Vec::new());
+        let (doubted, fetches): (Vec<_>, Vec<_>) =
+            fetches.into_iter().partition(|fetch| self.is_doubted(&fetch.subject));
+        missed.extend(doubted);
         let values = self.live.totals(&fetches.iter().map(|fetch| &fetch.subject).collect::<Vec<_>>()).await;
         for (fetch, value) in fetches.into_iter().zip(values) {
             let value = value.unwrap_or_default();

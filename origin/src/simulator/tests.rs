@@ -23,6 +23,7 @@ fn seeds_that_reach_a_rare_race_keep_every_rule() {
         (2182, "a doubted lane answers a like with its count"),
         (3568, "Redis misses a commit, and then the Ledger goes away"),
         (5163, "a repair is retired before its total is published"),
+        (25518, "a hot count's copy is found empty only after a freeze, and filled from a total that trails"),
     ] {
         assert_eq!(run(Plan { seed, ..Plan::default() }).1.map(|broken| broken.detail), None, "{race}");
     }
