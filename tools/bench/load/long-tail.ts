@@ -45,7 +45,5 @@ export async function commitZipfLikes({ site, origin }: Rig, subjects: number, l
   );
   if (stored !== serial) throw new Failure(`${serial} likes were sent, but MySQL has ${stored}`);
   await eventuallyEqual(() => site.client.count(`${prefix}0000000`), topLikes);
-  // The next turn must not pay for this one's last roll-up.
-  await eventuallyEqual(() => site.sql("SELECT lane FROM rollups LIMIT 1"), []);
   return { ...sample, rate };
 }
