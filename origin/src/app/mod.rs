@@ -173,7 +173,7 @@ impl App {
             tasks.spawn(kafka_marks::warn_of_leftovers(live()));
         }
         let (items, retired) = (self.items.cache.clone(), core.metrics.repairs_retired.clone());
-        let replayer = Replayer { queues: ledger(), live: live(), publisher: publisher(), items, retired };
+        let replayer = Replayer { ledger: ledger(), live: live(), publisher: publisher(), items, retired };
         tasks.spawn(replayer.run(core.repair_watch.due.subscribe()));
         tasks.spawn(self.losses().run());
         tasks.spawn(Sweeper { live: live(), config: likes.clone(), swept: core.metrics.swept.clone() }.run());

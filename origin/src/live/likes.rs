@@ -41,7 +41,8 @@ pub trait LiveLikes: Tier {
 /// What keeps the slices few and right, in the background.
 #[async_trait]
 pub trait LiveUpkeep: LiveLikes {
-    /// Removes these registers, where nothing has replaced them. A slice that loses a like is marked as changed.
+    /// Removes these registers, where nothing has replaced them. If one is a like, its slice is marked as changed,
+    /// held or not.
     async fn forget(&self, groups: &[SliceChanges]) -> Vec<StoreResult<Replication>>;
 
     /// Takes back that these lanes hold all that the Ledger has of these subjects.

@@ -30,6 +30,11 @@ fn seeds_that_reach_a_rare_race_keep_every_rule() {
 }
 
 #[test]
+fn a_count_forgets_the_likes_that_were_moved_away_while_its_subject_was_an_alias() {
+    assert_eq!(run(Plan { seed: 937, has_regions: true, ..Plan::default() }).1.map(|broken| broken.detail), None);
+}
+
+#[test]
 fn a_seed_repeats_exactly() {
     let history = |seed| std::thread::spawn(move || run(Plan { seed, ..Plan::default() }).0).join().unwrap();
     for seed in 1..=4 {

@@ -9,9 +9,9 @@ use tokio::sync::watch;
 
 use crate::cache::TieredCache;
 use crate::counts::Publisher;
-use crate::ledger::{Queue, QueueTables, read_rows};
+use crate::ledger::{Ledger, Purpose, Queue, read_rows};
 use crate::live::{LiveUpkeep, Replication};
-use crate::model::{Repair, fold};
+use crate::model::{Repair, SliceChanges, fold};
 use crate::support::{Reported, StoreResult, grouped};
 
 const LANES_PER_ROUND: usize = 16;
@@ -22,7 +22,7 @@ const FEWEST_ROWS: usize = 64;
 const MOST_ROWS: usize = 1_024;
 
 pub struct Replayer {
-    pub queues: Arc<dyn QueueTables>,
+    pub ledger: Arc<dyn Ledger>,
     pub live: Arc<dyn LiveUpkeep>,
     pub publisher: Arc<Publisher>,
     pub items: TieredCache,
@@ -61,7 +61,7 @@ impl Replayer {
     /// Returns the lanes that may have more, and sets how many rows the next round asks for.
     async fn replay(&self, lanes: &[Lane], rows_wanted: &mut usize) -> StoreResult<Vec<Lane>> {
         let rows_per_lane = *rows_wanted / lanes.len();
-        let mut rows = self.queues.due(Queue::Repairs, lanes, rows_per_lane).await?;
+        let mut rows = self.ledger.due(Queue::Repairs, lanes, rows_per_lane).await?;
         let bytes: usize = rows.iter().map(|row| row.records.len()).sum();
         *rows_wanted = (BYTES_PER_ROUND * rows.len() / bytes.max(1)).clamp(FEWEST_ROWS, MOST_ROWS);
         let mut unfinished = grouped(rows.iter().map(|row| (row.lane, ())));
@@ -69,7 +69,7 @@ impl Replayer {
 
         let (mut taken, mut repairs) = (Vec::new(), Vec::new());
         rows.truncate(*rows_wanted);
-        for ((lane, number), records) in read_rows(&*self.queues, Queue::Repairs, rows).await? {
+        for ((lane, number), records) in read_rows(&*self.ledger, Queue::Repairs, rows).await? {
             taken.push((lane, number));
             repairs.extend(records.into_iter().map(|repair| (lane, repair)));
         }
@@ -78,7 +78,7 @@ impl Replayer {
             |wanted| Vec::from_iter(taken.iter().copied().filter(|(lane, _)| progress.get(lane) == Some(&wanted)));
         let (settled, unconfirmed) = (with(Progress::Settled), with(Progress::Unconfirmed));
         if settled.len() + unconfirmed.len() > 0 {
-            self.queues.finish(Queue::Repairs, &settled, &unconfirmed).await?;
+            self.ledger.finish(Queue::Repairs, &settled, &unconfirmed).await?;
             self.retired.inc_by(settled.len() as u64);
         }
         Ok(unfinished.into_keys().filter(|lane| progress.get(lane) != Some(&Progress::Failed)).collect())
@@ -112,6 +112,12 @@ impl Replayer {
         self.publisher.publish(&Vec::from_iter(groups.iter().map(|group| (&group.subject, group.lane)))).await;
         groups.iter().zip(merged).for_each(|(group, result)| note(group.lane, result));
         removals.iter().zip(self.live.forget(&removals).await).for_each(|(group, result)| note(group.lane, result));
+        match self.stored_again(&removals).await {
+            Ok(back) => {
+                back.iter().zip(self.live.merge(&back).await).for_each(|(group, result)| note(group.lane, result))
+            }
+            Err(error) => removals.iter().for_each(|group| note(group.lane, Err(error.clone()))),
+        }
         let (lanes, totals): (Vec<_>, Vec<_>) = BTreeSet::from_iter(totals).into_iter().unzip();
         for (lane, result) in lanes.into_iter().zip(self.publisher.outdate(&totals).await) {
             // After a failover the totals are made anew, so this needs no replica.
@@ -125,5 +131,22 @@ impl Replayer {
             note(*lane, result);
         }
         progress
+    }
+
+    /// Those of some removed registers that the Ledger has again, as when a circle of merges brings likes back. A removal
+    /// is no merge, so it must not be the last word on them.
+    async fn stored_again(&self, removals: &[SliceChanges]) -> StoreResult<Vec<SliceChanges>> {
+        if removals.is_empty() {
+            return Ok(Vec::new());
+        }
+        let pairs =
+            removals.iter().flat_map(|group| group.changes.iter().map(|it| (group.subject.clone(), it.user.clone())));
+        let mut stored = self.ledger.registers(Purpose::Background, &Vec::from_iter(pairs)).await?.into_iter();
+        let mut back = removals.to_vec();
+        back.retain_mut(|SliceChanges { changes, .. }| {
+            changes.retain(|change| stored.next().flatten() == Some(change.register));
+            !changes.is_empty()
+        });
+        Ok(back)
     }
 }

@@ -25,9 +25,13 @@ pub async fn whatever_may_change_a_count_is_named(tier: Tier<'_>) {
     accept(tier, &rows("left alone"), false).await;
     accept(tier, &rows("forced"), true).await;
     all(tier.merge(&[rows("merged"), rows("merged with no head")]).await);
+    all(tier.forget(&[rows("forgotten with no head"), group(tier, &post("only a tombstone"), &[unlike(1)])]).await);
 
     let round = next_round(tier, 100).await;
-    assert_eq!(names(&round), held(tier, vec!["accepted", "forced", "merged", "merged with no head"]));
+    assert_eq!(
+        names(&round),
+        held(tier, vec!["accepted", "forced", "forgotten with no head", "merged", "merged with no head"])
+    );
     let lanes = all(tier.unpublished(&[0, LANE], 100).await);
     assert_eq!((&lanes[0], names(&lanes[1])), (&Unpublished::default(), names(&round)));
     assert_eq!(mark(tier, &round).await, Duration::ZERO);

@@ -47,17 +47,16 @@ impl LaneState {
 impl LiveUpkeep for SimulatedRedis {
     async fn forget(&self, groups: &[SliceChanges]) -> Vec<StoreResult<Replication>> {
         let script = |state: &mut LaneState, SliceChanges { subject, changes, .. }| {
+            if changes.iter().any(|change| change.register.liked()) {
+                state.totals.mark_changed(&subject, state.now_ms());
+            }
             let Some(slice) = state.slices.held.get_mut(&subject) else { return };
-            let likes = slice.tally.likes;
             for change in changes {
                 if slice.members.get(&change.user) == Some(&change.register) {
                     slice.members.remove(&change.user);
                     slice.tally.change(change.register.said(), None);
                     slice.revision += 1;
                 }
-            }
-            if slice.tally.likes != likes {
-                state.totals.mark_changed(&subject, state.now_ms());
             }
         };
         self.confirm(by_lane(groups), script).await
