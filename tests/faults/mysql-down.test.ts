@@ -12,9 +12,11 @@ import {
   whileFrozen,
 } from "../../tools/stack/index.ts";
 import {
+  age,
   assertConverged,
   assertNoWaiting,
   isStale,
+  keysOf,
   likeAll,
   likedPost,
   OUTAGES,
@@ -154,4 +156,22 @@ test("with both tiers away nothing hangs, and the origin is alive but not ready"
     await assertNoWaiting(async () => assertUnavailable(await readCount(site.client, fresh())));
   });
   await assertConverged(site, id, likers);
+});
+
+test("MySQL does not say what a like changed while the outbox holds its large slice's likes from the outage", async (context) => {
+  const site = await siteForTest(context, servers, { config: { likes: { lanes: 1 } } });
+  const { id, likers } = await likedPost(site, 600);
+  await age(site, id);
+  await eventuallyEqual(() => keysOf(site, "h", id), []);
+  const [outbox] = await redis.keys(`${site.name}:*:outbox-state`);
+  await redis.command("HSET", outbox, "leased_until", Date.now() + 600_000);
+  await whileFrozen([mysql], async () => {
+    await untilNoticed(site);
+    await likeAll(site.client, id, ["ann", "bob"]);
+  });
+  await untilStatus(site, (state) => state.mysql.up);
+
+  assert.deepEqual((await site.client.like(id, "ann")).json(), { liked: true, changed: null, count: null });
+  await redis.command("HDEL", outbox, "leased_until");
+  await assertConverged(site, id, [...likers, "ann", "bob"]);
 });

@@ -26,7 +26,7 @@ pub enum InRedis {
     Yes,
     /// There is no Redis, or the slice is too large to load now. So the Ledger holds all of it and can say what changed.
     NotLoaded,
-    /// Redis failed. Its outbox may hold earlier operations, so the Ledger cannot say what changed.
+    /// The outbox holds earlier operations, or Redis failed and it may. So the Ledger cannot say what changed.
     Unknown,
 }
 

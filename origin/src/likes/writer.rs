@@ -20,7 +20,7 @@ use crate::config::Ack;
 use crate::counts::{Counted, Counts};
 use crate::hot::Sketch;
 use crate::ledger::Database;
-use crate::live::{Accepted, Doubts, LiveLikes, Offered, Replication, Unloaded};
+use crate::live::{Accepted, Doubts, Head, LiveLikes, Offered, Replication, Unloaded};
 use crate::metrics::LikeMetrics;
 use crate::model::{Encounter, SliceChanges, Via, fold};
 use crate::support::batcher::{Batcher, Bounds, OVERDUE_AFTER};
@@ -209,15 +209,35 @@ impl Steps {
             });
             let empty = self.ledger.breaker().within(LOAD_WAIT, self.loader.load(opened.collect())).await;
             self.offer(&mut cold, &Unloaded { force: empty.is_err(), empty: empty.unwrap_or_default() }).await;
-            for operation in cold.into_iter().filter(|operation| matches!(operation.step, Step::Load(_))) {
-                operation.step = Step::Commit(InRedis::NotLoaded);
-            }
+            self.leave_to_ledger(&mut at(&mut cold, |step| matches!(step, Step::Load(_)))).await;
         }
         let left = at(operations, |step| matches!(step, Step::Commit(_))).into_iter();
         let (mut stuck, mut left): (Vec<_>, Vec<_>) =
             left.partition(|operation| self.committer.failing.contains(&operation.subject));
         tokio::join!(self.commit(&mut left), self.set_aside(&mut stuck));
         self.commit(&mut at(&mut left, |step| matches!(step, Step::Commit(_)))).await;
+    }
+
+    /// For slices that are too large to load now. The Ledger has all of such a slice, unless the outbox still holds likes that
+    /// were taken without loading.
+    async fn leave_to_ledger(&self, operations: &mut [&mut Operation]) {
+        if operations.is_empty() {
+            return;
+        }
+        let (groups, places) = grouped(operations);
+        let slices = Vec::from_iter(groups.iter().map(|group| (&group.subject, group.lane)));
+        for (places, head) in places.into_iter().zip(self.live.heads(&slices).await) {
+            let step = match head {
+                Ok((Head::InLedger, _)) => Step::Commit(InRedis::NotLoaded),
+                Ok((Head::Loaded(_), _)) => Step::Offer,
+                Ok((Head::Unknown { .. }, _)) | Err(_) => Step::Commit(InRedis::Unknown),
+            };
+            places.into_iter().for_each(|place| operations[place].step = step.clone());
+        }
+        self.offer(operations, &Unloaded::default()).await;
+        for operation in at(operations, |step| matches!(step, Step::Load(_))) {
+            operation.step = Step::Commit(InRedis::Unknown);
+        }
     }
 
     async fn offer(&self, operations: &mut [&mut Operation], unloaded: &Unloaded) {
