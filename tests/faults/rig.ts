@@ -121,8 +121,8 @@ export async function drift(site: Site): Promise<number> {
 }
 
 /** MySQL holds exactly these likers, every origin serves their number as fresh, and Redis does not differ. */
-export async function assertConverged(site: Site, id: string, likers: readonly string[]): Promise<void> {
-  await site.client.drain();
+export async function assertConverged(site: Site, id: string, likers: readonly string[], setAside = 0): Promise<void> {
+  await site.client.drain(undefined, setAside);
   assert.deepEqual(await site.client.likers(id), likers.toSorted());
   for (const { client } of site.origins) {
     const read = async () => {

@@ -64,6 +64,7 @@ test("what MySQL lacks is never swept", async (context) => {
     await likeAll(site.client, id, likers);
     const held = await keysOf(site, "[hm]*", id);
     for (let pass = 1; pass <= 3; pass++) await sweeperPass(site);
+    assert.equal(await site.client.metric("seawall_lanes_swept_total"), 0);
     assert.deepEqual(await keysOf(site, "[hm]*", id), held);
     assert.equal(await site.client.liked(id, likers[0]), true);
   });

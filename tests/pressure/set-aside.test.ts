@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { eventually, eventuallyEqual, fresh, serversForFile, type Site } from "../../tools/stack/index.ts";
-import { assertConverged, drift, likeAll, likedPost, siteForTest, users } from "../faults/rig.ts";
+import { assertConverged, likeAll, likedPost, siteForTest, users } from "../faults/rig.ts";
 import { likesOf, NO_MEMORY, readCount, whileHeld } from "./rig.ts";
 
 const servers = await serversForFile("cluster");
@@ -98,10 +98,8 @@ test("a roll-up and an outbox entry that cannot be read are kept, and hold no li
   await likeAll(site.client, id, more);
 
   await site.client.drain(12_000, 2);
-  assert.deepEqual(await site.client.likers(id), [...likers, ...more].toSorted());
-  await eventuallyEqual(() => site.client.count(id), 400);
+  await assertConverged(site, id, [...likers, ...more], 2);
   assert.deepEqual(await site.sql("SELECT likes FROM subjects"), [{ likes: 400 }]);
-  assert.equal(await drift(site), 0);
   const kept = await site.sql("SELECT HEX(records) AS records FROM unreadable ORDER BY records");
   assert.deepEqual(kept, [{ records: "01FE" }, { records: "02FF" }]);
   await assertReported(site, /`unreadable` has 2 rows/);
