@@ -76,6 +76,13 @@ export class KafkaServer extends Process {
     );
   }
 
+  /** Every message that a topic holds now. */
+  async readAll(topic: string): Promise<KafkaMessage[]> {
+    const ends = [...(await run(this.#tool("GetOffsetShell", "--topic", topic))).matchAll(/:\d+:(\d+)$/gm)];
+    const count = ends.reduce((sum, [, end]) => sum + Number(end), 0);
+    return count > 0 ? this.read(topic, count) : [];
+  }
+
   /** Sends a group, which must have no members, back to the start of a topic. */
   async rewind(group: string, topic: string): Promise<void> {
     const flags = ["--group", group, "--topic", topic, "--reset-offsets", "--to-earliest", "--execute"];

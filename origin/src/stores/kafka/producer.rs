@@ -65,7 +65,7 @@ impl Kafka {
     pub(super) async fn send_and_confirm(&self, groups: &[SliceChanges]) -> StoreResult<()> {
         for part in each_change(groups).collect::<Vec<_>>().chunks(EVENTS_IN_FLIGHT) {
             let deliveries = part.iter().map(|(group, change)| self.send_event(group, change));
-            self.confirm(deliveries.collect())
+            self.confirm(|| deliveries.collect())
                 .await
                 .inspect_err(|_| self.failed_at_ms.store(clock::now_ms(), Relaxed))?;
         }
@@ -85,7 +85,7 @@ impl Kafka {
             let record = FutureRecord::to(&self.dead_letters.name).headers(headers);
             self.send(FutureRecord { key: letter.key.as_deref(), payload: letter.value.as_deref(), ..record })
         });
-        self.confirm(deliveries.collect()).await
+        self.confirm(|| deliveries.collect()).await
     }
 
     /// A subject's slices go to consecutive partitions. So a viral post spreads evenly, and its consumers lock
@@ -107,9 +107,10 @@ impl Kafka {
         self.producer.load().send_result(record).map_err(|(error, _)| failure(error))
     }
 
-    async fn confirm(&self, deliveries: StoreResult<Vec<DeliveryFuture>>) -> StoreResult<()> {
+    /// Nothing is sent while the broker is down: the producer would keep it, and deliver it beside the next try.
+    async fn confirm(&self, send: impl FnOnce() -> StoreResult<Vec<DeliveryFuture>>) -> StoreResult<()> {
         let all = async {
-            for delivery in deliveries? {
+            for delivery in send()? {
                 delivery.await.map_err(|_| StoreError::Down(NAME))?.map_err(|(error, _)| failure(error))?;
             }
             Ok(())
