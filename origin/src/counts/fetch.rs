@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use seawall_shared::freshness::COUNT;
 use seawall_shared::ids::Subject;
+use seawall_shared::lanes::Lane;
 use seawall_shared::problem::Problem;
 use tokio::time::Instant;
 
@@ -22,7 +23,7 @@ use crate::support::{Reported, StoreResult, clock};
 
 /// The memory tier bounds the fetches that can exist, and so this queue.
 const FROM_LIVE: Bounds =
-    Bounds { batch_weight: 512, queue_weight: usize::MAX, batches_at_once: 32, overdue_after: OVERDUE_AFTER };
+    Bounds { batch_weight: 1_024, queue_weight: usize::MAX, batches_at_once: 32, overdue_after: OVERDUE_AFTER };
 /// Well under the memory tier's bound, so that a flood of unknown ids leaves room for the counts that Redis holds.
 const FROM_LEDGER: Bounds = Bounds { queue_weight: 8_192, batches_at_once: 3, ..FROM_LIVE };
 /// How long the Ledger is waited for, with and without an earlier answer to fall back on.
@@ -126,7 +127,9 @@ impl Tiers {
             let (ticket, parts) = begun.unwrap_or_default();
             // A subject that was invalidated while it waited is in the batch twice.
             let ledger = stored.as_ref().map(|stored| ledger_count(stored, subject, &aliases)).map_err(Clone::clone);
-            let answer = self.combine(subject, &parts, &ledger, is_doubted, lag_ms);
+            let home = self.live.lanes().home_of(subject);
+            let is_lane_doubted = |lane| self.doubts.cover(subject, home) || self.doubts.cover(subject, lane);
+            let answer = best_total(&parts, &ledger, is_doubted.then_some(&is_lane_doubted), lag_ms);
             answers.push(answer.map(|(total, age_ms)| Fetched::new(total, Source::Loader, asked_at, age_ms)));
             if let Ok(count) = ledger
                 && !is_doubted
@@ -169,32 +172,6 @@ impl Tiers {
         read().await
     }
 
-    /// The best count that is to be had, and its age. Whatever is in doubt makes it stale from when that began.
-    fn combine(
-        &self,
-        subject: &Subject,
-        parts: &TotalParts,
-        ledger: &StoreResult<LedgerCount>,
-        is_doubted: bool,
-        lag_ms: u64,
-    ) -> StoreResult<(Total, u64)> {
-        let ago = |unix_ms: u64| clock::now_ms().saturating_sub(unix_ms);
-        let mut stale_ms = parts.unknown().map(|(_, since_ms)| ago(since_ms)).max().max(is_doubted.then_some(0));
-        let total = match (ledger, &parts.ledger) {
-            (Ok(count), _) => {
-                let is_home_doubted = self.doubts.cover(subject, self.live.lanes().home_of(subject));
-                Total::combine(parts, count, |lane| !is_home_doubted && !self.doubts.cover(subject, lane))
-            }
-            (Err(_), Some((ticket, count))) => {
-                stale_ms = stale_ms.max(parts.outdated_at.filter(|at| at >= ticket).map(|_| ago(ticket / 1_000)));
-                stale_ms = stale_ms.map(|ms| ms.max(lag_ms));
-                Total::combine(parts, count, |_| true)
-            }
-            (Err(error), None) => return Err(error.clone()),
-        };
-        Ok((total, stale_ms.map_or(lag_ms, |ms| COUNT.bound_ms + ms)))
-    }
-
     /// `None` if it is not to be cached.
     fn life_of(&self, count: &LedgerCount, parts: &TotalParts) -> Option<Duration> {
         if *count != LedgerCount::default() || !parts.slices.is_empty() {
@@ -219,6 +196,30 @@ impl Tiers {
     }
 }
 
+/// The best count that is to be had, and its age. Whatever is in doubt makes it stale from when that began.
+///
+/// `doubt` is `None` if the parts were believed when they were read. They then stand, whatever has been doubted since: the
+/// Ledger trails the outboxes by an unknown time, so a fresh count must not take a published slice from it.
+fn best_total(
+    parts: &TotalParts,
+    ledger: &StoreResult<LedgerCount>,
+    doubt: Option<&dyn Fn(Lane) -> bool>,
+    lag_ms: u64,
+) -> StoreResult<(Total, u64)> {
+    let ago = |unix_ms: u64| clock::now_ms().saturating_sub(unix_ms);
+    let mut stale_ms = parts.unknown().map(|(_, since_ms)| ago(since_ms)).max().max(doubt.map(|_| 0));
+    let total = match (ledger, &parts.ledger) {
+        (Ok(count), _) => Total::combine(parts, count, |lane| !doubt.is_some_and(|covers| covers(lane))),
+        (Err(_), Some((ticket, count))) => {
+            stale_ms = stale_ms.max(parts.outdated_at.filter(|at| at >= ticket).map(|_| ago(ticket / 1_000)));
+            stale_ms = stale_ms.map(|ms| ms.max(lag_ms));
+            Total::combine(parts, count, |_| true)
+        }
+        (Err(error), None) => return Err(error.clone()),
+    };
+    Ok((total, stale_ms.map_or(lag_ms, |ms| COUNT.bound_ms + ms)))
+}
+
 /// The total, if its parts say all there is to know.
 fn exact(value: &[u8]) -> Option<Total> {
     let parts = TotalParts::decode(value).filter(|parts| parts.unknown().next().is_none())?;
@@ -229,4 +230,19 @@ fn exact(value: &[u8]) -> Option<Total> {
 fn ledger_count(stored: &HashMap<Subject, StoredCounts>, subject: &Subject, aliases: &Aliases) -> LedgerCount {
     let bases = aliases.sources_of(subject).iter().chain([subject]).filter_map(|each| Some(stored.get(each)?.base));
     LedgerCount { base: bases.sum(), slices: stored.get(subject).map(|it| it.slices.clone()).unwrap_or_default() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{SliceCount, Tally};
+
+    #[test]
+    fn a_count_that_takes_a_published_slice_from_the_ledger_is_stale() {
+        let parts = TotalParts { slices: vec![(1, 7, SliceCount::Likes(Tally::of(0)))], ..TotalParts::default() };
+        let ledger = Ok(LedgerCount { base: 0, slices: vec![(1, Tally::of(1))] });
+        let read = |doubt| best_total(&parts, &ledger, doubt, 100).map(|(total, age_ms)| (total.count(), age_ms));
+        assert_eq!(read(None).unwrap(), (0, 100));
+        assert_eq!(read(Some(&|_| true)).unwrap(), (1, COUNT.bound_ms));
+    }
 }
