@@ -17,6 +17,11 @@ use crate::support::hash::HashMap;
 use crate::support::{StoreResult, clock, unique_token};
 
 const TICK: Duration = Duration::from_millis(50);
+/// While a key may be on its way to promotion, the origins swap their rates this often, and for this long.
+const QUICK_TICK: Duration = Duration::from_millis(10);
+const HURRY: Duration = Duration::from_millis(100);
+/// It may be if its rate has just doubled, to this share of the threshold.
+const RISING_SHARE: u64 = 8;
 const LISTING_TICKS: usize = 20;
 const WINDOW: Duration = Duration::from_millis(200);
 /// Edges report their hits in lumps, a second or two apart.
@@ -124,9 +129,9 @@ impl HotKeys {
         let (mut last_tick, mut exchange) = (Instant::now(), Exchange::default());
         // When this origin last saw cause to keep each key, which stands in for the exchange while Redis is away.
         let mut kept = HashMap::<Subject, Instant>::default();
-        let mut to_extend = Vec::new();
+        let (mut to_extend, mut last_rates, mut hurry_until) = (Vec::new(), HashMap::default(), last_tick);
         loop {
-            tokio::time::sleep(TICK).await;
+            tokio::time::sleep(if last_tick < hurry_until { QUICK_TICK } else { TICK }).await;
             let own = self.own_rates(std::mem::replace(&mut last_tick, Instant::now()).elapsed(), threshold);
             exchange = match self.board.exchange(&origin, &own, &to_extend, self.config.cool_down, MOST_KEYS).await {
                 Ok(exchange) => exchange,
@@ -139,6 +144,14 @@ impl HotKeys {
 
             // A key stays while it has half the threshold, and for the cool-down after that, so it does not flap.
             let is_hot = |subject: &Subject| kept.contains_key(subject) || exchange.promoted.contains(subject);
+            let is_rising = |(subject, rate): (&Subject, &u64)| {
+                rate * RISING_SHARE >= threshold
+                    && rate / 2 >= *last_rates.get(subject).unwrap_or(&0)
+                    && !is_hot(subject)
+            };
+            if rates.iter().any(is_rising) {
+                hurry_until = last_tick + HURRY;
+            }
             let deserving = rates
                 .iter()
                 .filter(|(subject, rate)| **rate >= threshold || (**rate * 2 >= threshold && is_hot(subject)));
@@ -160,6 +173,7 @@ impl HotKeys {
                 })
                 .collect(),
             );
+            last_rates = rates;
         }
     }
 
