@@ -22,7 +22,7 @@ use crate::config::Config;
 use crate::counts::Top;
 use crate::items::{Auditor, Followers, Items};
 use crate::likes::lists::Lists;
-use crate::likes::{Loader, OwnLikes, Relay, Steps, Writer};
+use crate::likes::{Loader, OwnLikes, Pages, Relay, Steps, Writer};
 use crate::support::Reported;
 use crate::support::tasks::Tasks;
 use crate::upkeep::set_aside::SetAside;
@@ -73,6 +73,7 @@ impl App {
             doubts: doubts.clone(),
             facts: facts.clone(),
             loader,
+            pages: Pages::new(live.clone()),
         };
         let writer = Arc::new(Writer::new(steps));
         let items = Arc::new(Items::new(ledger.clone(), stores::sources(&config, |_, _| None).await?, cache));

@@ -19,8 +19,7 @@ pub async fn read_feed(
     viewer: &User,
 ) -> (Vec<Result<Aged<Total>, Problem>>, Vec<Option<Said>>) {
     let subjects = counts.facts.aliases().resolve_all(subjects);
-    let pairs: Vec<_> = subjects.iter().map(|subject| (subject.clone(), viewer.clone())).collect();
-    let (mut totals, registers) = tokio::join!(counts.read(&subjects), own_likes.registers(pairs));
+    let (mut totals, registers) = tokio::join!(counts.read(&subjects), own_likes.of_page(&subjects, viewer));
 
     let now_ms = clock::now_ms();
     let may_lack_click = subjects.iter().zip(&mut totals).zip(&registers).filter_map(|((subject, total), register)| {

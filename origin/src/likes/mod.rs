@@ -18,7 +18,7 @@ pub use self::drain::Drain;
 pub use self::feed::read_feed;
 pub use self::folding::{Answer, Click, Said};
 pub use self::loader::Loader;
-pub use self::own::OwnLikes;
+pub use self::own::{OwnLikes, Pages};
 pub use self::relay::Relay;
 #[cfg(test)]
 pub use self::users::Adopted;

@@ -89,18 +89,20 @@ impl LiveLikes for Redis {
         Scatter::new(slices, |(_, lane)| *lane, call).gather_with(self, read).await
     }
 
-    /// Most slices are whole in their heads. So one user's page is first tried on those, with no script.
+    /// Most slices are whole in their heads. So pairs are first tried on those, with no script, unless they come as
+    /// many users of each subject.
     async fn members(&self, pairs: &[(Subject, User)]) -> Vec<StoreResult<Member>> {
-        let Some((_, user)) = pairs.first().filter(|(_, user)| pairs.iter().all(|(_, other)| other == user)) else {
+        if 2 * pairs.chunk_by(|a, b| a.0 == b.0).count() <= pairs.len() {
             return self.look_up(pairs).await;
-        };
+        }
         let call = |lane, pairs: &[&(Subject, User)]| {
             pairs.iter().fold(Call::new(lane, "MGET"), |call, (subject, _)| call.arg(self.head_key(subject, lane)))
         };
-        let lane = self.keys.lanes.of_user(user);
-        let heads = Scatter::new(pairs, |_| lane, call).gather::<Option<StoredHead>>(self).await.into_iter();
-        let in_head = |head: Option<StoredHead>| head.map_or(Some(Member::default()), |head| head.member(user));
-        let known = heads.map(|head| head.map(in_head).transpose());
+        let heads = Scatter::new(pairs, |(_, user)| self.keys.lanes.of_user(user), call).gather(self).await;
+        let known = heads.into_iter().zip(pairs).map(|(head, (_, user))| {
+            head.map(|head: Option<StoredHead>| head.map_or(Some(Member::default()), |head| head.member(user)))
+                .transpose()
+        });
         let known = Vec::from_iter(known);
         let open = pairs.iter().zip(&known).filter(|(_, known)| known.is_none()).map(|(pair, _)| pair.clone());
         let open = Vec::from_iter(open);
