@@ -33,7 +33,8 @@ use crate::events::EventTopic;
 use crate::facts::Facts;
 use crate::ledger::{Journal, Ledger, Merged, Merging, Purpose, Queue, Repairs, stuck_rows};
 use crate::live::LiveLikes;
-use crate::model::{Change, Made, SliceChanges, Via, group_by_slice};
+use crate::model::{Change, Made, Slice, SliceChanges, Via, group_by_slice};
+use crate::support::hash::HashSet;
 use crate::support::pace::{Failing, Pace};
 use crate::support::{Defence, Reported, StoreResult, clock};
 
@@ -61,6 +62,7 @@ pub enum Cause {
     /// What no replica has, a failover could take from Redis after the Ledger has committed it.
     Outbox {
         is_replicated: bool,
+        new_slices: Arc<HashSet<Slice>>,
     },
     /// From the topic, or from being set aside. Since these left their outboxes, Redis may have been wiped or swept,
     /// and have loaded their subjects without them.
@@ -97,8 +99,7 @@ impl Committer {
     /// No two groups may be of one slice. After an error any of them may have been committed, and all can be repeated.
     pub async fn commit(&self, groups: &[SliceChanges], cause: Cause) -> StoreResult<Vec<Merged>> {
         let Fenced { groups, turned, dropped } = self.fence(groups, &cause).await?;
-        let merged = self.ledger.merge(&groups, self.merging(&cause)).await?;
-        self.roll_up.wake();
+        let merged = self.roll_up.follow(self.ledger.merge(&groups, self.merging(&cause))).await?;
         self.repair(turned.iter()).await?;
         self.record(Repairs::of_removals(&dropped)).await?;
         let applied = merged.iter().map(|merged| &merged.applied).filter(|group| !group.changes.is_empty());
@@ -140,8 +141,8 @@ impl Committer {
     /// Removes stored registers without a trace.
     pub async fn remove_rows(&self, rows: &[(Subject, Change)]) -> StoreResult<()> {
         if !rows.is_empty() {
-            self.ledger.remove(&self.grouped(rows), self.live.is_shared(), self.journal.is_on()).await?;
-            self.roll_up.wake();
+            let groups = self.grouped(rows);
+            self.roll_up.follow(self.ledger.remove(&groups, self.live.is_shared(), self.journal.is_on())).await?;
         }
         Ok(())
     }
@@ -206,7 +207,7 @@ impl Committer {
     fn merging(&self, cause: &Cause) -> Merging {
         let is_repaired = !matches!(
             cause,
-            Cause::Replay(_) | Cause::Region(..) | Cause::Copy | Cause::Outbox { is_replicated: true }
+            Cause::Replay(_) | Cause::Region(..) | Cause::Copy | Cause::Outbox { is_replicated: true, .. }
         );
         let log = cause.made().filter(|_| self.journal.is_on());
         let how = Merging { repair: is_repaired && self.live.is_shared(), log, ..Merging::in_background() };
@@ -217,9 +218,11 @@ impl Committer {
             Cause::Region(Made { via: Via::Click | Via::Topic, .. }, _) => Merging { is_replay: true, ..how },
             Cause::Region(_, committed_us) => Merging { is_replay: true, dated_us: *committed_us, ..how },
             // An outbox is leased, so only callers can be committing the same slices.
-            Cause::Outbox { is_replicated } => {
-                Merging { expects_rivals: !is_replicated || self.ack == Ack::Database, ..how }
-            }
+            Cause::Outbox { is_replicated, new_slices } => Merging {
+                expects_rivals: !is_replicated || self.ack == Ack::Database,
+                likely_new: new_slices.clone(),
+                ..how
+            },
             _ => how,
         }
     }

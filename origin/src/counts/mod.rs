@@ -1,6 +1,7 @@
 //! Reading counts: memory, then the total in the LiveTier, then the Ledger.
 
 mod fetch;
+mod leaders;
 mod publisher;
 mod recent;
 mod roll_up;

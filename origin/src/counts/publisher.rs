@@ -21,6 +21,8 @@ use crate::support::{Reported, StoreError, StoreResult, grouped};
 const PAUSE: Duration = Duration::from_millis(100);
 /// A round costs some calls for each lane that has changed, however little. So with many, changes gather for longer.
 const GATHERING_PER_LANE: Duration = Duration::from_millis(2);
+/// So they do with many slices, of which the busy ones are published once for all their changes.
+const GATHERING_PER_SLICE: Duration = Duration::from_micros(200);
 const MOST_GATHERING: Duration = Duration::from_millis(400);
 const MOST_ROUNDS_BEHIND: usize = 32;
 const SLICES_PER_ROUND: usize = 8_192;
@@ -82,7 +84,9 @@ impl Publisher {
         }
         let slices =
             work.iter().flat_map(|(lane, unpublished)| unpublished.subjects.iter().map(|subject| (subject, *lane)));
-        let failed = self.publish(&slices.collect::<Vec<_>>()).await;
+        let slices = Vec::from_iter(slices);
+        let gathering = GATHERING_PER_LANE * work.len() as u32 + GATHERING_PER_SLICE * slices.len() as u32;
+        let failed = self.publish(&slices).await;
 
         work.iter_mut().for_each(|(_, unpublished)| unpublished.subjects.retain(|subject| !failed.contains(subject)));
         let (marked_at, mut has_more, mut longest_lag) = (Instant::now(), false, Duration::ZERO);
@@ -91,12 +95,11 @@ impl Publisher {
             self.advance(*lane, marked_at, lag);
             (has_more, longest_lag) = (has_more || done.has_more, longest_lag.max(lag));
         }
-        let gathering = (GATHERING_PER_LANE * work.len() as u32).clamp(PAUSE, MOST_GATHERING);
         match (failed.is_empty(), has_more) {
             (false, _) => PAUSE,
             (true, true) => Duration::ZERO,
             // The next round has been gathering since its oldest change.
-            (true, false) => gathering.saturating_sub(longest_lag),
+            (true, false) => gathering.clamp(PAUSE, MOST_GATHERING).saturating_sub(longest_lag),
         }
     }
 

@@ -9,7 +9,6 @@ use seawall_shared::ids::Subject;
 use tokio::time::Instant;
 
 use super::total::{Counted, Total};
-use crate::support::clock;
 use crate::support::hash::HashMap;
 
 /// A slice is remembered for at least this long. By then, a count that lacks it is marked stale.
@@ -59,7 +58,8 @@ impl RecentWrites {
     pub fn apply<'a>(&self, totals: impl IntoIterator<Item = (&'a Subject, &'a mut Total, u64)>) {
         let (now, periods) = (Instant::now(), self.0.read());
         for (subject, total, age_ms) in totals {
-            let is_since = |at: Instant| clock::millis(now - at) <= age_ms;
+            let since = now.checked_sub(Duration::from_millis(age_ms + 1));
+            let is_since = |at: Instant| Some(at) > since;
             if !is_since(periods.last_write) {
                 continue;
             }

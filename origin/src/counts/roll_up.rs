@@ -6,12 +6,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::try_join_all;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
 use seawall_shared::ids::Subject;
 use seawall_shared::lanes::{Lane, Lanes};
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
 
+use super::leaders::Leaders;
 use super::summaries::{Summaries, summarise};
 use crate::facts::Facts;
 use crate::ledger::{Ledger, Queue, StoredJob, emptied, read_rows, roll_ups};
@@ -28,11 +30,11 @@ const MOST_GATHERING: Duration = Duration::from_millis(1_500);
 /// After a round this long, the Ledger is too busy for that, and its time is better spent on likes.
 const LONG_ROUND: Duration = Duration::from_millis(500);
 const BUSY_GATHERING: Duration = Duration::from_secs(3);
-/// Once no commit has come for this long, a burst is over and there is nothing left to gather.
-const QUIET: Duration = Duration::from_millis(250);
-/// MySQL gives a statement one core. So when no likes need the others, a round's subjects are dealt out.
-const SHARES_WHEN_QUIET: usize = 2;
-const LEAST_SHARE: usize = 512;
+/// Once no commit has come for this long and none is under way, a burst is over and there is nothing left to gather.
+const QUIET: Duration = Duration::from_millis(150);
+/// MySQL gives a statement one core, so a round's subjects are dealt out in shares.
+const SUBJECTS_PER_SHARE: usize = 1_024;
+const SHARES_AT_ONCE: usize = 3;
 /// For what another process has queued and did not live to finish.
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 /// A busy subject is queued in every lane, and is added up once in each round.
@@ -53,6 +55,9 @@ pub struct RollUp {
     queued: Notify,
     pace: Pace,
     blocked: Failing,
+    leaders: Mutex<Leaders>,
+    /// Each commit that is under way holds a clone.
+    commits: Arc<()>,
 }
 
 impl RollUp {
@@ -62,21 +67,24 @@ impl RollUp {
             facts,
             lanes,
             queued: Notify::new(),
-            pace: Pace::new(16, 512, 2_048),
+            pace: Pace::new(16, 512, SUBJECTS_PER_SHARE),
             blocked: Failing::default(),
+            leaders: Mutex::default(),
+            commits: Arc::default(),
         })
     }
 
-    pub fn wake(&self) {
-        self.queued.notify_one();
+    /// Runs a commit that queues roll-ups.
+    pub async fn follow<T>(&self, commit: impl Future<Output = StoreResult<T>>) -> StoreResult<T> {
+        let _under_way = self.commits.clone();
+        commit.await.inspect(|_| self.queued.notify_one())
     }
 
     /// For subjects whose sums have changed though their slices have not.
     pub async fn queue(&self, subjects: &[Subject]) -> StoreResult<()> {
         if !subjects.is_empty() {
             let entries = roll_ups(subjects.iter().map(|subject| (self.lanes.home_of(subject), subject)));
-            self.ledger.enqueue(Queue::RollUps, &entries).await?;
-            self.wake();
+            self.follow(self.ledger.enqueue(Queue::RollUps, &entries)).await?;
         }
         Ok(())
     }
@@ -89,21 +97,20 @@ impl RollUp {
         let mut took = Duration::ZERO;
         loop {
             _ = timeout(LOOK_EVERY, self.queued.notified()).await;
-            let until_quiet = async { while timeout(QUIET, self.queued.notified()).await.is_ok() {} };
+            let until_quiet = async {
+                while timeout(QUIET, self.queued.notified()).await.is_ok() || Arc::strong_count(&self.commits) > 1 {}
+            };
             let most = if took > LONG_ROUND { BUSY_GATHERING } else { MOST_GATHERING };
-            let is_quiet = timeout((took * GATHERING_PER_WORK).clamp(LEAST_GATHERING, most), until_quiet).await.is_ok();
-            let (started_at, shares) = (Instant::now(), if is_quiet { SHARES_WHEN_QUIET } else { 1 });
-            while self.round(shares).await.reported("rolling up").unwrap_or(false) {}
+            _ = timeout((took * GATHERING_PER_WORK).clamp(LEAST_GATHERING, most), until_quiet).await;
+            let started_at = Instant::now();
+            while self.round().await.reported("rolling up").unwrap_or(false) {}
             took = started_at.elapsed();
         }
     }
 
     /// Rolls up all that has been committed so far.
     pub async fn catch_up(&self) -> StoreResult<()> {
-        emptied(&*self.ledger, Queue::RollUps, CATCH_UP_PATIENCE, || async {
-            self.round(SHARES_WHEN_QUIET).await.map(drop)
-        })
-        .await
+        emptied(&*self.ledger, Queue::RollUps, CATCH_UP_PATIENCE, || async { self.round().await.map(drop) }).await
     }
 
     /// Tries the subjects whose sums were set aside, and keeps one row for each that still fails.
@@ -134,7 +141,7 @@ impl RollUp {
     }
 
     /// Returns whether more may be waiting.
-    async fn round(&self, shares: usize) -> StoreResult<bool> {
+    async fn round(&self) -> StoreResult<bool> {
         let waiting = self.ledger.lateness(Queue::RollUps).await?;
         let lanes = fastrand::choose_multiple(waiting.iter().map(|(lane, _)| *lane), LANES_PER_ROUND);
         if lanes.is_empty() {
@@ -148,9 +155,10 @@ impl RollUp {
         let (mut blocked, subjects): (BTreeSet<_>, BTreeSet<_>) =
             subjects.partition(|subject| self.blocked.contains(subject));
         let subjects = Vec::from_iter(subjects);
-        let shares = subjects.chunks(subjects.len().div_ceil(shares).max(LEAST_SHARE));
-        let work = shares.map(|share| self.pace.work_through(share, |_| 1, |subjects| self.add_up(subjects)));
-        for subject in try_join_all(work).await?.into_iter().flatten() {
+        let shares = subjects.chunks(SUBJECTS_PER_SHARE);
+        let work = Vec::from_iter(shares.map(|share| self.pace.work_through(share, |_| 1, |part| self.add_up(part))));
+        let given_up: Vec<_> = stream::iter(work).buffer_unordered(SHARES_AT_ONCE).try_concat().await?;
+        for subject in given_up {
             self.blocked.insert(subject);
             blocked.insert(subject);
         }
@@ -163,7 +171,8 @@ impl RollUp {
     }
 
     async fn add_up(&self, subjects: &[&Subject]) -> StoreResult<()> {
-        let Summaries { each, unmerged } = self.summarise(subjects).await?;
+        let Summaries { mut each, unmerged } = self.summarise(subjects).await?;
+        self.leaders.lock().loosen(&mut each);
         self.merge_late(unmerged).await?;
         self.ledger.store_sums(&each, false).await
     }

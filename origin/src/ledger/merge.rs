@@ -1,6 +1,8 @@
 //! What a merge decides, which is the same in every Ledger. A store locks and reads the slices, calls
 //! [`Merging::decide`], and writes what comes out.
 
+use std::sync::Arc;
+
 use seawall_shared::ids::{Subject, User};
 use seawall_shared::lanes::Lane;
 use seawall_shared::register::Register;
@@ -10,7 +12,7 @@ use super::queues::pack;
 use super::{Entry, LogRow, Purpose, Repairs};
 use crate::model::{Buckets, Change, Encounter, Logged, Made, Slice, SliceChanges, Tally, Via};
 use crate::support::clock;
-use crate::support::hash::HashMap;
+use crate::support::hash::{HashMap, HashSet};
 
 /// Keeps a row of roll-ups small.
 const SUBJECTS_PER_ROW: usize = 64;
@@ -27,6 +29,8 @@ pub struct Merging {
     pub dated_us: u64,
     /// Whether another transaction is likely to write these slices meanwhile. It bears only on the cost.
     pub expects_rivals: bool,
+    /// The slices that are unlikely to have any row yet, which also bears only on the cost.
+    pub likely_new: Arc<HashSet<Slice>>,
     /// For each group and change, until when its caller waits for it. Until then it is restamped to win over a
     /// stored version from a clock that is ahead. Empty where all versions stand.
     pub restamp_until: Vec<Vec<Option<Instant>>>,
@@ -146,6 +150,7 @@ impl Merging {
             is_replay: false,
             dated_us: 0,
             expects_rivals: true,
+            likely_new: Arc::default(),
             restamp_until: Vec::new(),
         }
     }
@@ -153,7 +158,7 @@ impl Merging {
     /// The same for some of the groups.
     pub fn part(&self, places: &[usize]) -> Self {
         let restamp_until = places.iter().filter_map(|place| self.restamp_until.get(*place).cloned()).collect();
-        Self { restamp_until, log: self.log.clone(), ..*self }
+        Self { restamp_until, log: self.log.clone(), likely_new: self.likely_new.clone(), ..*self }
     }
 
     /// `forgotten` is the highest version of any tombstone that has been removed, which only a replay needs.

@@ -18,7 +18,7 @@ use crate::support::{Reported, StoreResult};
 
 /// A slice with at most this many members is loaded while its first request waits.
 const SMALL_MEMBERS: u64 = 128;
-const SLICES_PER_QUERY: usize = 256;
+const SLICES_PER_QUERY: usize = 512;
 /// One script call merges a page in about a millisecond, so Redis is never blocked.
 const PAGE_ROWS: usize = 500;
 /// A slice of more than one page is worth loading once it is used this often, with no pause as long as `BUSY_WINDOW`.

@@ -122,6 +122,8 @@ impl Relay {
             return Ok(Keeper::Kafka);
         }
         let is_replicated = leases.iter().all(|lease| lease.replication == Replication::Confirmed);
-        self.committer.commit_or_set_aside(groups, Cause::Outbox { is_replicated }).await.map(|()| Keeper::Ledger)
+        let new_slices = leases.iter().flat_map(|lease| lease.new_subjects.iter().map(|it| (it.clone(), lease.lane)));
+        let cause = Cause::Outbox { is_replicated, new_slices: Arc::new(new_slices.collect()) };
+        self.committer.commit_or_set_aside(groups, cause).await.map(|()| Keeper::Ledger)
     }
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
+use seawall_shared::ids::Subject;
 use seawall_shared::lanes::Lane;
 
 use super::{Replication, Tier};
@@ -38,6 +39,8 @@ pub struct Lease {
     pub operations: usize,
     /// Whether a replica is known to hold these entries too.
     pub replication: Replication,
+    /// Those whose slices the Ledger did not know before these entries. It is only a hint, and may name none.
+    pub new_subjects: Vec<Subject>,
     /// The entries that this release cannot read. They too are trimmed.
     pub unreadable: Vec<Vec<u8>>,
 }

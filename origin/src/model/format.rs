@@ -7,10 +7,13 @@ use serde::de::DeserializeOwned;
 use crate::support::{StoreError, StoreResult};
 
 const VERSION: u8 = 1;
+const USUAL_BYTES: usize = 80;
 
 pub fn encode(record: &impl Serialize) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(USUAL_BYTES);
+    bytes.push(VERSION);
     // Writing plain data to a vector cannot fail, and an empty record would be refused by `decode`.
-    postcard::to_extend(record, vec![VERSION]).unwrap_or_default()
+    postcard::to_extend(record, bytes).unwrap_or_default()
 }
 
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> StoreResult<T> {

@@ -53,9 +53,19 @@ pub fn bucketed_us(now_us: u64) -> Range<u64> {
     Window::Month.start(now_us) * TICK_US..(now_us / TICK_US + MOST_TICKS_AHEAD) * TICK_US
 }
 
+/// The step of a rank's last like.
+pub fn step_of(rank: u64) -> u64 {
+    rank >> VALUE_BITS
+}
+
 /// The most that the subject of a rank can be worth in its window, until it gets another like.
 pub fn bound_of(rank: u64) -> i64 {
     HIGHEST_VALUE - (rank % (1 << VALUE_BITS)) as i64
+}
+
+/// The rank in the same step of a subject that can be worth this much.
+pub fn with_bound(rank: u64, bound: i64) -> u64 {
+    step_of(rank) << VALUE_BITS | (HIGHEST_VALUE - bound) as u64
 }
 
 /// The likes that stand, by the first tick of the bucket in which they were made. Buckets grow with age, as the
@@ -99,6 +109,11 @@ impl Buckets {
         sum
     }
 
+    /// The likes since a tick.
+    pub fn likes_since(&self, tick: u64) -> i64 {
+        self.0.range(tick..).map(|(_, tally)| tally.likes).sum()
+    }
+
     /// For each window, where an index should hold the subject: under the step of its last like, and there by the most
     /// that it will be worth as its buckets leave, highest first. So time alone changes no rank. It is 0 with no like.
     pub fn ranks(&self, now_us: u64, worth: impl Fn(&Tally) -> i64) -> [u64; 4] {
@@ -111,7 +126,7 @@ impl Buckets {
                 }
             }
             let step = last.map(|tick| tick.min(now_us / TICK_US + 1) / window.step());
-            step.map_or(0, |step| step << VALUE_BITS | (HIGHEST_VALUE - most) as u64)
+            step.map_or(0, |step| with_bound(step << VALUE_BITS, most))
         })
     }
 }

@@ -11,8 +11,10 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-/// A batch that has run this long is waiting on something slow, and others may pass it.
-const STALLED_AFTER: Duration = Duration::from_millis(25);
+/// A batch that has run twice as long as the last one is waiting on something slow, and others may pass it. On a busy
+/// machine all are slow, and more of them side by side would only be smaller and dearer.
+const LEAST_STALL: Duration = Duration::from_millis(25);
+const MOST_STALL: Duration = Duration::from_millis(150);
 /// For [`Bounds::overdue_after`]: early enough that a job which does start can end before its caller gives up.
 pub const OVERDUE_AFTER: Duration = Duration::from_millis(500);
 
@@ -41,6 +43,7 @@ struct Queue<Job> {
     pace: Duration,
     runners: usize,
     last_start: Instant,
+    stalled_after: Duration,
 }
 
 struct Waiting<Job> {
@@ -61,6 +64,7 @@ impl<Job: Send + 'static> Batcher<Job> {
             pace: Duration::ZERO,
             runners: 0,
             last_start: Instant::now(),
+            stalled_after: LEAST_STALL,
         };
         Arc::new(Self { bounds, queue: Mutex::new(queue), run: Box::new(move |jobs| run(jobs).boxed()) })
     }
@@ -90,7 +94,8 @@ impl<Job: Send + 'static> Batcher<Job> {
         }
         queue.jobs.push_back(Waiting { job, weight, since: Instant::now() });
         queue.weight += weight;
-        let worth_another = || queue.weight >= self.bounds.batch_weight || queue.last_start.elapsed() > STALLED_AFTER;
+        let worth_another =
+            || queue.weight >= self.bounds.batch_weight || queue.last_start.elapsed() > queue.stalled_after;
         if queue.runners == 0 || (queue.runners < self.bounds.batches_at_once && worth_another()) {
             queue.runners += 1;
             queue.last_start = Instant::now();
@@ -112,6 +117,7 @@ impl<Job: Send + 'static> Batcher<Job> {
                 queue.pace = started.elapsed() / queue.running_weight as u32;
             }
             queue.running_weight -= weight;
+            queue.stalled_after = (2 * started.elapsed()).clamp(LEAST_STALL, MOST_STALL);
         }
     }
 
@@ -162,6 +168,23 @@ mod tests {
         gate.add_permits(1);
         assert_eq!(batches.recv().await.unwrap(), [1, 2, 3]);
         assert_eq!(batches.recv().await.unwrap(), [4]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_batch_is_passed_only_once_it_is_slower_than_the_last() {
+        let (started, mut batches) = mpsc::unbounded_channel();
+        let batcher = Batcher::new(Bounds { batches_at_once: 2, ..BOUNDS }, move |jobs: Vec<u64>| {
+            let work = tokio::time::sleep(Duration::from_millis(jobs[0]));
+            started.send(jobs).unwrap();
+            work
+        });
+        for (job_ms, pause_ms) in [(50, 60), (1_000, 60), (1, 60), (2, 0)] {
+            batcher.push(job_ms, 1).unwrap();
+            tokio::time::sleep(Duration::from_millis(pause_ms)).await;
+        }
+        for batch in [&[50][..], &[1_000], &[1, 2]] {
+            assert_eq!(batches.recv().await.unwrap(), batch);
+        }
     }
 
     /// Holds jobs numbered from 0, the overdue ones first.

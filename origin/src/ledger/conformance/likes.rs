@@ -1,5 +1,6 @@
 //! The cases of [`LikeTable`](crate::ledger::LikeTable).
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -101,6 +102,17 @@ pub async fn concurrent_merges_stay_exact(ledger: &dyn Tested) {
         assert_eq!((ledger.stored(id).await.sum.likes, ledger.register(id, "ann").await), (41, Some(like(40))));
     }
     assert_eq!(ledger.miscounted(&[post("a"), post("b")]).await, []);
+}
+
+pub async fn a_slice_that_was_wrongly_taken_for_new_keeps_its_likes(ledger: &dyn Tested) {
+    let fans = neighbours(2);
+    ledger.apply(&[write("old", &fans[0], like(5))]).await;
+    let writes = [write("old", &fans[0], unlike(4)), write("old", &fans[1], like(4)), write("new", &fans[0], like(4))];
+    let groups = groups(&writes);
+    let likely_new = Arc::new(groups.iter().map(SliceChanges::slice).collect());
+    ledger.merge(&groups, Merging { expects_rivals: false, likely_new, ..Merging::in_background() }).await.unwrap();
+    assert_eq!([ledger.stored("old").await.sum.likes, ledger.stored("new").await.sum.likes], [2, 1]);
+    assert_eq!(ledger.miscounted(&[post("old"), post("new")]).await, []);
 }
 
 pub async fn only_small_slices_come_with_their_rows(ledger: &dyn Tested) {

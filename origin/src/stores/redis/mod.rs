@@ -132,6 +132,22 @@ mod tests {
     }
 
     #[tokio::test]
+    async fn only_the_first_changes_of_an_empty_slice_are_named_as_new() {
+        let (tier, subject) = (connect(&unique_token(), FORMAT).await, Subject::parse("n", "a").unwrap());
+        let change = Change { user: User::parse("u", false).unwrap(), register: Register::new(true, 1), at_us: 1 };
+        let lane = Lanes::default().of_user(&change.user);
+        let groups = [SliceChanges { subject: subject.clone(), lane, changes: vec![change] }];
+        let fence = tier.open(&[groups[0].slice()]).await.remove(0).unwrap().unwrap();
+        let unloaded = Unloaded { empty: [(groups[0].slice(), fence)].into_iter().collect(), force: false };
+        for new_subjects in [vec![subject], vec![]] {
+            tier.accept(&groups, &unloaded, 9).await.remove(0).unwrap();
+            let (leases, taken) = tier.take(&[lane], 9, Duration::from_secs(60)).await;
+            assert_eq!((&leases[0].new_subjects, &taken[..]), (&new_subjects, &groups[..]));
+            tier.release(&leases, Some(Keeper::Ledger)).await;
+        }
+    }
+
+    #[tokio::test]
     async fn a_total_that_is_kept_gets_a_ttl_when_it_is_swept() {
         let (tier, subject) = (connect(&unique_token(), FORMAT).await, Subject::parse("n", "a").unwrap());
         let home = tier.lanes().home_of(&subject);

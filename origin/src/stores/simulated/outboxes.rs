@@ -102,7 +102,15 @@ impl Outboxes for SimulatedRedis {
         for (taken, replication) in self.send(each(lanes), true, script).await.into_iter().flatten() {
             let Some((lane, last_id, groups)) = taken else { continue };
             let (token, last_id, operations) = (token.clone(), last_id.to_string(), size(&groups));
-            leases.push(Lease { lane, token, last_id, operations, replication, unreadable: Vec::new() });
+            leases.push(Lease {
+                lane,
+                token,
+                last_id,
+                operations,
+                replication,
+                new_subjects: Vec::new(),
+                unreadable: Vec::new(),
+            });
             all.extend(groups);
         }
         (leases, all)

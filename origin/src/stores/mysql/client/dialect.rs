@@ -5,7 +5,7 @@ use super::{Sql, sql};
 use crate::ledger::Purpose;
 use crate::support::clock;
 
-const KEYS_PER_STATEMENT: usize = 256;
+const KEYS_PER_STATEMENT: usize = 1_024;
 /// By default a Vitess tablet fails a statement that finds more.
 const VITESS_MOST_ROWS: usize = 10_000;
 

@@ -8,7 +8,7 @@ use seawall_shared::ids::{Id, Namespace, Subject, User};
 /// `sql!("SELECT 1 FROM t WHERE id = ", id)`: literals are SQL, and everything else is a value.
 macro_rules! sql {
     ($($part:expr),* $(,)?) => {{
-        let mut statement = $crate::stores::mysql::client::Sql::default();
+        let mut statement = $crate::stores::mysql::client::Sql::with_room();
         $(statement.push($part);)*
         statement
     }};
@@ -22,6 +22,11 @@ const ROWS_PER_STATEMENT: usize = 200;
 pub struct Sql(pub(super) String);
 
 impl Sql {
+    /// For a row's key, which is what most are.
+    pub fn with_room() -> Self {
+        Self(String::with_capacity(128))
+    }
+
     pub fn push(&mut self, part: impl Part) -> &mut Self {
         part.write(&mut self.0);
         self

@@ -24,7 +24,7 @@ pub async fn merge(pool: &Pool, groups: &[SliceChanges], how: &Merging) -> Store
     for attempt in 0..ATTEMPTS {
         let locked = match how.expects_rivals || attempt > 0 {
             true => Locked::slices(pool, how.purpose, groups).await,
-            false => Locked::existing_slices(pool, how.purpose, groups).await,
+            false => Locked::existing_slices(pool, how, groups).await,
         };
         match async { merge_into(locked?, pool.dialect(), groups, how).await }.await {
             Err(StoreError::Conflict) => {}
@@ -126,10 +126,11 @@ impl<'a> Locked<'a> {
         Self { transaction, slices: HashMap::default() }.with(rows)
     }
 
-    /// Leaves out those that have no tally, and so no likes.
-    async fn existing_slices(pool: &'a Pool, purpose: Purpose, groups: &[SliceChanges]) -> StoreResult<Self> {
-        let tallies = pool.dialect().select_by_key(TALLY, TALLIES, &keys_of(groups), " FOR UPDATE");
-        let (transaction, rows) = pool.begin(purpose, &tallies).await?;
+    /// Leaves out those that have no tally, and so no likes, and does not look for those that are likely to be new.
+    async fn existing_slices(pool: &'a Pool, how: &Merging, groups: &[SliceChanges]) -> StoreResult<Self> {
+        let keys = keys_of(groups.iter().filter(|group| !how.likely_new.contains(&group.slice())));
+        let tallies = pool.dialect().select_by_key(TALLY, TALLIES, &keys, " FOR UPDATE");
+        let (transaction, rows) = pool.begin(how.purpose, &tallies).await?;
         let mut locked = Self { transaction, slices: HashMap::default() }.with(rows)?;
         let existing = groups.iter().filter(|group| locked.slices.contains_key(&group.slice()));
         let members = select_members(pool.dialect(), &sql!("ns,id,lane,FALSE,", CHANGE), existing);
@@ -154,8 +155,8 @@ impl<'a> Locked<'a> {
 }
 
 /// In the order in which everyone locks them, so that nobody deadlocks.
-fn keys_of(groups: &[SliceChanges]) -> Vec<Sql> {
-    let mut keys: Vec<_> = groups.iter().map(|group| (&group.subject, group.lane)).collect();
+fn keys_of<'a>(groups: impl IntoIterator<Item = &'a SliceChanges>) -> Vec<Sql> {
+    let mut keys: Vec<_> = groups.into_iter().map(|group| (&group.subject, group.lane)).collect();
     keys.sort_unstable();
     keys.into_iter().map(|(subject, lane)| sql!(subject, ",", lane)).collect()
 }

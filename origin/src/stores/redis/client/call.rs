@@ -19,6 +19,9 @@ macro_rules! script {
 }
 pub(crate) use script;
 
+const USUAL_ARGS: usize = 32;
+const USUAL_BYTES: usize = 1_024;
+
 pub struct Script {
     pub(super) source: &'static str,
     hash: OnceLock<String>,
@@ -47,7 +50,7 @@ pub struct Call {
 
 impl Call {
     pub fn new(lane: Lane, command: &str) -> Self {
-        Self { lane, command: redis::cmd(command), script: None }
+        Self { lane, command: Cmd::with_capacity(USUAL_ARGS, USUAL_BYTES), script: None }.arg(command)
     }
 
     pub fn arg(mut self, arg: impl ToRedisArgs) -> Self {

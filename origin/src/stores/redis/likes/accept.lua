@@ -12,13 +12,15 @@ local function is_empty(group, head)
   return head.token ~= '' and head.token == ARGV[group.name + 2]
 end
 
-local bodies, names, size = {}, {}, 0
+-- The first changes of such slices are kept apart in the outbox, since the relay need not look for their rows.
+local bodies, firsts, names, size = {}, {}, {}, 0
 for index, group in groups() do
   local stored = stored_heads[group.head]
   local head = not (forced or stored and byte(stored) == 1) and read_head(group.head)
   replies[index] = head and not is_empty(group, head) and open(head, ARGV[1], ARGV[2])
   if not replies[index] then
-    bodies[#bodies + 1], names[#names + 1], size = ARGV[group.name + 1], ARGV[group.name], size + group.size
+    local list = head and head.rev == 0 and firsts or bodies
+    list[#list + 1], names[#names + 1], size = ARGV[group.name + 1], ARGV[group.name], size + group.size
   end
 end
 
@@ -29,7 +31,8 @@ if size > 0 then
     return redis.error_reply('OUTBOXFULL the outbox has reached likes.outbox_limit')
   end
   -- Also what changes nothing here: after a failover this node's opinion may be old, and MySQL must end right.
-  local ms, sequence = string.match(call('XADD', KEYS[1], '*', 'size', size, 'changes', table.concat(bodies)), '(%d+)-(%d+)')
+  local id = call('XADD', KEYS[1], '*', 'size', size, 'changes', table.concat(bodies), 'firsts', table.concat(firsts))
+  local ms, sequence = string.match(id, '(%d+)-(%d+)')
   accepted_ms, ticket = tonumber(ms), ms * 1000 + math.min(sequence, 999)
   call('HSET', KEYS[2], 'backlog', (backlog or 0) + size, 'changed_since', changed_since or ms)
   note_changed(KEYS[4], names)

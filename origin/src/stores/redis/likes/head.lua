@@ -35,15 +35,13 @@ local function encode(head)
 end
 
 -- Stores a head that has changed, at the latest with write_heads. One that has had members no longer expires.
-local function keep(head, life_ms)
+local function keep(head)
   local stored, count = encode(head), #unwritten
   stored_heads[head.key] = stored
   if head.rev > 0 then
     unwritten[count + 1], unwritten[count + 2] = head.key, stored
-  elseif life_ms then
-    call('SET', head.key, stored, 'PX', life_ms)
   else
-    call('SET', head.key, stored, 'KEEPTTL')
+    call('SET', head.key, stored, 'PX', math.max(call('PTTL', head.key), 1))
   end
 end
 
@@ -55,7 +53,15 @@ end
 local function open(head, new_token, life_ms)
   if head.token == '' then
     head.token = new_token
-    keep(head, life_ms)
+    if head.rev > 0 then
+      keep(head)
+    else
+      -- A fence that is lost only fails its load, so neither the replica nor the disk needs it.
+      stored_heads[head.key] = encode(head)
+      redis.set_repl(redis.REPL_NONE)
+      call('SET', head.key, stored_heads[head.key], 'PX', life_ms)
+      redis.set_repl(redis.REPL_ALL)
+    end
   end
   return head.token .. ' ' .. head.cursor
 end

@@ -18,6 +18,9 @@ script!(RENEW, "allow-oom", "../time.lua", "renew.lua");
 script!(ADVANCE_MARK, "allow-oom", "advance_mark.lua");
 script!(RESTORE_MARK, "allow-oom", "restore_mark.lua");
 
+/// The last id, the operations, and for each entry its changes: those of known slices, and the first of new ones.
+type Taken = (String, usize, Vec<(Vec<u8>, Vec<u8>)>);
+
 #[async_trait]
 impl Outboxes for Redis {
     async fn backlogs(&self, lanes: &[Lane]) -> Vec<StoreResult<Backlog>> {
@@ -42,17 +45,32 @@ impl Outboxes for Redis {
         let token = unique_token();
         let call =
             |lane: &Lane| self.call_on_outbox(&TAKE, *lane).arg(&token).arg(clock::millis(life)).arg(operations_each);
-        let replies =
-            self.run_replicated::<Option<(String, usize, Vec<Vec<u8>>)>>(lanes.iter().map(call).collect()).await;
-        let (mut leases, mut groups) = (Vec::new(), Vec::<SliceChanges>::new());
-        for (lane, reply) in lanes.iter().zip(replies) {
-            if let Ok((Some((last_id, operations, mut unreadable)), replication)) = reply.reported("reading an outbox")
+        let replies = self.run_replicated::<Option<Taken>>(lanes.iter().map(call).collect()).await;
+        let (mut leases, mut groups) = (Vec::new(), Vec::new());
+        for (&lane, reply) in lanes.iter().zip(replies) {
+            let Ok((Some((last_id, operations, entries)), replication)) = reply.reported("reading an outbox") else {
+                continue;
+            };
+            let (mut new_subjects, mut unreadable) = (Vec::new(), Vec::new());
+            for (list, are_first) in entries.into_iter().flat_map(|(others, firsts)| [(firsts, true), (others, false)])
             {
-                unreadable.retain(|entry| {
-                    format::decode_all::<SliceChanges>(entry).map(|changes| groups.extend(changes)).is_err()
-                });
-                leases.push(Lease { lane: *lane, token: token.clone(), last_id, operations, replication, unreadable });
+                match format::decode_all::<SliceChanges>(&list) {
+                    Ok(read) => {
+                        new_subjects.extend(read.iter().filter(|_| are_first).map(|group| group.subject.clone()));
+                        groups.extend(read);
+                    }
+                    Err(_) => unreadable.push(list),
+                }
             }
+            leases.push(Lease {
+                lane,
+                token: token.clone(),
+                last_id,
+                operations,
+                replication,
+                new_subjects,
+                unreadable,
+            });
         }
         (leases, groups)
     }

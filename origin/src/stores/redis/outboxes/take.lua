@@ -1,5 +1,5 @@
 -- Leases the oldest entries of an outbox. KEYS: outbox, its state. ARGV: a token, the lease's length, how many
--- operations are wanted. Returns {last id, operations, each entry's changes}, or nil if it is empty or leased.
+-- operations are wanted. Returns {last id, operations, each entry's two lists of changes}, or nil if it is empty or leased.
 
 local now = now_ms()
 if tonumber(redis.call('HGET', KEYS[2], 'leased_until') or 0) > now then return nil end
@@ -8,7 +8,7 @@ local wanted, last, size, bodies, step = tonumber(ARGV[3]), nil, 0, {}, 1
 while size < wanted do
   local entries = redis.call('XRANGE', KEYS[1], last and '(' .. last or '-', '+', 'COUNT', step)
   for _, entry in ipairs(entries) do
-    if size < wanted then last, size, bodies[#bodies + 1] = entry[1], size + entry[2][2], entry[2][4] end
+    if size < wanted then last, size, bodies[#bodies + 1] = entry[1], size + entry[2][2], { entry[2][4], entry[2][6] or '' } end
   end
   if #entries < step then break end
   -- Entries of the size seen so far would just fill the batch.
