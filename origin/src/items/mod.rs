@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use bytes::Bytes;
+use futures_util::FutureExt;
 use futures_util::future::OptionFuture;
 use seawall_shared::ids::{Id, Namespace, Subject};
 use seawall_shared::lanes::Lane;
@@ -19,11 +20,11 @@ pub use self::auditor::{Audit, Auditor};
 pub use self::followers::{Followers, Logs, WatchStatus};
 use crate::cache::{Bodies, Parts, TieredCache, all_sound};
 use crate::commit::insist;
-use crate::ledger::{Ledger, Purpose, Repairs};
+use crate::ledger::{Ledger, Purpose, Queue, Repairs, next_number};
 use crate::live::{Doubts, LiveItems};
 use crate::model::{Policies, Repair};
 use crate::source::ItemSource;
-use crate::support::tasks::Tasks;
+use crate::support::tasks::{Tasks, spawn};
 use crate::support::{Reported, StoreResult, grouped};
 
 /// So that a long list does not hold up the reads that share its connections to Redis.
@@ -73,12 +74,14 @@ impl Items {
         }
         body.map(check_json).transpose()?;
         // A failed write leaves the cache alone, where the old value may be the only copy that can be reached.
-        let subjects = std::slice::from_ref(subject);
-        self.ledger
-            .write_item(subject, body, self.repairs_of(&subject.ns, subjects))
-            .await
-            .reported("changing an item")?;
-        self.tell_cache(subjects.into(), true).await;
+        let (subjects, number) = (std::slice::from_ref(subject), next_number());
+        let repairs = Repairs { number: Some(number), ..self.repairs_of(&subject.ns, subjects) };
+        self.ledger.write_item(subject, body, repairs).await.reported("changing an item")?;
+        if self.tell_cache(subjects.into(), true).await && self.live.is_shared() {
+            // The Ledger is read where it is written, so a second delete would only cost another load.
+            let (ledger, row) = (self.ledger.clone(), (self.live.lanes().home_of(subject), number));
+            spawn(async move { _ = ledger.finish(Queue::Repairs, &[row], &[]).await.reported("retiring a repair") });
+        }
         Ok(())
     }
 
@@ -109,22 +112,26 @@ impl Items {
         recorded
     }
 
-    async fn tell_cache(&self, subjects: Arc<[Subject]>, is_acknowledged: bool) {
+    /// Returns whether that is settled, as a repair must be before it is retired.
+    async fn tell_cache(&self, subjects: Arc<[Subject]>, is_acknowledged: bool) -> bool {
         let homes = BTreeSet::from_iter(subjects.iter().map(|subject| self.live.lanes().home_of(subject)));
         let cache = self.cache.clone();
         let invalidate = move || {
             let (cache, subjects) = (cache.clone(), subjects.clone());
             async move {
-                let mut is_done = true;
+                let mut results = Vec::with_capacity(subjects.len());
                 for part in subjects.chunks(IDS_PER_STEP) {
-                    is_done &= cache.invalidate_many(part).await.iter().all(Result::is_ok);
+                    results.extend(cache.invalidate_many(part).await);
                 }
-                is_done
+                results.into_iter().try_fold(true, |is_settled, result| Some(result.ok()?.is_settled() && is_settled))
             }
         };
-        if !invalidate().await && is_acknowledged {
-            insist(self.ledger.clone(), self.live.clone(), homes.into_iter().collect(), invalidate);
+        let is_settled = invalidate().await;
+        if is_settled.is_none() && is_acknowledged {
+            let tell = move || invalidate().map(|is_settled| is_settled.is_some());
+            insist(self.ledger.clone(), self.live.clone(), homes.into_iter().collect(), tell);
         }
+        is_settled == Some(true)
     }
 
     fn repairs_of(&self, ns: &Namespace, subjects: &[Subject]) -> Repairs {

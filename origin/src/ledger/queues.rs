@@ -92,6 +92,8 @@ pub struct Queued {
 pub struct Repairs {
     pub entries: Vec<Entry>,
     pub delay: Duration,
+    /// For a lone row that its writer may retire itself: its number, from [`next_number`].
+    pub number: Option<u64>,
 }
 
 impl Repairs {
@@ -100,7 +102,7 @@ impl Repairs {
             Repair::Likes(group) | Repair::Forget(group) => group.changes.len() + 4,
             _ => 4,
         };
-        Self { entries: pack(repairs, weight, WEIGHT_PER_ROW), delay: Duration::ZERO }
+        Self { entries: pack(repairs, weight, WEIGHT_PER_ROW), ..Self::default() }
     }
 
     pub fn of_likes<'a>(groups: impl IntoIterator<Item = &'a SliceChanges>) -> Self {

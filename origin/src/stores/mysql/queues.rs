@@ -17,7 +17,7 @@ impl QueueTables for Mysql {
     }
 
     async fn enqueue(&self, queue: Queue, entries: &[Entry]) -> StoreResult<()> {
-        self.pool.transact(Purpose::Background, &insert(queue, entries, 0)).await
+        self.pool.transact(Purpose::Background, &insert(queue, entries, 0, None)).await
     }
 
     async fn lateness(&self, queue: Queue) -> StoreResult<Vec<(Lane, i64)>> {
@@ -62,21 +62,21 @@ impl QueueTables for Mysql {
 }
 
 /// It goes first in a transaction that spans lanes, whose shards commit in the order in which they were reached.
-pub fn insert_repairs(Repairs { entries, delay }: &Repairs) -> Sql {
-    insert(Queue::Repairs, entries, clock::millis(*delay))
+pub fn insert_repairs(Repairs { entries, delay, number }: &Repairs) -> Sql {
+    insert(Queue::Repairs, entries, clock::millis(*delay), *number)
 }
 
 pub fn insert_roll_ups(entries: &[Entry]) -> Sql {
-    insert(Queue::RollUps, entries, 0)
+    insert(Queue::RollUps, entries, 0, None)
 }
 
-fn insert(queue: Queue, entries: &[Entry], delay_ms: u64) -> Sql {
+fn insert(queue: Queue, entries: &[Entry], delay_ms: u64, number: Option<u64>) -> Sql {
     let into = &sql!("INSERT INTO ", queue.table(), " (lane,number,due_at,records)");
     let (due_at, mut sql) = (sql!(",NOW(6) + INTERVAL ", delay_ms * 1_000, " MICROSECOND,"), Sql::default());
     sql.insert(
         into,
         entries,
-        |sql, (lane, records)| sql.push(&sql!(*lane, ",", next_number(), &due_at, &records[..])),
+        |sql, (lane, records)| sql.push(&sql!(*lane, ",", number.unwrap_or_else(next_number), &due_at, &records[..])),
         "",
     );
     sql

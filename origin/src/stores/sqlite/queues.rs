@@ -15,7 +15,7 @@ impl QueueTables for Sqlite {
     }
 
     async fn enqueue(&self, queue: Queue, entries: &[Entry]) -> StoreResult<()> {
-        self.execute(Purpose::Background, entries.iter().map(|entry| insert(queue, entry, 0)).collect()).await
+        self.execute(Purpose::Background, entries.iter().map(|entry| insert(queue, entry, 0, None)).collect()).await
     }
 
     async fn lateness(&self, queue: Queue) -> StoreResult<Vec<(Lane, i64)>> {
@@ -56,17 +56,24 @@ impl QueueTables for Sqlite {
     }
 }
 
-pub fn insert_repairs(Repairs { entries, delay }: &Repairs) -> Vec<Sql> {
-    entries.iter().map(|entry| insert(Queue::Repairs, entry, clock::millis(*delay))).collect()
+pub fn insert_repairs(Repairs { entries, delay, number }: &Repairs) -> Vec<Sql> {
+    entries.iter().map(|entry| insert(Queue::Repairs, entry, clock::millis(*delay), *number)).collect()
 }
 
 pub fn insert_roll_up(entry: &Entry) -> Sql {
-    insert(Queue::RollUps, entry, 0)
+    insert(Queue::RollUps, entry, 0, None)
 }
 
-fn insert(queue: Queue, (lane, records): &Entry, delay_ms: u64) -> Sql {
-    sql!("INSERT INTO {} VALUES (?,?,?+?*1000,?)", *lane, next_number(), Now, delay_ms, &records[..])
-        .with(queue.table())
+fn insert(queue: Queue, (lane, records): &Entry, delay_ms: u64, number: Option<u64>) -> Sql {
+    sql!(
+        "INSERT INTO {} VALUES (?,?,?+?*1000,?)",
+        *lane,
+        number.unwrap_or_else(next_number),
+        Now,
+        delay_ms,
+        &records[..]
+    )
+    .with(queue.table())
 }
 
 fn read_queued(row: &mut Row) -> StoreResult<Queued> {
