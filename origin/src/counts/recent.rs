@@ -6,10 +6,12 @@ use std::time::Duration;
 use parking_lot::RwLock;
 use seawall_shared::freshness::COUNT;
 use seawall_shared::ids::Subject;
+use seawall_shared::lanes::Lane;
 use tokio::time::Instant;
 
 use super::total::{Counted, Total};
-use crate::support::hash::HashMap;
+use crate::model::Slice;
+use crate::support::hash::{HashMap, HashSet};
 
 /// A slice is remembered for at least this long. By then, a count that lacks it is marked stale.
 const PERIOD: Duration = Duration::from_millis(COUNT.bound_ms);
@@ -54,6 +56,16 @@ impl RecentWrites {
         drop((periods, forgotten));
     }
 
+    /// Those of some slices that are not remembered, each once.
+    pub fn lacking<'a>(&self, slices: impl Iterator<Item = (&'a Subject, Lane)>) -> Vec<Slice> {
+        let (slices, periods) = (HashSet::from_iter(slices), self.0.read());
+        let is_in = |written: &Written, (subject, lane): (&Subject, Lane)| {
+            written.get(subject).is_some_and(|known| known.binary_search_by_key(&lane, |(it, _)| it.lane).is_ok())
+        };
+        let lacking = slices.into_iter().filter(|slice| !periods.written.iter().any(|written| is_in(written, *slice)));
+        lacking.map(|(subject, lane)| (subject.clone(), lane)).collect()
+    }
+
     /// Takes each total with its age. A write from before that is in it already, and may have been followed by others.
     pub fn apply<'a>(&self, totals: impl IntoIterator<Item = (&'a Subject, &'a mut Total, u64)>) {
         let (now, periods) = (Instant::now(), self.0.read());
@@ -96,5 +108,6 @@ mod tests {
                 .map(|(likes, ticket)| (&post, Counted { lane: 2, tally: Tally::of(likes), ticket })),
         );
         assert_eq!([4_000, 5_900, 6_100].map(count_when_published_at), [6, 6, 10]);
+        assert_eq!(recent.lacking([2, 3, 3].map(|lane| (&post, lane)).into_iter()), [(post.clone(), 3)]);
     }
 }

@@ -24,6 +24,7 @@ use crate::live::{Accepted, Doubts, Head, LiveLikes, Offered, Replication, Unloa
 use crate::metrics::LikeMetrics;
 use crate::model::{Encounter, SliceChanges, Via, fold};
 use crate::support::batcher::{Batcher, Bounds, OVERDUE_AFTER};
+use crate::support::hash::HashMap;
 use crate::support::tasks::spawn;
 use crate::support::{Reported, clock};
 
@@ -37,6 +38,7 @@ const LEDGER_QUEUE: Bounds = Bounds { batch_weight: 2_048, overdue_after: Durati
 const RESTAMP_ROUNDS: usize = 8;
 /// After this, likes on a subject that is not loaded are taken without knowing what they change.
 const LOAD_WAIT: Duration = Duration::from_millis(1_000);
+const LONG_TAIL_SLICES: usize = 64;
 const MOST_LIKED_WINDOW: Duration = Duration::from_secs(5);
 
 struct Job {
@@ -151,7 +153,10 @@ impl Writer {
 }
 
 async fn start_in_redis(steps: Arc<Steps>, slow_queue: Arc<Batcher<Job>>, mut jobs: Vec<Job>) {
-    steps.start(&mut jobs.iter_mut().flat_map(|job| &mut job.operations).collect::<Vec<_>>()).await;
+    steps.open(&mut Vec::from_iter(jobs.iter_mut().flat_map(|job| &mut job.operations))).await;
+    // A job that waits for a load anyway is offered whole after it.
+    let ready = jobs.iter_mut().filter(|job| !job.operations.iter().any(|it| matches!(it.step, Step::Load(_))));
+    steps.offer(&mut Vec::from_iter(ready.flat_map(|job| &mut job.operations)), &Unloaded::default()).await;
     for job in jobs {
         let left = match job.operations.iter().any(Operation::is_open) {
             true => {
@@ -194,14 +199,27 @@ pub struct Steps {
 }
 
 impl Steps {
-    /// All that can be done without the Ledger.
-    async fn start(&self, operations: &mut [&mut Operation]) {
+    /// Many slices that this origin has not written lately are a long tail, of which few are loaded. Asking which costs
+    /// the LiveTier far less than turning their likes down does.
+    async fn open(&self, operations: &mut [&mut Operation]) {
         self.metrics.count_batch(operations.len());
-        self.offer(operations, &Unloaded::default()).await;
+        let unseen = self.counts.recent.lacking(operations.iter().map(|it| (&it.subject, it.lane)));
+        if unseen.len() < LONG_TAIL_SLICES {
+            return;
+        }
+        let fences = self.live.open(&unseen).await;
+        let fences = HashMap::from_iter(unseen.iter().map(|(subject, lane)| (subject, *lane)).zip(fences));
+        for operation in operations {
+            operation.step = match fences.get(&(&operation.subject, operation.lane)) {
+                Some(Ok(Some(fence))) => Step::Load(fence.clone()),
+                Some(Err(_)) => Step::Commit(InRedis::Unknown),
+                _ => Step::Offer,
+            };
+        }
     }
 
     async fn finish(&self, operations: &mut [&mut Operation]) {
-        let mut cold = at(operations, |step| matches!(step, Step::Load(_)));
+        let mut cold = at(operations, |step| matches!(step, Step::Load(_) | Step::Offer));
         if !cold.is_empty() {
             let opened = cold.iter_mut().filter_map(|operation| match replace(&mut operation.step, Step::Offer) {
                 Step::Load(fence) => Some(((operation.subject.clone(), operation.lane), fence)),

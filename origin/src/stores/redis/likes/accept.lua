@@ -15,9 +15,8 @@ end
 -- The first changes of such slices are kept apart in the outbox, since the relay need not look for their rows.
 local bodies, firsts, names, size = {}, {}, {}, 0
 for index, group in groups() do
-  local stored = stored_heads[group.head]
-  local head = not (forced or stored and byte(stored) == 1) and read_head(group.head)
-  replies[index] = head and not is_empty(group, head) and open(head, ARGV[1], ARGV[2])
+  local head = not (forced or is_loaded(group.head)) and read_head(group.head)
+  replies[index] = head and not is_empty(group, head) and open(group.head, ARGV[1], ARGV[2])
   if not replies[index] then
     local list = head and head.rev == 0 and firsts or bodies
     list[#list + 1], names[#names + 1], size = ARGV[group.name + 1], ARGV[group.name], size + group.size

@@ -50,20 +50,27 @@ local function write_heads()
 end
 
 -- Begins or joins the load of a head, and returns its fence: the token, a space and the cursor.
-local function open(head, new_token, life_ms)
-  if head.token == '' then
-    head.token = new_token
-    if head.rev > 0 then
+local opened_head
+local function open(key, new_token, life_ms)
+  if stored_heads[key] then
+    local head = read_head(key)
+    if head.token == '' then
+      head.token = new_token
       keep(head)
-    else
-      -- A fence that is lost only fails its load, so neither the replica nor the disk needs it.
-      stored_heads[head.key] = encode(head)
-      redis.set_repl(redis.REPL_NONE)
-      call('SET', head.key, stored_heads[head.key], 'PX', life_ms)
-      redis.set_repl(redis.REPL_ALL)
     end
+    return head.token .. ' ' .. head.cursor
   end
-  return head.token .. ' ' .. head.cursor
+  opened_head = opened_head or pack_fields(FIELDS, 0, 0, 0, 0, 0, MOST_IN_HEAD, '', #new_token, new_token, 0, '')
+  stored_heads[key] = opened_head
+  -- A fence that is lost only fails its load, so neither the replica nor the disk needs it.
+  redis.set_repl(redis.REPL_NONE)
+  call('SET', key, opened_head, 'PX', life_ms)
+  redis.set_repl(redis.REPL_ALL)
+  return new_token .. ' '
+end
+
+local function is_loaded(key)
+  return stored_heads[key] and byte(stored_heads[key]) == 1
 end
 
 local function add_to_reaction(head, wanted, amount)

@@ -4,8 +4,7 @@
 local fences = {}
 fetch_heads(1, #KEYS)
 for index, key in ipairs(KEYS) do
-  local head = read_head(key)
-  fences[index] = not head.loaded and open(head, ARGV[1], ARGV[2])
+  fences[index] = not is_loaded(key) and open(key, ARGV[1], ARGV[2])
 end
 write_heads()
 return fences
