@@ -20,7 +20,7 @@ pub struct Change {
 }
 
 /// A click that has waited longer than this may have been given up, and followed by another through a clock that is ahead.
-const PROMPT_US: u64 = 250_000;
+pub const PROMPT_US: u64 = 250_000;
 
 /// What becomes of a click that meets a stored register while its caller waits.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -11,6 +11,8 @@ mod repair;
 mod tally;
 pub mod windows;
 
+#[cfg(test)]
+pub use self::changes::PROMPT_US;
 pub use self::changes::{Change, Encounter, Slice, SliceChanges, fold, group_by_slice};
 pub use self::job::{Job, Selection, Stage, Work};
 pub use self::log::{Abroad, Base, ChangeKind, Cursor, Logged, Made, Passage, Ruling, Via};

@@ -14,7 +14,7 @@ use super::history::{Answer, Call, Deed, History, Violation, verb};
 use super::site::{Shape, VALUES};
 use super::traffic::EDGE_MARGIN_MS;
 use crate::likes::Said;
-use crate::model::Tally;
+use crate::model::{PROMPT_US, Tally};
 
 const LONGEST_CALL_MS: u64 = 4_000;
 /// After a fault, calls may still be refused and own likes may lag for this long.
@@ -87,6 +87,14 @@ impl<'a> Writes<'a> {
         } else {
             earlier.time.start
         };
+        // One that is restamped over a click from a clock that is ahead takes that click's date.
+        let may_be_overridden = |other: &&&Call| {
+            !is_met
+                && self.skews_ms[other.origin] > self.skews_ms[earlier.origin]
+                && other.time.start <= dated_ms + PROMPT_US / 1_000
+                && other.time.start < later.time.start
+        };
+        let dated_ms = clicks.iter().filter(may_be_overridden).map(|other| other.time.start).fold(dated_ms, u64::max);
         later.time.start
             >= dated_ms + by_clocks_ms + by_edge_ms + u64::from(by_clocks_ms + by_edge_ms > 0) * ROUNDING_MS
     }

@@ -20,6 +20,7 @@ fn the_first_seeds_of_three_regions_converge() {
 fn seeds_that_reach_a_rare_race_keep_every_rule() {
     for (seed, race) in [
         (457, "the Ledger has a click from a clock that is ahead, and Redis lacks it"),
+        (2037, "a click is restamped over one that came just after it, from a clock that is ahead"),
         (2182, "a doubted lane answers a like with its count"),
         (3568, "Redis misses a commit, and then the Ledger goes away"),
         (5163, "a repair is retired before its total is published"),
