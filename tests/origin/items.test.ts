@@ -7,7 +7,7 @@ import { assertProblem, itemLoads, keysOf, numbered, rowsRead, siteForTest, tier
 const servers = await serversForFile("cluster");
 const NO_MEMORY = { namespaces: { posts: { memory_ttl: "0s" }, goods: { memory_ttl: "0s" } } };
 
-/** Stores items whose body is their id, and waits out the second delete. */
+/** Stores items whose body is their id, and waits until their repairs are gone. */
 async function putItems(site: Site, ids: string[]): Promise<void> {
   await together(ids.length, (index) => site.client.putItem(ids[index], { id: ids[index] }), 8);
   await site.client.drain();
@@ -71,6 +71,12 @@ test("a read names the tier that answered, and a crowd on two origins reads MySQ
   await together(400, async (index) => (await clients[index % 2].item("crowded")).ok(), 100);
   assert.equal(await itemLoads(site), 2);
   assert.equal((await rowsRead(site, "items")) - rowsBefore, 2);
+});
+
+test("a write to Seawall's own table leaves no second delete behind", async (context) => {
+  const site = await siteForTest(context, servers, { config: { namespaces: { posts: { source_lag: "1h" } } } });
+  await site.client.putItem("post", { id: "post" });
+  await eventuallyEqual(() => site.sql("SELECT COUNT(*) AS repairs FROM repairs"), [{ repairs: 0 }]);
 });
 
 test("a batch loads only its misses, in one query", async (context) => {

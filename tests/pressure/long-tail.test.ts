@@ -2,8 +2,8 @@ import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { eventually, fresh, serversForFile, together } from "../../tools/stack/index.ts";
-import { isStale, keysOf, likedPost, siteForTest, sweeperPass, users } from "../faults/rig.ts";
+import { eventually, eventuallyEqual, fresh, serversForFile, together, whileFrozen } from "../../tools/stack/index.ts";
+import { drift, isStale, keysOf, likedPost, siteForTest, sweeperPass, users } from "../faults/rig.ts";
 import { likesOf, NO_MEMORY, readCount, underLoad } from "./rig.ts";
 
 const COUNT_BOUND_MS = 2000;
@@ -102,4 +102,47 @@ test("in a burst over many subjects, a count is either within its bound or marke
   context.diagnostic(`${caughtUp} counts caught up, and a fresh one lacked a like for at most ${worstMs} ms`);
   assert.ok(worstMs < COUNT_BOUND_MS, `a fresh count lacked a like that was ${worstMs} ms old`);
   assert.ok(caughtUp >= 8, `only ${caughtUp} likes were seen in a fresh count`);
+});
+
+test("a wide batch is exact over new, loaded and unloaded slices, and is taken while MySQL is frozen", async (context) => {
+  const site = await siteForTest(context, servers);
+  const { client } = site;
+  const [swept, loaded, later] = [users(100), users(100), users(100)].map(likesOf);
+  await client.batch(swept);
+  await client.drain();
+  await redis.onPrimaries("FLUSHALL");
+  await site.origins[0].restart();
+  await client.batch(loaded);
+
+  const results = await client.batch([...swept, ...loaded, ...later]);
+  assert.deepEqual(
+    results.map((result) => "changed" in result && [result.changed, result.count]),
+    [...Array(200).fill([false, 1]), ...Array(100).fill([true, 1])],
+  );
+  const unlikes = later.map((like) => ({ ...like, liked: false }));
+  const meanwhile = await whileFrozen([servers.mysql], () => client.batch([...unlikes, ...likesOf(users(150))]));
+  assert.deepEqual(
+    meanwhile.filter((result) => "error" in result),
+    [],
+  );
+  await client.drain();
+  assert.deepEqual(await site.sql("SELECT SUM(liked) AS likes FROM likes"), [{ likes: 350 }]);
+  assert.equal(await drift(site), 0);
+});
+
+test("small subjects share a rank behind a full list, and are listed rightly once its likes are gone", async (context) => {
+  const site = await siteForTest(context, servers);
+  const { client } = site;
+  const leaders = users(100).map((id) => likesOf(Array(17).fill(id)));
+  await together(leaders.length, (index) => client.batch(leaders[index]), 4);
+  await client.drain();
+  const small = Array.from({ length: 150 }, (_, index) => ({ id: `small${100 + index}`, count: 1 + (index % 5) }));
+  await client.batch(likesOf(small.flatMap(({ id, count }) => Array(count).fill(id))));
+  await client.drain();
+  const ranks = "SELECT COUNT(DISTINCT rank_30d) AS ranks FROM subjects WHERE id LIKE 'small%'";
+  assert.deepEqual(await site.sql(ranks), [{ ranks: 1 }]);
+
+  await together(leaders.length, (index) => client.batch(leaders[index].map((like) => ({ ...like, liked: false }))), 4);
+  const top = async () => (await client.call("GET", "/v1/top/posts?window=30d&limit=100")).json();
+  await eventuallyEqual(top, { top: small.toSorted((a, b) => b.count - a.count).slice(0, 100) });
 });
