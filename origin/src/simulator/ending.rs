@@ -97,12 +97,13 @@ async fn every_origin_serves_the_truth(site: &Site) -> Result<(), Violation> {
     let subjects =
         site.history.change(|history| BTreeSet::from_iter(history.calls.iter().map(|call| call.subject.clone())));
     let subjects = Vec::from_iter(subjects);
-    let counts = site.truth.counts(Purpose::Counts, &Vec::from_iter(&subjects)).await.unwrap();
     let ids = Vec::from_iter(subjects.iter().map(|subject| subject.id.clone()));
-    let items = site.truth.items(&subjects[0].ns, &ids).await.unwrap();
 
     let mut wrong = None;
     let is_right = async || {
+        // A write that was refused may land at any time, so the truth is read anew for each try.
+        let counts = site.truth.counts(Purpose::Counts, &Vec::from_iter(&subjects)).await.unwrap();
+        let items = site.truth.items(&subjects[0].ns, &ids).await.unwrap();
         for origin in site.origins() {
             let served = async {
                 (origin.app.core.counts.read(&subjects).await, origin.app.items.cache.get_many(&subjects).await)
