@@ -117,7 +117,7 @@ test("a wide batch is exact over new, loaded and unloaded slices, and is taken w
   const results = await client.batch([...swept, ...loaded, ...later]);
   assert.deepEqual(
     results.map((result) => "changed" in result && [result.changed, result.count]),
-    [...Array(200).fill([false, 1]), ...Array(100).fill([true, 1])],
+    Array.from({ length: 300 }, (_, index) => [index >= 200, 1]),
   );
   const unlikes = later.map((like) => ({ ...like, liked: false }));
   const meanwhile = await whileFrozen([servers.mysql], () => client.batch([...unlikes, ...likesOf(users(150))]));
