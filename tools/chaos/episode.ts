@@ -15,12 +15,12 @@ const CALM_MS = 1000;
 const NORMAL_BACKLOG_MS = 1000;
 /** The age of what waits in Kafka is known only to within two looks at the group's offsets. */
 const KAFKA_UNCERTAINTY_MS = 1000;
-/** Under a heavy long tail, roll-ups gather for this long on purpose. */
-const ROLL_UP_GATHERING_MS = 3000;
+/** Under a heavy long tail, roll-ups use the time by which a list may trail. */
+const LIST_LAG_MS = 2000;
 
 async function hasCaughtUp({ client }: Origin, isHeavy: boolean): Promise<boolean> {
   const { lanes_down, oldest_ms, set_aside, kafka } = await client.status();
-  const normalMs = NORMAL_BACKLOG_MS + (kafka ? KAFKA_UNCERTAINTY_MS : 0) + (isHeavy ? ROLL_UP_GATHERING_MS : 0);
+  const normalMs = NORMAL_BACKLOG_MS + (kafka ? KAFKA_UNCERTAINTY_MS : 0) + (isHeavy ? LIST_LAG_MS : 0);
   return lanes_down === 0 && set_aside === 0 && oldest_ms !== null && oldest_ms < normalMs;
 }
 

@@ -27,9 +27,6 @@ const LEAST_GATHERING: Duration = Duration::from_millis(100);
 const GATHERING_PER_WORK: u32 = 8;
 /// A list is to trail the Ledger by no more than 2 s.
 const MOST_GATHERING: Duration = Duration::from_millis(1_500);
-/// After a round this long, the Ledger is too busy for that, and its time is better spent on likes.
-const LONG_ROUND: Duration = Duration::from_millis(500);
-const BUSY_GATHERING: Duration = Duration::from_secs(3);
 /// Once no commit has come for this long and none is under way, a burst is over and there is nothing left to gather.
 const QUIET: Duration = Duration::from_millis(150);
 /// MySQL gives a statement one core, so a round's subjects are dealt out in shares.
@@ -100,8 +97,7 @@ impl RollUp {
             let until_quiet = async {
                 while timeout(QUIET, self.queued.notified()).await.is_ok() || Arc::strong_count(&self.commits) > 1 {}
             };
-            let most = if took > LONG_ROUND { BUSY_GATHERING } else { MOST_GATHERING };
-            _ = timeout((took * GATHERING_PER_WORK).clamp(LEAST_GATHERING, most), until_quiet).await;
+            _ = timeout((took * GATHERING_PER_WORK).clamp(LEAST_GATHERING, MOST_GATHERING), until_quiet).await;
             let started_at = Instant::now();
             while self.round().await.reported("rolling up").unwrap_or(false) {}
             took = started_at.elapsed();
