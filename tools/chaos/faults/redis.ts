@@ -10,6 +10,8 @@ const REPEAT_MS = 700;
 /** Where each of the 16 lanes lives. */
 const LANE_SLOTS = Array.from({ length: 16 }, (_, lane) => 512 + 1024 * lane);
 const LANES_MOVED = 4;
+/** So that a heavy run's many keys move in about as long as other faults last. */
+const MOST_STEPS = 30;
 /** Small steps keep a slot half moved while requests come. */
 const KEYS_PER_STEP = 20;
 const STEP_MS = 50;
@@ -49,8 +51,10 @@ async function moveSlot(slot: number, primaries: RedisNode[], target: RedisNode)
   const [sourceId, targetId] = await Promise.all([idOf(source), idOf(target)]);
   await eventually(() => target.command("CLUSTER", "SETSLOT", slot, "IMPORTING", sourceId));
   await eventually(() => source.command("CLUSTER", "SETSLOT", slot, "MIGRATING", targetId));
+  const held = await source.command<number>("CLUSTER", "COUNTKEYSINSLOT", slot);
+  const keysPerStep = Math.max(KEYS_PER_STEP, Math.ceil(held / MOST_STEPS));
   for (; ; await sleep(STEP_MS)) {
-    const keys = await source.command<string[]>("CLUSTER", "GETKEYSINSLOT", slot, KEYS_PER_STEP);
+    const keys = await source.command<string[]>("CLUSTER", "GETKEYSINSLOT", slot, keysPerStep);
     if (keys.length === 0) break;
     await source.command("MIGRATE", HOST, target.port, "", 0, 10_000, "KEYS", ...keys);
   }
