@@ -26,7 +26,7 @@ use crate::likes::{Loader, OwnLikes, Pages, Relay, Steps, Writer};
 use crate::support::Reported;
 use crate::support::tasks::Tasks;
 use crate::upkeep::set_aside::SetAside;
-use crate::upkeep::{Losses, Replayer, Sweeper, Tombstones, kafka_marks};
+use crate::upkeep::{Losses, Mender, Replayer, Sweeper, Tombstones, kafka_marks};
 
 const FIRST_MEND: Duration = Duration::from_secs(2);
 
@@ -90,7 +90,7 @@ impl App {
         });
         // No request may be answered from a lane before it has been checked. The mending goes on later if it takes long.
         let losses = app.losses();
-        _ = tokio::time::timeout(FIRST_MEND, losses.check()).await;
+        _ = tokio::time::timeout(FIRST_MEND, losses.check(tokio::time::Instant::now())).await;
         app.core.counts.publisher.round().await;
         Ok(app)
     }
@@ -126,16 +126,15 @@ impl App {
 
     fn losses(&self) -> Losses {
         let Core { ledger, live, doubts, committer, counts, .. } = &*self.core;
-        Losses {
+        let mender = Mender {
             ledger: ledger.clone(),
             live: live.clone(),
-            doubts: doubts.clone(),
             publisher: counts.publisher.clone(),
             roll_up: committer.roll_up.clone(),
             items: self.items.cache.clone(),
-            looking: Default::default(),
             policies: self.core.policies.clone(),
-        }
+        };
+        Losses { mender, doubts: doubts.clone(), looking: Default::default() }
     }
 
     /// Everything that an origin does besides answering. Every origin does all of it.

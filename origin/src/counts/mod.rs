@@ -78,17 +78,20 @@ impl Counts {
 
     pub async fn read_one(&self, subject: &Subject) -> Result<Aged<Total>, Problem> {
         let (subjects, is_alias) = (std::slice::from_ref(subject), self.facts.aliases().target_of(subject).is_some());
-        let Some(mut total) = self.memory.hit(subject).filter(|_| !is_alias) else {
+        let Some(total) = self.remembered(subject).filter(|_| !is_alias) else {
             return only(Box::pin(self.read(subjects)).await);
         };
         self.hot.record(subjects);
         self.memory.count_reads([&total]);
-        self.recent.apply([(subject, &mut total.value, total.age_ms)]);
         Ok(total)
     }
 
     /// The totals for the replies to likes. One that may be wrong is left out.
     pub async fn for_replies(&self, subjects: &[Subject], deadline: Instant) -> Vec<Option<Aged<Total>>> {
+        // Fetching these would cost the Ledger a read for each like, just when it also has to take the likes.
+        if subjects.iter().all(|subject| self.doubts.cover_total(subject)) {
+            return subjects.iter().map(|subject| self.remembered(subject)).collect();
+        }
         let totals = self.read_until(subjects, Some(deadline.min(Instant::now() + REPLY_WAIT))).await.into_iter();
         totals.map(|total| total.ok().filter(|total| COUNT.is_fresh(total.age_ms))).collect()
     }
@@ -131,6 +134,13 @@ impl Counts {
 
     pub fn refresh_ahead(&self, subjects: &[Subject]) {
         self.memory.refresh_ahead(subjects, |fetches| self.fetcher.start(fetches));
+    }
+
+    /// A fresh total from memory.
+    fn remembered(&self, subject: &Subject) -> Option<Aged<Total>> {
+        let mut total = self.memory.hit(subject)?;
+        self.recent.apply([(subject, &mut total.value, total.age_ms)]);
+        Some(total)
     }
 
     async fn read_until(&self, subjects: &[Subject], deadline: Option<Instant>) -> Vec<Result<Aged<Total>, Problem>> {

@@ -133,9 +133,20 @@ impl Publisher {
 
     /// Publishes again every part that these totals have, and drops what the Ledger had said.
     pub async fn republish(&self, subjects: &[Subject]) -> StoreResult<()> {
+        self.republish_parts(subjects, |_, _| true).await?;
+        self.outdate_all(subjects).await
+    }
+
+    /// Publishes again the parts of these totals that `is_suspect` picks.
+    pub async fn republish_parts(
+        &self,
+        subjects: &[Subject],
+        is_suspect: impl Fn(&Subject, Lane) -> bool,
+    ) -> StoreResult<()> {
         let (mut slices, mut tickets) = (Vec::new(), Vec::new());
         for (subject, total) in subjects.iter().zip(self.live.totals(&Vec::from_iter(subjects)).await) {
-            for (lane, ticket, _) in TotalParts::decode(&total?).unwrap_or_default().slices {
+            let parts = TotalParts::decode(&total?).unwrap_or_default().slices.into_iter();
+            for (lane, ticket, _) in parts.filter(|(lane, ..)| is_suspect(subject, *lane)) {
                 slices.push((subject, lane));
                 tickets.push(ticket);
             }
@@ -148,7 +159,10 @@ impl Publisher {
                 ));
             }
         }
-        self.publish_all(&slices).await?;
+        self.publish_all(&slices).await
+    }
+
+    pub async fn outdate_all(&self, subjects: &[Subject]) -> StoreResult<()> {
         self.outdate(subjects).await.into_iter().collect()
     }
 

@@ -2,6 +2,7 @@
 
 pub mod kafka_marks;
 mod losses;
+mod mending;
 pub mod reconciler;
 mod repair_watch;
 mod replayer;
@@ -10,6 +11,7 @@ mod sweeper;
 mod tombstones;
 
 pub use self::losses::Losses;
+pub use self::mending::Mender;
 pub use self::repair_watch::RepairWatch;
 pub use self::replayer::Replayer;
 pub use self::sweeper::Sweeper;
