@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { eventually, eventuallyEqual, serversForFile, together, whileFrozen } from "../../tools/stack/index.ts";
+import { eventually, eventuallyEqual, fresh, type LikeResult, serversForFile, together, whileFrozen } from "../../tools/stack/index.ts";
 import { assertConverged, isStale, likeAll, likedPost, siteForTest, untilStatus, users } from "../faults/rig.ts";
 import { likesOf, NO_MEMORY, readCount, whileHeld } from "./rig.ts";
 
@@ -82,4 +82,41 @@ test("a replica that was silent and is promoted serves no old count, like or ite
   assert.deepEqual([...wrong], []);
   await assertConverged(site, id, [...likers, ...late]);
   assert.deepEqual(new Set((await readItems()).map((reply) => reply.text)), new Set(['{"version":2}']));
+});
+
+test("a lane waits for the origin that is mending it, and meanwhile likes cost MySQL no counts", async (context) => {
+  const site = await siteForTest(context, servers, { config: NO_MEMORY });
+  const { client } = site;
+  const [{ id, likers }, more] = [await likedPost(site), users(50)];
+  await site.sql("REPLACE jobs (name, holder, held_until) VALUES ('mending', 'another', NOW() + INTERVAL 1 HOUR)");
+  const [state] = await redis.keys(`${site.name}:*:outbox-state`);
+  await redis.command("HSET", state, "history", "from before a failover");
+  await eventually(async () => (await readCount(client, id)).isStale);
+
+  const countsRead = () => client.metric("seawall_mysql_queries_total", { purpose: "counts" });
+  const before = await countsRead();
+  for (const user of more) assert.equal((await client.like(id, user)).ok().json<LikeResult>().count, null);
+  assert.equal(await countsRead(), before);
+  await client.drain();
+  assert.equal(await redis.command("HGET", state, "history"), "from before a failover");
+
+  await site.sql("UPDATE jobs SET held_until = NOW() WHERE name = 'mending'");
+  await assertConverged(site, id, [...likers, ...more]);
+});
+
+test("the relay takes no lock for likes that their callers have committed", async (context) => {
+  const site = await siteForTest(context, servers, { config: { likes: { ack: "database" } } });
+  const states = await redis.keys(`${site.name}:*:outbox-state`);
+  const leaseUntil = (ms: number) => Promise.all(states.map((key) => redis.command("HSET", key, "leased_until", ms)));
+  const [id, likers] = [fresh(), users(200)];
+  await leaseUntil(Number.MAX_SAFE_INTEGER);
+  await likeAll(site.client, id, likers);
+  assert.equal((await site.client.status()).outbox, 200);
+
+  await whileHeld(site, "SELECT 1 FROM lane_counts", async () => {
+    await leaseUntil(0);
+    await untilStatus(site, (status) => status.outbox === 0);
+    assert.equal((await site.client.status()).set_aside, 0);
+  });
+  await assertConverged(site, id, likers);
 });

@@ -194,9 +194,15 @@ impl Committer {
             Cause::Callers(_) | Cause::Request(_) => Ok(fenced.by_bans(&self.facts)),
             _ => {
                 self.facts.ensure_fresh().await?;
-                Ok(fenced.by_erasures(&self.facts).await?.by_bans(&self.facts))
+                let fenced = fenced.by_erasures(&self.facts).await?.by_bans(&self.facts);
+                if self.races_callers(cause) { fenced.without_stored(&*self.ledger).await } else { Ok(fenced) }
             }
         }
+    }
+
+    /// An outbox is leased, so only callers can be committing the same likes. They do unless a replica's word is enough.
+    fn races_callers(&self, cause: &Cause) -> bool {
+        matches!(cause, Cause::Outbox { is_replicated, .. } if !is_replicated || self.ack == Ack::Database)
     }
 
     fn grouped(&self, rows: &[(Subject, Change)]) -> Vec<SliceChanges> {
@@ -217,12 +223,9 @@ impl Committer {
             // A click's version is its age, however long it has lain in an outbox.
             Cause::Region(Made { via: Via::Click | Via::Topic, .. }, _) => Merging { is_replay: true, ..how },
             Cause::Region(_, committed_us) => Merging { is_replay: true, dated_us: *committed_us, ..how },
-            // An outbox is leased, so only callers can be committing the same slices.
-            Cause::Outbox { is_replicated, new_slices } => Merging {
-                expects_rivals: !is_replicated || self.ack == Ack::Database,
-                likely_new: new_slices.clone(),
-                ..how
-            },
+            Cause::Outbox { new_slices, .. } => {
+                Merging { expects_rivals: self.races_callers(cause), likely_new: new_slices.clone(), ..how }
+            }
             _ => how,
         }
     }

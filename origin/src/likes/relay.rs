@@ -121,9 +121,23 @@ impl Relay {
             self.produced.inc_by(groups.iter().map(|group| group.changes.len() as u64).sum());
             return Ok(Keeper::Kafka);
         }
-        let is_replicated = leases.iter().all(|lease| lease.replication == Replication::Confirmed);
+        // Lanes without a replica cost repairs and share their locks with callers, so the others go by themselves.
+        let (replicated, bare): (Vec<_>, Vec<_>) =
+            leases.iter().partition(|lease| lease.replication == Replication::Confirmed);
+        if bare.is_empty() {
+            self.commit(&replicated, groups, true).await?;
+        } else {
+            let (of_bare, others): (Vec<_>, Vec<_>) =
+                groups.iter().cloned().partition(|group| bare.iter().any(|lease| lease.lane == group.lane));
+            self.commit(&replicated, &others, true).await?;
+            self.commit(&bare, &of_bare, false).await?;
+        }
+        Ok(Keeper::Ledger)
+    }
+
+    async fn commit(&self, leases: &[&Lease], groups: &[SliceChanges], is_replicated: bool) -> StoreResult<()> {
         let new_slices = leases.iter().flat_map(|lease| lease.new_subjects.iter().map(|it| (it.clone(), lease.lane)));
         let cause = Cause::Outbox { is_replicated, new_slices: Arc::new(new_slices.collect()) };
-        self.committer.commit_or_set_aside(groups, cause).await.map(|()| Keeper::Ledger)
+        self.committer.commit_or_set_aside(groups, cause).await
     }
 }

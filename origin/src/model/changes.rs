@@ -61,6 +61,10 @@ pub struct SliceChanges {
 }
 
 impl SliceChanges {
+    pub fn pairs(&self) -> impl Iterator<Item = (Subject, User)> {
+        self.changes.iter().map(|change| (self.subject.clone(), change.user.clone()))
+    }
+
     pub fn slice(&self) -> Slice {
         (self.subject.clone(), self.lane)
     }

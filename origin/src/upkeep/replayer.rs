@@ -139,8 +139,7 @@ impl Replayer {
         if removals.is_empty() {
             return Ok(Vec::new());
         }
-        let pairs =
-            removals.iter().flat_map(|group| group.changes.iter().map(|it| (group.subject.clone(), it.user.clone())));
+        let pairs = removals.iter().flat_map(SliceChanges::pairs);
         let mut stored = self.ledger.registers(Purpose::Background, &Vec::from_iter(pairs)).await?.into_iter();
         let mut back = removals.to_vec();
         back.retain_mut(|SliceChanges { changes, .. }| {
