@@ -76,6 +76,13 @@ export class ViralPost {
     return { ...sample, rate: sample.rate * BATCH_SIZE };
   }
 
+  /** A burst, after which MySQL must have every like. */
+  async checkedBurst(seconds: number): Promise<Sample> {
+    const sample = await this.burst(seconds);
+    await this.check();
+    return sample;
+  }
+
   /** Sends bursts until either bound is reached, then waits for MySQL. The rate is in committed rows a second. */
   async sustain(seconds: number, mostLikes = Number.MAX_SAFE_INTEGER): Promise<Sample> {
     const [startedMs, likesBefore] = [performance.now(), this.likes];

@@ -4,7 +4,17 @@ import { type Benchmark, type Figure, sum } from "../method.ts";
 import { type Rig, withRig } from "../rig.ts";
 
 const LIKES = 204_800;
-const SPREADS = { "one post": 1, "long tail": 100_000 };
+
+interface Spread {
+  name: string;
+  subjects: number;
+  mostRedisBytes: number;
+}
+
+const SPREADS: Spread[] = [
+  { name: "one post", subjects: 1, mostRedisBytes: 65 },
+  { name: "long tail", subjects: 100_000, mostRedisBytes: 160 },
+];
 
 /** The tables are rebuilt first, since the room that page splits leave differs from run to run. */
 async function mysqlBytes({ site, mysql }: Rig): Promise<number> {
@@ -18,13 +28,13 @@ async function mysqlBytes({ site, mysql }: Rig): Promise<number> {
   return sum(indexes.map(({ bytes }) => Number(bytes)));
 }
 
-async function growth(rig: Rig, spread: string, subjects: number): Promise<Figure[]> {
+async function growth(rig: Rig, { name, subjects, mostRedisBytes }: Spread): Promise<Figure[]> {
   const [redisBefore, mysqlBefore] = [await redisDataBytes(rig.redis), await mysqlBytes(rig)];
   await commitZipfLikes(rig, subjects, LIKES);
   const [redisAfter, mysqlAfter] = [await redisDataBytes(rig.redis), await mysqlBytes(rig)];
   return [
-    { name: `Redis per like, ${spread}`, value: (redisAfter - redisBefore) / LIKES, unit: "bytes" },
-    { name: `MySQL per like, ${spread}`, value: (mysqlAfter - mysqlBefore) / LIKES, unit: "bytes" },
+    { name: `Redis per like, ${name}`, value: (redisAfter - redisBefore) / LIKES, unit: "bytes", atMost: mostRedisBytes },
+    { name: `MySQL per like, ${name}`, value: (mysqlAfter - mysqlBefore) / LIKES, unit: "bytes" },
   ];
 }
 
@@ -33,9 +43,7 @@ export const bytes: Benchmark = {
   needs: ["wrk"],
   async run() {
     const figures: Figure[] = [];
-    for (const [spread, subjects] of Object.entries(SPREADS)) {
-      figures.push(...(await withRig({}, (rig) => growth(rig, spread, subjects))));
-    }
+    for (const spread of SPREADS) figures.push(...(await withRig({}, (rig) => growth(rig, spread))));
     return { rates: [], figures };
   },
 };

@@ -37,7 +37,7 @@ export const committedLikes: Benchmark = {
           { name: "A transaction per like", unit: "rows", ...single },
         ],
         figures: [
-          ratio("Commits against bulk upserts", ours, bulk, 0.6),
+          ratio("Commits against bulk upserts", ours, bulk, 0.9),
           ratio("Commits against a transaction per like", ours, single, 30),
         ],
       };

@@ -33,7 +33,7 @@ export const feed: Benchmark = {
       return {
         rates: [ours, peer],
         figures: [
-          ratio("Feed pages against MySQL", ours, peer, 2),
+          ratio("Feed pages against MySQL", ours, peer, 4),
           { name: "MySQL queries for feed pages", value: ours.mysqlQueries, unit: "", atMost: 0 },
         ],
       };

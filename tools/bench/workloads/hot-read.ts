@@ -41,7 +41,7 @@ export const hotRead: Benchmark = {
           { name: "Seawall", unit: "reads", ...ours },
           { name: "nginx proxy_cache", unit: "reads", ...peer },
         ],
-        figures: [ratio("Hot read against nginx", ours, peer, 1)],
+        figures: [ratio("Hot read against nginx", ours, peer, 1.25)],
       };
     }),
 };

@@ -61,7 +61,7 @@ export const promotion: Benchmark = {
     return {
       rates: [{ name: "Seawall, the hot key and distinct ones", unit: "reads", ...ours }],
       figures: [
-        { name: "From the threshold to promotion", value: ours.delayMs, unit: "ms", atMost: 300 },
+        { name: "From the threshold to promotion", value: ours.delayMs, unit: "ms", atMost: 80 },
         { name: "Memory growth under distinct keys", value: growthBytes / MEGABYTE, unit: "MB", atMost: 16 },
       ],
     };

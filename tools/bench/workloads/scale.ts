@@ -27,12 +27,7 @@ const viralPost: Workload = {
   async fill(rig, likes) {
     const post = new ViralPost(rig);
     await post.sustain(Infinity, likes);
-    const burst: Side = async (seconds) => {
-      const sample = await post.burst(seconds);
-      await post.check();
-      return sample;
-    };
-    return { stored: post.likes, ready: async () => burst };
+    return { stored: post.likes, ready: async () => (seconds) => post.checkedBurst(seconds) };
   },
 };
 
@@ -79,7 +74,7 @@ export const scale: Benchmark = {
         ratio("Burst rate at ten times the likes", viral.large, viral.small),
         ratio("Feed rate at ten times the likes", tail.large, tail.small, 0.8),
         { name: "The origin's peak memory", value: memoryMb, unit: "MB", atMost: MOST_MEMORY_MB },
-        { name: "Redis per like, viral post", value: viral.bytesPerLike, unit: "bytes", atMost: 80 },
+        { name: "Redis per like, viral post", value: viral.bytesPerLike, unit: "bytes", atMost: 65 },
         { name: "Redis per like, long tail", value: tail.bytesPerLike, unit: "bytes" },
       ],
     };

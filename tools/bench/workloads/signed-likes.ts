@@ -32,6 +32,6 @@ export const signedLikes: Benchmark = {
   run: (plan) =>
     withRig({}, async (rig) => {
       const [ours, peer] = await signedLikesAndPeer(plan, rig);
-      return { rates: [ours, peer], figures: [ratio("Signed likes against webdis", ours, peer, 0.5)] };
+      return { rates: [ours, peer], figures: [ratio("Signed likes against webdis", ours, peer, 0.55)] };
     }),
 };

@@ -80,7 +80,7 @@ export const skewedReads: Benchmark = {
       return {
         rates: [{ name: "Seawall", unit: "reads", ...ours }],
         figures: [
-          { name: "Reads that reach MySQL", value: ours.mysqlPercent, unit: "%", atMost: 0.1 },
+          { name: "Reads that reach MySQL", value: ours.mysqlPercent, unit: "%", atMost: 0.04 },
           { name: "Busiest Redis primary against the mean", value: ours.imbalance, unit: "×", atMost: 1.3 },
         ],
       };

@@ -47,7 +47,7 @@ export const worker: Benchmark = {
           { name: "An empty Rust Worker, the same requests", unit: "requests", ...emptyLikes },
         ],
         figures: [
-          ratio("Counts against an empty Worker", counts, emptyCounts, 0.85),
+          ratio("Counts against an empty Worker", counts, emptyCounts, 0.9),
           ratio("Likes against an empty Worker", likes, emptyLikes, 0.6),
           { name: "Likes per origin call", value: likes.likesPerCall, unit: "", atLeast: 100 },
         ],
