@@ -1,5 +1,7 @@
 //! Cached items, their leases and their Bloom filters, each in its subject's home lane.
 
+mod claims;
+
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -14,7 +16,6 @@ use crate::live::{Claim, Claiming, FilterStep, Invalidation, LeaseStep, LiveItem
 use crate::model::format;
 use crate::support::{Reported, StoreError, StoreResult, unique_token};
 
-script!(CLAIM, "allow-oom", "generation.lua", "filter.lua", "claim.lua");
 script!(LEASE, "allow-oom", "generation.lua", "lease.lua");
 script!(INVALIDATE, "allow-oom", "filter.lua", "invalidate.lua");
 script!(FLUSH, "allow-oom", "flush.lua");
@@ -28,20 +29,7 @@ const SUBSCRIBE_AGAIN_AFTER: Duration = Duration::from_millis(200);
 #[async_trait]
 impl LiveItems for Redis {
     async fn claim(&self, subjects: &[&Subject], how: &Claiming<'_>) -> Vec<StoreResult<Claim>> {
-        let call = |lane, subjects: &[&&Subject]| {
-            let fixed = [Generation, FilterState, FilterBits];
-            let call = self.call_on_items(&CLAIM, lane, &fixed, subjects.iter().map(|subject| **subject));
-            let call = call.arg(how.token).arg(how.lease_ms).arg(how.least_left_ms).arg(how.due_left_ms);
-            subjects.iter().fold(call, |call, subject| call.arg(how.is_filtered.then(|| filter_hashes(&subject.id))))
-        };
-        let read = |(verdict, value, left_ms): (u8, Vec<u8>, u64)| match verdict {
-            _ if !value.is_empty() => Claim::Cached { value, left_ms, is_won: verdict == 1 },
-            1 => Claim::Won,
-            3 => Claim::NeverWritten,
-            _ => Claim::Taken,
-        };
-        let scatter = Scatter::new(subjects, |subject| self.keys.lanes.home_of(subject), call);
-        scatter.gather(self).await.into_iter().map(|reply| reply.map(read)).collect()
+        self.read_or_claim(subjects, how).await
     }
 
     async fn step_leases(&self, steps: &[(&Subject, LeaseStep)], token: &str) -> Vec<StoreResult<bool>> {
