@@ -1,6 +1,6 @@
 //! Publishes the count of each slice that has changed into its subject's total, and measures how far that trails.
 //!
-//! The LiveTier notes a change in the same step as it takes it, and every origin publishes what any has noted. So a
+//! The LiveTier notes a change in the same step as it takes it, and any origin publishes what any has noted. So a
 //! count waits neither for the origin that took the like nor for the Ledger.
 
 use std::collections::VecDeque;

@@ -16,7 +16,7 @@ use tokio::time::{Instant, timeout};
 use super::leaders::Leaders;
 use super::summaries::{Summaries, summarise};
 use crate::facts::Facts;
-use crate::ledger::{Ledger, Queue, StoredJob, emptied, read_rows, roll_ups};
+use crate::ledger::{Ledger, Queue, StoredJob, emptied, in_turn, read_rows, roll_ups};
 use crate::model::{Job, Stage, Work, format};
 use crate::support::pace::{Failing, Pace};
 use crate::support::{Reported, StoreResult, grouped};
@@ -32,6 +32,9 @@ const QUIET: Duration = Duration::from_millis(150);
 /// MySQL gives a statement one core, so a round's subjects are dealt out in shares.
 const SUBJECTS_PER_SHARE: usize = 1_024;
 const SHARES_AT_ONCE: usize = 3;
+/// Every origin finds the same rows. So they take turns at a round with this many subjects, which costs far more than a lease.
+const WORTH_A_TURN: usize = 512;
+const JOB: &str = "roll-up";
 /// For what another process has queued and did not live to finish.
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 /// A busy subject is queued in every lane, and is added up once in each round.
@@ -147,6 +150,16 @@ impl RollUp {
         let rows = self.ledger.due(Queue::RollUps, &lanes, rows_each).await?;
         let has_more = grouped(rows.iter().map(|row| (row.lane, ()))).values().any(|rows| rows.len() == rows_each);
         let rows = read_rows::<Subject>(&*self.ledger, Queue::RollUps, rows).await?;
+        if rows.iter().map(|(_, subjects)| subjects.len()).sum::<usize>() < WORTH_A_TURN {
+            self.work_off(&rows).await?;
+        } else if in_turn(&*self.ledger, JOB, self.work_off(&rows)).await.transpose()?.is_none() {
+            tokio::time::sleep(LEAST_GATHERING).await;
+            return Ok(false);
+        }
+        Ok(has_more || waiting.len() > lanes.len())
+    }
+
+    async fn work_off(&self, rows: &[((Lane, u64), Vec<Subject>)]) -> StoreResult<()> {
         let subjects = rows.iter().flat_map(|(_, subjects)| subjects);
         let (mut blocked, subjects): (BTreeSet<_>, BTreeSet<_>) =
             subjects.partition(|subject| self.blocked.contains(subject));
@@ -162,8 +175,7 @@ impl RollUp {
             let entries = Vec::from_iter(blocked.into_iter().map(|subject| (STUCK_LANE, format::encode(subject))));
             self.ledger.enqueue(Queue::StuckSums, &entries).await?;
         }
-        self.ledger.finish(Queue::RollUps, &Vec::from_iter(rows.iter().map(|(key, _)| *key)), &[]).await?;
-        Ok(has_more || waiting.len() > lanes.len())
+        self.ledger.finish(Queue::RollUps, &Vec::from_iter(rows.iter().map(|(key, _)| *key)), &[]).await
     }
 
     async fn add_up(&self, subjects: &[&Subject]) -> StoreResult<()> {

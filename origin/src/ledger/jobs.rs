@@ -9,6 +9,8 @@ use crate::model::{Job, format};
 use crate::support::{StoreError, StoreResult, unique_token};
 
 const LEASE: Duration = Duration::from_secs(10);
+/// An origin that dies in its turn holds the others back for this long.
+const TURN: Duration = Duration::from_secs(3);
 const RENEWALS_PER_LIFE: u32 = 5;
 
 #[async_trait]
@@ -90,6 +92,28 @@ pub async fn exclusively<T>(
     work: impl Future<Output = StoreResult<T>>,
 ) -> StoreResult<Option<T>> {
     Lease { job, holder: &unique_token(), life: LEASE }.hold(jobs, work).await
+}
+
+/// For work that is safe to do side by side, where the lease only spares other origins the same work. It does not start
+/// while another holds the job, and goes on if the lease cannot be asked for or renewed.
+pub async fn in_turn<T>(jobs: &dyn JobTable, job: &str, work: impl Future<Output = T>) -> Option<T> {
+    let holder = unique_token();
+    if matches!(jobs.lease(job, &holder, TURN).await, Ok(false)) {
+        return None;
+    }
+    let renew = async {
+        loop {
+            tokio::time::sleep(TURN / 3).await;
+            _ = jobs.lease(job, &holder, TURN).await;
+        }
+    };
+    let result = tokio::select! {
+        biased;
+        result = work => result,
+        never = renew => never,
+    };
+    _ = jobs.release(job, &holder).await;
+    Some(result)
 }
 
 pub struct Lease<'a> {

@@ -24,7 +24,7 @@ pub use self::likes::{
 };
 pub use self::none::NoLiveTier;
 pub use self::outboxes::{Backlog, KafkaMark, Keeper, Lease, Outboxes};
-pub use self::totals::{Begun, LiveTotals, Unpublished};
+pub use self::totals::{Begun, LEFT_TO_ONE_MS, LiveTotals, Unpublished};
 
 use crate::support::roster::Roster;
 

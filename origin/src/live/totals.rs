@@ -10,6 +10,9 @@ use super::Tier;
 use crate::model::TotalParts;
 use crate::support::StoreResult;
 
+/// For how long the origin that is given all that is left of a round has it to itself.
+pub const LEFT_TO_ONE_MS: u64 = 400;
+
 #[async_trait]
 pub trait LiveTotals: Tier {
     /// Each in the stored form of [`TotalParts`], which is empty if there is none.
@@ -23,7 +26,8 @@ pub trait LiveTotals: Tier {
     async fn publish(&self, totals: &[(&Subject, TotalParts, Duration)]) -> Vec<StoreResult<()>>;
 
     /// For each lane, some of the subjects whose slices have changed there, and about `most` in all. Any origin may be
-    /// given the same ones, until one has marked them as published.
+    /// given the same ones, until one has marked them as published. But the last of a round are given again only after a
+    /// mark or [`LEFT_TO_ONE_MS`], or else each origin would do all the work.
     async fn unpublished(&self, lanes: &[Lane], most: usize) -> Vec<StoreResult<Unpublished>>;
 
     /// Returns for each lane how long ago the oldest change was made that is still unpublished.

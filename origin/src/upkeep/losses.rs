@@ -12,14 +12,13 @@ use tokio::sync::{Mutex, watch};
 use tokio::time::{Instant, sleep};
 
 use super::mending::{Mender, OVERLAP};
+use crate::ledger::in_turn;
 use crate::live::{Doubts, Loss, Lost};
-use crate::support::{Reported, unique_token};
+use crate::support::Reported;
 
 /// Well under `Freshness::redis_lag_ms`, for a restart that is too quick for any call to fail.
 const LOOK_EVERY: Duration = Duration::from_millis(200);
 const JOB: &str = "mending";
-/// An origin that dies while it mends holds the others back for this long.
-const LEASE: Duration = Duration::from_secs(3);
 
 pub struct Losses {
     pub mender: Mender,
@@ -47,7 +46,7 @@ impl Losses {
         let mend = async {
             while to_mend.changed().await.is_ok() {
                 let Some(whole_at) = *to_mend.borrow() else { continue };
-                self.check_in_turn(whole_at).await;
+                in_turn(&*self.mender.ledger, JOB, self.check(whole_at)).await;
                 to_mend.mark_unchanged();
             }
         };
@@ -61,26 +60,6 @@ impl Losses {
             tracing::info!(lanes = losses.len(), "checked Redis after a start, a failover or a wipe");
             self.look().await;
         }
-    }
-
-    /// The lease only spares the other origins the same work. So the mending goes on if it cannot be had or renewed.
-    async fn check_in_turn(&self, whole_at: Instant) {
-        let (ledger, holder) = (&self.mender.ledger, unique_token());
-        if matches!(ledger.lease(JOB, &holder, LEASE).await, Ok(false)) {
-            return;
-        }
-        let renew = async {
-            loop {
-                sleep(LEASE / 3).await;
-                _ = ledger.lease(JOB, &holder, LEASE).await;
-            }
-        };
-        tokio::select! {
-            biased;
-            () = self.check(whole_at) => {}
-            never = renew => never,
-        }
-        _ = ledger.release(JOB, &holder).await;
     }
 
     /// Returns the lanes that need mending, and whether all are whole. Until the next look, neither those that may hold

@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use super::*;
+use crate::live::LEFT_TO_ONE_MS;
 
 async fn change(tier: Tier<'_>, id: &str) {
     accept(tier, &group(tier, &post(id), &[like(1)]), true).await;
@@ -32,8 +33,7 @@ pub async fn whatever_may_change_a_count_is_named(tier: Tier<'_>) {
         names(&round),
         held(tier, vec!["accepted", "forced", "forgotten with no head", "merged", "merged with no head"])
     );
-    let lanes = all(tier.unpublished(&[0, LANE], 100).await);
-    assert_eq!((&lanes[0], names(&lanes[1])), (&Unpublished::default(), names(&round)));
+    assert_eq!(all(tier.unpublished(&[0, LANE], 100).await)[0], Unpublished::default());
     assert_eq!(mark(tier, &round).await, Duration::ZERO);
     assert_eq!(one(tier.unpublished(&[LANE], 100).await), Unpublished::default());
 }
@@ -52,6 +52,19 @@ pub async fn a_change_during_a_round_is_in_the_next(tier: Tier<'_>) {
     // Another origin was given the first round too, and is slow.
     mark(tier, &first).await;
     assert_eq!(names(&next_round(tier, 100).await), names(&second));
+}
+
+pub async fn the_last_of_a_round_are_left_to_one_origin_for_a_while(tier: Tier<'_>) {
+    change(tier, "a").await;
+    let before = Instant::now();
+    let first = next_round(tier, 100).await;
+    let second = next_round(tier, 100).await;
+    assert_eq!(names(&second), names(&first));
+    assert!(before.elapsed() >= held(tier, Duration::from_millis(LEFT_TO_ONE_MS - 2)));
+
+    // An origin that has failed to publish them gives them back.
+    mark(tier, &Unpublished { subjects: Vec::new(), ..second }).await;
+    assert_eq!(names(&one(tier.unpublished(&[LANE], 100).await)), names(&first));
 }
 
 pub async fn a_round_is_given_out_in_portions(tier: Tier<'_>) {

@@ -38,6 +38,7 @@ macro_rules! suite {
             totals: the_highest_ticket_wins_part_by_part, outdating_spares_only_what_was_begun_after_it,
                 a_ledger_part_that_comes_late_is_dropped, a_total_expires_unless_it_is_ahead_of_the_ledger;
             changed: whatever_may_change_a_count_is_named, a_change_during_a_round_is_in_the_next,
+                the_last_of_a_round_are_left_to_one_origin_for_a_while,
                 a_round_is_given_out_in_portions, the_lag_is_that_of_the_oldest_unpublished_change;
             items: one_claim_wins_and_fills, a_value_near_its_end_is_loaded_again, a_lease_ends_unless_it_is_renewed,
                 invalidating_and_flushing_drop_values_and_leases, the_filter_excludes_only_what_was_never_written,
@@ -164,9 +165,13 @@ async fn relay(tier: Tier<'_>, keeper: Keeper) -> Vec<SliceChanges> {
 
 /// Waits until a round of [`LANE`]'s changed subjects has begun.
 async fn next_round(tier: Tier<'_>, most: usize) -> Unpublished {
-    let look = async || one(tier.unpublished(&[LANE], most).await);
-    until(async || !tier.is_shared() || !look().await.subjects.is_empty()).await;
-    look().await
+    let mut round = Unpublished::default();
+    until(async || {
+        round = one(tier.unpublished(&[LANE], most).await);
+        !tier.is_shared() || !round.subjects.is_empty()
+    })
+    .await;
+    round
 }
 
 async fn backlog(tier: Tier<'_>) -> Backlog {

@@ -8,7 +8,7 @@ use seawall_shared::ids::Subject;
 use seawall_shared::lanes::Lane;
 
 use super::{LaneState, SimulatedRedis, each};
-use crate::live::{Begun, LiveTotals, Tier, Unpublished};
+use crate::live::{Begun, LEFT_TO_ONE_MS, LiveTotals, Tier, Unpublished};
 use crate::model::TotalParts;
 use crate::support::{Defence, StoreResult, jittered_ms};
 
@@ -23,6 +23,7 @@ pub struct Totals {
     changed: (BTreeSet<Subject>, u64),
     publishing: (BTreeSet<Subject>, u64),
     round: u64,
+    given_at_ms: u64,
 }
 
 impl Totals {
@@ -81,8 +82,12 @@ impl LaneState {
         if totals.publishing.0.is_empty() && now_ms >= totals.changed.1 + GATHERING_MS {
             (totals.publishing, totals.round) = (std::mem::take(&mut totals.changed), now_ms.max(totals.round + 1));
         }
-        let subjects = fastrand::choose_multiple(totals.publishing.0.iter().cloned(), most);
+        let is_given = now_ms.abs_diff(totals.given_at_ms) < LEFT_TO_ONE_MS;
+        let subjects = fastrand::choose_multiple(totals.publishing.0.iter().filter(|_| !is_given).cloned(), most);
         let has_more = subjects.len() == most;
+        if !subjects.is_empty() && !has_more {
+            totals.given_at_ms = now_ms;
+        }
         Unpublished { subjects, lists: Vec::new(), round: totals.round, lag: totals.lag(now_ms), has_more }
     }
 }
@@ -123,6 +128,7 @@ impl LiveTotals for SimulatedRedis {
         let script = |state: &mut LaneState, done: Unpublished| {
             if done.round == state.totals.round {
                 state.totals.publishing.0.retain(|subject| !done.subjects.contains(subject));
+                state.totals.given_at_ms = 0;
             }
             state.totals.lag(state.now_ms())
         };

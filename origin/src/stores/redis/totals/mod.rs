@@ -10,7 +10,7 @@ use seawall_shared::keys::SubjectKey;
 use seawall_shared::lanes::Lane;
 
 use super::client::{Call, Redis, Scatter, Script, script};
-use crate::live::{Begun, LiveTotals, Unpublished};
+use crate::live::{Begun, LEFT_TO_ONE_MS, LiveTotals, Unpublished};
 use crate::model::{TotalParts, format};
 use crate::support::hash::HashSet;
 use crate::support::{StoreResult, jittered_ms};
@@ -60,7 +60,9 @@ impl LiveTotals for Redis {
         let sets = self.run::<u8>(lanes.iter().map(look).collect()).await;
         let busy: Vec<_> = (0..lanes.len()).filter(|index| matches!(sets[*index], Ok(1..))).collect();
         let each = (most / busy.len().max(1)).clamp(*SUBJECTS_PER_LANE.start(), *SUBJECTS_PER_LANE.end());
-        let calls = busy.iter().map(|index| self.call_on_sets(&UNPUBLISHED, lanes[*index]).arg(each).arg(GATHERING_MS));
+        let calls = busy
+            .iter()
+            .map(|index| self.call_on_sets(&UNPUBLISHED, lanes[*index]).arg((each, GATHERING_MS, LEFT_TO_ONE_MS)));
         let replies = self.run::<(u64, u64, Vec<String>)>(calls.collect()).await;
 
         let mut results: Vec<_> = sets.into_iter().map(|sets| sets.map(|_| Unpublished::default())).collect();
