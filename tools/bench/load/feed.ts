@@ -61,7 +61,7 @@ async function checkStored({ site }: Rig, subjectCount: number): Promise<void> {
 }
 
 /** Likes subjects `from` up to `to` through the origin, and checks that MySQL has all up to `to`. */
-export async function likeFeed(rig: Rig, from: number, to: number): Promise<void> {
+async function likeFeed(rig: Rig, from: number, to: number): Promise<void> {
   const { site } = rig;
   await eachLikeBatch(from, to, async (likes, batch) => {
     if (batch % BATCHES_PER_BACKLOG_CHECK === 0) await waitForRoom(rig);

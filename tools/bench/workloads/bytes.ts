@@ -33,7 +33,12 @@ async function growth(rig: Rig, { name, subjects, mostRedisBytes }: Spread): Pro
   await commitZipfLikes(rig, subjects, LIKES);
   const [redisAfter, mysqlAfter] = [await redisDataBytes(rig.redis), await mysqlBytes(rig)];
   return [
-    { name: `Redis per like, ${name}`, value: (redisAfter - redisBefore) / LIKES, unit: "bytes", atMost: mostRedisBytes },
+    {
+      name: `Redis per like, ${name}`,
+      value: (redisAfter - redisBefore) / LIKES,
+      unit: "bytes",
+      atMost: mostRedisBytes,
+    },
     { name: `MySQL per like, ${name}`, value: (mysqlAfter - mysqlBefore) / LIKES, unit: "bytes" },
   ];
 }

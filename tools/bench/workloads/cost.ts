@@ -1,8 +1,21 @@
-import { buildWorker, fresh, type Process, together, type VitessServer } from "../../stack/index.ts";
+import { deepStrictEqual } from "node:assert";
+import { setTimeout as sleep } from "node:timers/promises";
+import {
+  buildWorker,
+  eventually,
+  fresh,
+  type Process,
+  startRegions,
+  startServers,
+  type Status,
+  stopRegions,
+  together,
+  type VitessServer,
+} from "../../stack/index.ts";
 import { cpuMicroseconds } from "../cpu.ts";
-import { likeFeed, LIKES_PER_SUBJECT } from "../load/feed.ts";
 import { sampleItem } from "../load/items.ts";
 import { drain, signedLikeLoad, ViralPost } from "../load/likes.ts";
+import { commitZipfLikes } from "../load/long-tail.ts";
 import { type Load, SLOT, type Target, wrk } from "../load/wrk.ts";
 import { alternate, type Benchmark, type Figure, type Plan, withGrowth } from "../method.ts";
 import { startWorkerd } from "../peers/workerd.ts";
@@ -11,7 +24,13 @@ import { type Rig, withRig } from "../rig.ts";
 const SECONDS = 3;
 const COLD_ITEMS = 5_000;
 const MOST_SIGNED_RATE = 40_000;
-const SUBJECTS_PER_SECOND = 500;
+const TAIL_SUBJECTS = 100_000;
+/** As many in a round as B9 sends, since the share that finds its slice loaded grows with them. */
+const TAIL_LIKES_FOR_EACH_SECOND = 66_560;
+const STATUS_EVERY_MS = 500;
+const CATCH_UP_MS = 5 * 60_000;
+/** As many as a site of the size that docs/capacity.md plans for would have. */
+const MANY_LANES = { likes: { lanes: 256 } };
 
 interface Work {
   name: string;
@@ -21,24 +40,58 @@ interface Work {
   run(seconds: number): Promise<number>;
 }
 
+/** A status asks every lane, so asking for it as often as a test does would show in the costs. */
+async function untilStatus({ site }: Rig, check: (status: Status) => boolean): Promise<void> {
+  await eventually(async () => check(await site.client.status()) || sleep(STATUS_EVERY_MS, false), CATCH_UP_MS);
+}
+
+const untilDrained = (rig: Rig): Promise<void> => untilStatus(rig, ({ backlog }) => backlog === 0);
+
 function batchedLikes(rig: Rig, tiers: Work["tiers"]): Work[] {
   const burst = async (seconds: number): Promise<number> => {
     const post = new ViralPost(rig);
     await post.burst(seconds);
     return post.likes;
   };
-  let subjects = 0;
   const scatter = async (seconds: number): Promise<number> => {
-    const added = seconds * SUBJECTS_PER_SECOND;
-    await likeFeed(rig, subjects, (subjects += added));
-    return added * LIKES_PER_SUBJECT;
+    await commitZipfLikes(rig, TAIL_SUBJECTS, seconds * TAIL_LIKES_FOR_EACH_SECOND);
+    return seconds * TAIL_LIKES_FOR_EACH_SECOND;
   };
-
   return [
-    // First, since it checks that MySQL holds no other likes.
-    { name: "Like in the long tail, batched", tiers, run: scatter },
     { name: "Like of one post, batched", tiers, run: burst },
+    { name: "Like in the long tail, batched", tiers, run: scatter },
   ];
+}
+
+/** What the same likes cost a region that only follows the one that takes them. */
+async function measureAbroad(plan: Plan, rig: Rig): Promise<Figure[]> {
+  const abroad = await startServers();
+  const both = await startRegions({
+    near: { servers: rig, config: MANY_LANES },
+    far: { servers: abroad, config: MANY_LANES },
+  });
+  const [near, far] = both.map(({ site }): Rig => ({ ...rig, site, origin: site.origins[0] }));
+  const tiers = { Origin: [far.origin], "Redis primaries": await abroad.redis.primaries(), MySQL: [abroad.mysql] };
+  const followed = ({ name, run }: Work): Work => ({
+    name: name.replace("batched", "from another region"),
+    tiers,
+    async run(seconds) {
+      const likes = await run(seconds);
+      await untilDrained(near);
+      const drainedMs = performance.now();
+      await untilStatus(far, ({ changes }) => changes!.followers[0].lag_ms! < performance.now() - drainedMs);
+      return likes;
+    },
+  });
+  try {
+    const figures = await measureAll(plan, far, batchedLikes(near, tiers).map(followed));
+    const stored = ({ site }: Rig) => site.sql("SELECT SUM(likes) AS likes FROM lane_counts");
+    deepStrictEqual(await stored(far), await stored(near));
+    return figures;
+  } finally {
+    await stopRegions(both);
+    await abroad.stop();
+  }
 }
 
 async function listWork(rig: Rig, edge: Target): Promise<Work[]> {
@@ -69,25 +122,29 @@ async function measure(plan: Plan, rig: Rig, { name, tiers, run }: Work): Promis
   const [costs] = await alternate(plan, SECONDS, async (seconds) => {
     const [units, used] = await withGrowth(
       async () => Object.values(tiers).map(cpuMicroseconds),
-      () => run(seconds).finally(() => drain(rig.site)),
+      () => run(seconds).finally(() => untilDrained(rig)),
     );
     return Object.fromEntries(Object.keys(tiers).map((tier, index) => [tier, used[index] / units]));
   });
   return Object.entries(costs).map(([tier, value]) => ({ name: `${name}: ${tier}`, value, unit: " µs" }));
 }
 
+async function measureAll(plan: Plan, rig: Rig, works: Work[]): Promise<Figure[]> {
+  const figures: Figure[] = [];
+  for (const work of works) figures.push(...(await measure(plan, rig, work)));
+  return figures;
+}
+
 export const cost: Benchmark = {
-  title: "The CPU time that one read or like costs in each tier",
+  title: "The CPU time that one read or like costs in each tier, with 256 lanes",
   needs: ["wrk"],
   async run(plan) {
     const build = await buildWorker();
-    return withRig({ config: { namespaces: { cold: { items: "public", memory_ttl: "0s" } } } }, async (rig) => {
-      const figures: Figure[] = [];
-      for (const work of await listWork(rig, await startWorkerd(rig, "edge", build))) {
-        figures.push(...(await measure(plan, rig, work)));
-      }
-      return { rates: [], figures };
-    });
+    const config = { ...MANY_LANES, namespaces: { cold: { items: "public", memory_ttl: "0s" } } };
+    const atHome = await withRig({ config }, async (rig) =>
+      measureAll(plan, rig, await listWork(rig, await startWorkerd(rig, "edge", build))),
+    );
+    return { rates: [], figures: [...atHome, ...(await withRig({}, (rig) => measureAbroad(plan, rig)))] };
   },
 };
 
@@ -97,8 +154,6 @@ export const vitessCost: Benchmark = {
   run: (plan) =>
     withRig({ mysqlEngine: "vitess" }, async (rig) => {
       const tiers = { "Gateway and tablets": [rig.mysql], MySQL: [(rig.mysql as VitessServer).backend] };
-      const figures: Figure[] = [];
-      for (const work of batchedLikes(rig, tiers)) figures.push(...(await measure(plan, rig, work)));
-      return { rates: [], figures };
+      return { rates: [], figures: await measureAll(plan, rig, batchedLikes(rig, tiers)) };
     }),
 };
