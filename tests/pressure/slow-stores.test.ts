@@ -1,7 +1,28 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { eventually, eventuallyEqual, fresh, type LikeResult, serversForFile, together, whileFrozen } from "../../tools/stack/index.ts";
-import { assertConverged, isStale, likeAll, likedPost, siteForTest, untilStatus, users } from "../faults/rig.ts";
+import {
+  eventually,
+  eventuallyEqual,
+  freePort,
+  fresh,
+  HOST,
+  type LikeResult,
+  serversForFile,
+  startRedis,
+  together,
+  whileFrozen,
+} from "../../tools/stack/index.ts";
+import { Network } from "../../tools/stack/network.ts";
+import {
+  assertConverged,
+  assertNoWaiting,
+  isStale,
+  likeAll,
+  likedPost,
+  siteForTest,
+  untilStatus,
+  users,
+} from "../faults/rig.ts";
 import { likesOf, NO_MEMORY, readCount, whileHeld } from "./rig.ts";
 
 const servers = await serversForFile("cluster");
@@ -119,4 +140,20 @@ test("the relay takes no lock for likes that their callers have committed", asyn
     assert.equal((await site.client.status()).set_aside, 0);
   });
   await assertConverged(site, id, likers);
+});
+
+test("a Redis that answers just within its time limit counts as down, and likes go on without it", async (context) => {
+  const [lone, network, port] = [await startRedis("single"), new Network(), await freePort()];
+  context.after(() => lone.stop().finally(() => network.close()));
+  await network.link(HOST, port, lone.nodes[0].port);
+  const config = { redis: { urls: [`redis://${HOST}:${port}`], timeout: "2s" } };
+  const site = await siteForTest(context, { ...servers, redis: lone }, { config });
+  const [{ id, likers }, more] = [await likedPost(site), users(7)];
+
+  network.mishap = () => 1100;
+  await eventuallyEqual(() => site.client.metric("seawall_redis_lanes_down"), 16);
+  const waiting = more.values();
+  await assertNoWaiting(async () => (await site.client.like(id, waiting.next().value!)).ok());
+  network.mishap = undefined;
+  await assertConverged(site, id, [...likers, ...more]);
 });

@@ -17,11 +17,11 @@ const EDIT_EVERY_MS = 7000;
 const SECOND_THOUGHT_MS = 200;
 const TAIL_SUBJECTS = 100_000;
 const TAIL_BATCH = 50;
-/** A heavy run first times this many batches, sent a few at a time, until the Ledger has them. */
-const TRIAL_BATCHES = 320;
+/** A heavy run first times this many batches, sent a few at a time, until the Ledger has added them up. */
+const TRIAL_BATCHES = 640;
 const TRIAL_WIDTH = 8;
 /** It then sends this share of that rate, which leaves room to work a backlog off. */
-const HEAVY_SHARE = 0.6;
+const HEAVY_SHARE = 0.7;
 
 const names = (stem: string, count: number): string[] =>
   Array.from({ length: count }, (_, index) => `${stem}-${index}`);
@@ -84,9 +84,10 @@ export class Workload {
     const acknowledged = this.#recorder.requests.filter(
       (request) => request.kind === "click" && request.user.startsWith("batch-") && isServed(request),
     );
+    // Rolling up is much of the Ledger's work, so a rate that left it out could not be kept up.
     await eventually(async () => {
       const [{ likes }] = await site.sql<{ likes: number }>(
-        "SELECT COUNT(*) AS likes FROM likes WHERE user LIKE 'batch-%'",
+        "SELECT SUM(likes) AS likes FROM subjects WHERE ns = 'posts' AND id LIKE 'tail-%'",
       );
       return likes >= acknowledged.length;
     });

@@ -23,6 +23,9 @@ const REPLICA_SILENCE_SECONDS: u64 = 3;
 const REPLICA_REST: Duration = Duration::from_millis(500);
 /// After Redis has refused `WAIT`, it is tried again this much later, in case it has been allowed since.
 const WAIT_REFUSAL_LIFE: Duration = Duration::from_secs(10);
+/// A like of the long tail makes up to four calls. So a node whose probes take over half of the time limit, this often in a
+/// row, counts as down: its likes are then served by the Ledger in good time.
+const SLOW_PROBES: u8 = 3;
 const IDLE_WRITERS: usize = 16;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -50,6 +53,12 @@ pub struct Node {
     wait_refused_at: Mutex<Option<Instant>>,
 }
 
+#[derive(Default)]
+struct Probing {
+    kept: Option<MultiplexedConnection>,
+    slow_in_a_row: u8,
+}
+
 impl Node {
     /// Returns after the first probe, and goes on probing until the node is dropped.
     pub(super) async fn start(address: Address, connector: Connector, timeout: Duration) -> Arc<Self> {
@@ -64,9 +73,9 @@ impl Node {
             replica_failed_at: Mutex::default(),
             wait_refused_at: Mutex::default(),
         });
-        let mut connection = None;
-        node.probe(&mut connection).await;
-        tokio::spawn(Self::keep_probing(Arc::downgrade(&node), connection));
+        let mut probing = Probing::default();
+        node.probe(&mut probing).await;
+        tokio::spawn(Self::keep_probing(Arc::downgrade(&node), probing));
         node
     }
 
@@ -171,14 +180,17 @@ impl Node {
         }
     }
 
-    async fn keep_probing(node: Weak<Self>, mut connection: Option<MultiplexedConnection>) {
+    async fn keep_probing(node: Weak<Self>, mut probing: Probing) {
         while let Some(node) = node.upgrade() {
-            node.breaker.probe_due().await;
-            node.probe(&mut connection).await;
+            if !(1..SLOW_PROBES).contains(&probing.slow_in_a_row) {
+                node.breaker.probe_due().await;
+            }
+            node.probe(&mut probing).await;
         }
     }
 
-    async fn probe(&self, kept: &mut Option<MultiplexedConnection>) {
+    async fn probe(&self, Probing { kept, slow_in_a_row }: &mut Probing) {
+        let started_at = Instant::now();
         let ask = async {
             let mut connection = match kept.take() {
                 Some(connection) => connection,
@@ -195,7 +207,10 @@ impl Node {
             Ok(vitals) => *self.vitals.lock() = *vitals,
             Err(_) => self.forget_connections(),
         }
-        self.breaker.record_probe(&vitals);
+        let is_slow = started_at.elapsed() > self.timeout / 2;
+        *slow_in_a_row = if is_slow { slow_in_a_row.saturating_add(1) } else { 0 };
+        let verdict = if *slow_in_a_row >= SLOW_PROBES { vitals.and(Err(StoreError::TimedOut(NAME))) } else { vitals };
+        self.breaker.record_probe(&verdict);
     }
 }
 
