@@ -1,12 +1,10 @@
-//! Changes that are not committed as they came. They were accepted by an origin that did not know yet of a ban, or long
-//! before an erasure, or the Ledger has them already.
+//! Changes that were accepted by an origin that did not know yet of a ban, or long before an erasure.
 
 use std::borrow::Cow;
 
 use seawall_shared::register::Register;
 
 use crate::facts::Facts;
-use crate::ledger::{LikeTable, Purpose};
 use crate::model::{Change, SliceChanges};
 use crate::support::StoreResult;
 
@@ -49,17 +47,6 @@ impl<'a> Fenced<'a> {
                 !group.changes.is_empty()
             });
         }
-        Ok(self)
-    }
-
-    /// Leaves out the registers that are stored as they are. That takes no lock, and so holds up no caller who waits.
-    pub async fn without_stored(mut self, ledger: &dyn LikeTable) -> StoreResult<Self> {
-        let pairs = self.groups.iter().flat_map(SliceChanges::pairs);
-        let mut stored = ledger.registers(Purpose::Background, &Vec::from_iter(pairs)).await?.into_iter();
-        self.groups.to_mut().retain_mut(|SliceChanges { changes, .. }| {
-            changes.retain(|change| stored.next().flatten() != Some(change.register));
-            !changes.is_empty()
-        });
         Ok(self)
     }
 }

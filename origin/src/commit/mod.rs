@@ -16,6 +16,7 @@
 //! the log instead.
 
 mod bases;
+mod callers;
 mod fences;
 mod insist;
 
@@ -149,7 +150,8 @@ impl Committer {
 
     /// For acknowledged changes, sorted by subject. Either way the Ledger then has them all.
     pub async fn commit_or_set_aside(&self, groups: &[SliceChanges], cause: Cause) -> StoreResult<()> {
-        let stuck = self.commit_in_parts(groups, cause).await?;
+        let groups = self.left_by_callers(groups, &cause).await?;
+        let stuck = self.commit_in_parts(&groups, cause).await?;
         if stuck.is_empty() { Ok(()) } else { self.set_aside(&stuck).await }
     }
 
@@ -194,15 +196,9 @@ impl Committer {
             Cause::Callers(_) | Cause::Request(_) => Ok(fenced.by_bans(&self.facts)),
             _ => {
                 self.facts.ensure_fresh().await?;
-                let fenced = fenced.by_erasures(&self.facts).await?.by_bans(&self.facts);
-                if self.races_callers(cause) { fenced.without_stored(&*self.ledger).await } else { Ok(fenced) }
+                Ok(fenced.by_erasures(&self.facts).await?.by_bans(&self.facts))
             }
         }
-    }
-
-    /// An outbox is leased, so only callers can be committing the same likes. They do unless a replica's word is enough.
-    fn races_callers(&self, cause: &Cause) -> bool {
-        matches!(cause, Cause::Outbox { is_replicated, .. } if !is_replicated || self.ack == Ack::Database)
     }
 
     fn grouped(&self, rows: &[(Subject, Change)]) -> Vec<SliceChanges> {

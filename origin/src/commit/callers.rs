@@ -1,0 +1,57 @@
+//! The likes in an outbox that their callers commit too. Both would need the same locks, and only the callers are waited
+//! for. So the relay lets them go first, and commits what they have left.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use super::{Cause, Committer};
+use crate::config::Ack;
+use crate::ledger::Purpose;
+use crate::model::SliceChanges;
+use crate::support::{StoreResult, clock};
+
+/// A like is left to its caller until it is this old.
+const HEAD_START: Duration = Duration::from_millis(1_000);
+const LOOK_EVERY: Duration = Duration::from_millis(200);
+
+impl Committer {
+    /// An outbox is leased, so only callers can be committing the same likes. They do unless a replica's word is enough.
+    pub(super) fn races_callers(&self, cause: &Cause) -> bool {
+        matches!(cause, Cause::Outbox { is_replicated, .. } if !is_replicated || self.ack == Ack::Database)
+    }
+
+    /// Those whose registers are not stored. Looking takes no lock.
+    pub(super) async fn left_by_callers<'a>(
+        &self,
+        groups: &'a [SliceChanges],
+        cause: &Cause,
+    ) -> StoreResult<Cow<'a, [SliceChanges]>> {
+        if !self.races_callers(cause) {
+            return Ok(groups.into());
+        }
+        self.facts.ensure_fresh().await?;
+        let (mut left, started_at) = (groups.to_vec(), Instant::now());
+        loop {
+            let pairs = Vec::from_iter(left.iter().flat_map(SliceChanges::pairs));
+            let mut stored = self.ledger.registers(Purpose::Background, &pairs).await?.into_iter();
+            let (young_us, mut is_any_awaited) =
+                (clock::now_us().saturating_sub(clock::millis(HEAD_START) * 1_000), false);
+            left.retain_mut(|SliceChanges { changes, .. }| {
+                changes.retain(|change| {
+                    let stored = stored.next().flatten();
+                    is_any_awaited |= stored < Some(change.register) && change.at_us > young_us;
+                    // A banned user's like must still be turned into an unlike.
+                    stored != Some(change.register) || self.facts.is_banned(&change.user)
+                });
+                !changes.is_empty()
+            });
+            // The second bound is for a like from a clock that is ahead.
+            if !is_any_awaited || started_at.elapsed() >= HEAD_START {
+                return Ok(left.into());
+            }
+            sleep(LOOK_EVERY).await;
+        }
+    }
+}
