@@ -103,8 +103,9 @@ async function checkBan(site: Site, edge: Edge): Promise<void> {
   const stored = async (user: string) =>
     (await site.sql("SELECT id FROM likes WHERE user = ? AND liked", [user])).length;
   await likeAll(bot);
-  await eventuallyEqual(() => stored(bot), MANY);
-  // Those still on their way are stored as unlikes, so the job does not count them.
+  // Those that an outbox still holds are stored as unlikes, so the job does not count them.
+  await client.drain();
+  assert.equal(await stored(bot), MANY);
   await likeAll(racer);
   const ban = async (user: string) => client.finished(await client.startJob("PUT", `/admin/bans/${user}`));
   assert.equal((await Promise.all([ban(bot), ban(racer)]))[0], MANY);
