@@ -8,9 +8,9 @@ use tokio::time::{Instant, sleep};
 
 use super::{Cause, Committer};
 use crate::config::Ack;
-use crate::ledger::Purpose;
+use crate::ledger::filter_by_stored;
 use crate::model::SliceChanges;
-use crate::support::{StoreResult, clock};
+use crate::support::{Reported, StoreResult, clock};
 
 /// A like is left to its caller until it is this old.
 const HEAD_START: Duration = Duration::from_millis(1_000);
@@ -22,7 +22,7 @@ impl Committer {
         matches!(cause, Cause::Outbox { is_replicated, .. } if !is_replicated || self.ack == Ack::Database)
     }
 
-    /// Those whose registers are not stored. Looking takes no lock.
+    /// Those whose registers are not stored.
     pub(super) async fn left_by_callers<'a>(
         &self,
         groups: &'a [SliceChanges],
@@ -34,19 +34,16 @@ impl Committer {
         self.facts.ensure_fresh().await?;
         let (mut left, started_at) = (groups.to_vec(), Instant::now());
         loop {
-            let pairs = Vec::from_iter(left.iter().flat_map(SliceChanges::pairs));
-            let mut stored = self.ledger.registers(Purpose::Background, &pairs).await?.into_iter();
             let (young_us, mut is_any_awaited) =
                 (clock::now_us().saturating_sub(clock::millis(HEAD_START) * 1_000), false);
-            left.retain_mut(|SliceChanges { changes, .. }| {
-                changes.retain(|change| {
-                    let stored = stored.next().flatten();
-                    is_any_awaited |= stored < Some(change.register) && change.at_us > young_us;
-                    // A banned user's like must still be turned into an unlike.
-                    stored != Some(change.register) || self.facts.is_banned(&change.user)
-                });
-                !changes.is_empty()
+            let unstored = filter_by_stored(&*self.ledger, &left, |change, stored| {
+                is_any_awaited |= stored < Some(change.register) && change.at_us > young_us;
+                // A banned user's like must still be turned into an unlike.
+                stored != Some(change.register) || self.facts.is_banned(&change.user)
             });
+            // A Ledger that is too slow for this still takes the commit, which goes in parts.
+            let unstored = unstored.await.reported("looking for committed likes");
+            left = unstored.unwrap_or(left);
             // The second bound is for a like from a clock that is ahead.
             if !is_any_awaited || started_at.elapsed() >= HEAD_START {
                 return Ok(left.into());

@@ -16,14 +16,14 @@ use crate::facts::{Aliases, Facts};
 use crate::ledger::{CountTables, Purpose, StoredCounts};
 use crate::live::{Doubts, LiveTotals};
 use crate::model::{LedgerCount, TotalParts};
-use crate::support::batcher::{Batcher, Bounds, OVERDUE_AFTER};
+use crate::support::batcher::{Batcher, Bounds, MOST_STALL, OVERDUE_AFTER};
 use crate::support::hash::HashMap;
 use crate::support::tasks::spawn;
 use crate::support::{Reported, StoreResult, clock};
 
 /// The memory tier bounds the fetches that can exist, and so this queue.
 const FROM_LIVE: Bounds =
-    Bounds { batch_weight: 1_024, queue_weight: usize::MAX, batches_at_once: 32, overdue_after: OVERDUE_AFTER };
+    Bounds { batch_weight: 1_024, queue_weight: usize::MAX, batches_at_once: 32, most_stall: MOST_STALL, overdue_after: OVERDUE_AFTER };
 /// Well under the memory tier's bound, so that a flood of unknown ids leaves room for the counts that Redis holds.
 const FROM_LEDGER: Bounds = Bounds { queue_weight: 8_192, batches_at_once: 3, ..FROM_LIVE };
 /// How long the Ledger is waited for, with and without an earlier answer to fall back on.

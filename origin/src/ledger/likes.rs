@@ -87,3 +87,21 @@ pub struct LikeRow {
     pub at_us: u64,
     pub value: Value,
 }
+
+/// The changes that `keep` picks, given the register that is stored for each. Looking takes no lock.
+pub async fn filter_by_stored(
+    likes: &dyn LikeTable,
+    groups: &[SliceChanges],
+    mut keep: impl FnMut(&Change, Option<Register>) -> bool,
+) -> StoreResult<Vec<SliceChanges>> {
+    if groups.is_empty() {
+        return Ok(Vec::new());
+    }
+    let pairs = Vec::from_iter(groups.iter().flat_map(SliceChanges::pairs));
+    let (mut stored, mut kept) = (likes.registers(Purpose::Background, &pairs).await?.into_iter(), groups.to_vec());
+    kept.retain_mut(|SliceChanges { changes, .. }| {
+        changes.retain(|change| keep(change, stored.next().flatten()));
+        !changes.is_empty()
+    });
+    Ok(kept)
+}

@@ -26,7 +26,7 @@ use seawall_shared::ids::{Id, Namespace, Subject};
 pub use self::counts::{Census, Chosen, CountTables, Recount, RolledUp, StoredCounts};
 pub use self::facts::{Fact, FactKind, FactTable};
 pub use self::jobs::{JobState, JobTable, Lease, Run, StoredJob, exclusively, in_turn};
-pub use self::likes::{LikeRow, LikeTable, SliceRows};
+pub use self::likes::{filter_by_stored, LikeRow, LikeTable, SliceRows};
 pub use self::log::{Heads, Journal, LogRow, LogTables, StoredLogRow, WRITES_PER_ROW};
 pub use self::merge::{Merged, Merging, Removed, StoredSlice, roll_ups};
 pub use self::queues::{

@@ -11,7 +11,7 @@ use tokio::sync::Semaphore;
 use crate::ledger::{LikeTable, Purpose};
 use crate::live::{Fence, LiveLikes, Page};
 use crate::model::{Slice, SliceChanges};
-use crate::support::batcher::{Batcher, Bounds, OVERDUE_AFTER};
+use crate::support::batcher::{Batcher, Bounds, MOST_STALL, OVERDUE_AFTER};
 use crate::support::hash::{HashMap, HashSet};
 use crate::support::tasks::spawn;
 use crate::support::{Reported, StoreResult};
@@ -54,7 +54,7 @@ impl Loader {
             batch_weight: SLICES_PER_QUERY,
             queue_weight: 8_192,
             batches_at_once: 1,
-            overdue_after: OVERDUE_AFTER,
+            most_stall: MOST_STALL, overdue_after: OVERDUE_AFTER,
         };
         let warming = Batcher::new(bounds, {
             let inner = inner.clone();

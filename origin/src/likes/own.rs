@@ -12,13 +12,13 @@ use super::{Loader, Said};
 use crate::facts::Facts;
 use crate::ledger::{LikeTable, Purpose};
 use crate::live::{Doubts, LiveLikes, Member};
-use crate::support::batcher::{Batcher, Bounds};
+use crate::support::batcher::{Batcher, Bounds, MOST_STALL};
 use crate::support::{Reported, StoreResult};
 
 const LEDGER_WAIT: Duration = Duration::from_millis(1_200);
 /// No page is dropped, since the Ledger would then get it.
 const PAGES: Bounds =
-    Bounds { batch_weight: 1_024, queue_weight: 32_768, batches_at_once: 32, overdue_after: Duration::MAX };
+    Bounds { batch_weight: 1_024, queue_weight: 32_768, batches_at_once: 32, most_stall: MOST_STALL, overdue_after: Duration::MAX };
 
 pub struct OwnLikes {
     pub live: Arc<dyn LiveLikes>,

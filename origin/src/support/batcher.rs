@@ -14,7 +14,8 @@ use tokio::time::Instant;
 /// A batch that has run twice as long as the last one is waiting on something slow, and others may pass it. On a busy
 /// machine all are slow, and more of them side by side would only be smaller and dearer.
 const LEAST_STALL: Duration = Duration::from_millis(25);
-const MOST_STALL: Duration = Duration::from_millis(150);
+/// For [`Bounds::most_stall`], where batches do not wait for each other.
+pub const MOST_STALL: Duration = Duration::from_millis(150);
 /// For [`Bounds::overdue_after`]: early enough that a job which does start can end before its caller gives up.
 pub const OVERDUE_AFTER: Duration = Duration::from_millis(500);
 
@@ -24,6 +25,8 @@ pub struct Bounds {
     pub batch_weight: usize,
     pub queue_weight: usize,
     pub batches_at_once: usize,
+    /// A batch that has run this long may be passed, however long the last one took.
+    pub most_stall: Duration,
     /// A job that has waited this long is dropped if a full batch waits behind it. Otherwise, under overload, every
     /// job would start just as its caller gives up, and all the work would be wasted.
     pub overdue_after: Duration,
@@ -41,9 +44,20 @@ struct Queue<Job> {
     running_weight: usize,
     /// The time that a unit of weight added to the wait, in the last full batch.
     pace: Duration,
-    runners: usize,
-    last_start: Instant,
+    /// When each batch that is under way began, in that order.
+    starts: Vec<Instant>,
     stalled_after: Duration,
+}
+
+impl<Job> Queue<Job> {
+    /// Notes the start of another batch, if there should be one now. Otherwise the jobs wait for one that is under way.
+    fn start_batch(&mut self, bounds: &Bounds) -> Option<Instant> {
+        let is_worth_it = self.weight >= bounds.batch_weight
+            || self.starts.last().is_none_or(|youngest| youngest.elapsed() > self.stalled_after);
+        let now = (is_worth_it && !self.jobs.is_empty() && self.starts.len() < bounds.batches_at_once).then(Instant::now);
+        self.starts.extend(now);
+        now
+    }
 }
 
 struct Waiting<Job> {
@@ -62,8 +76,7 @@ impl<Job: Send + 'static> Batcher<Job> {
             weight: 0,
             running_weight: 0,
             pace: Duration::ZERO,
-            runners: 0,
-            last_start: Instant::now(),
+            starts: Vec::new(),
             stalled_after: LEAST_STALL,
         };
         Arc::new(Self { bounds, queue: Mutex::new(queue), run: Box::new(move |jobs| run(jobs).boxed()) })
@@ -94,34 +107,37 @@ impl<Job: Send + 'static> Batcher<Job> {
         }
         queue.jobs.push_back(Waiting { job, weight, since: Instant::now() });
         queue.weight += weight;
-        let worth_another =
-            || queue.weight >= self.bounds.batch_weight || queue.last_start.elapsed() > queue.stalled_after;
-        if queue.runners == 0 || (queue.runners < self.bounds.batches_at_once && worth_another()) {
-            queue.runners += 1;
-            queue.last_start = Instant::now();
-            super::tasks::spawn(self.clone().drain());
+        if let Some(start) = queue.start_batch(&self.bounds) {
+            super::tasks::spawn(self.clone().drain(start));
         }
         Ok(())
     }
 
-    async fn drain(self: Arc<Self>) {
-        loop {
+    async fn drain(self: Arc<Self>, first_start: Instant) {
+        let mut next_start = Some(first_start);
+        while let Some(start) = next_start {
             // Requests that are ready to run get to join first.
             tokio::task::yield_now().await;
-            let Some((batch, weight)) = self.next_batch() else { return };
-            let started = Instant::now();
-            // A panic drops the batch, which fails its callers; the queue must outlive it.
-            _ = AssertUnwindSafe((self.run)(batch)).catch_unwind().await;
+            let (batch, weight) = self.next_batch();
+            let is_empty = batch.is_empty();
+            if !is_empty {
+                // A panic drops the batch, which fails its callers; the queue must outlive it.
+                _ = AssertUnwindSafe((self.run)(batch)).catch_unwind().await;
+            }
             let mut queue = self.queue.lock();
             if weight >= self.bounds.batch_weight {
-                queue.pace = started.elapsed() / queue.running_weight as u32;
+                queue.pace = start.elapsed() / queue.running_weight as u32;
+            }
+            if !is_empty {
+                queue.stalled_after = (2 * start.elapsed()).clamp(LEAST_STALL, self.bounds.most_stall);
             }
             queue.running_weight -= weight;
-            queue.stalled_after = (2 * started.elapsed()).clamp(LEAST_STALL, MOST_STALL);
+            queue.starts.extract_if(.., |each| *each == start).next();
+            next_start = queue.start_batch(&self.bounds);
         }
     }
 
-    fn next_batch(&self) -> Option<(Vec<Job>, usize)> {
+    fn next_batch(&self) -> (Vec<Job>, usize) {
         let mut queue = self.queue.lock();
         let (mut batch, mut taken, now) = (Vec::new(), 0, Instant::now());
         while taken < self.bounds.batch_weight
@@ -133,13 +149,8 @@ impl<Job: Send + 'static> Batcher<Job> {
                 taken += weight;
             }
         }
-        queue.last_start = now;
-        if batch.is_empty() {
-            queue.runners -= 1;
-            return None;
-        }
         queue.running_weight += taken;
-        Some((batch, taken))
+        (batch, taken)
     }
 }
 
@@ -150,7 +161,7 @@ mod tests {
     use super::*;
 
     const BOUNDS: Bounds =
-        Bounds { batch_weight: 3, queue_weight: 4, batches_at_once: 1, overdue_after: Duration::from_secs(5) };
+        Bounds { batch_weight: 3, queue_weight: 4, batches_at_once: 1, most_stall: MOST_STALL, overdue_after: Duration::from_secs(5) };
 
     #[tokio::test]
     async fn jobs_that_wait_go_together_and_a_full_queue_refuses() {
@@ -187,6 +198,25 @@ mod tests {
         }
     }
 
+    #[tokio::test(start_paused = true)]
+    async fn batches_go_one_at_a_time_again_after_a_stall() {
+        let (started, mut batches) = mpsc::unbounded_channel();
+        let running = Arc::new(());
+        let batcher = Batcher::new(Bounds { batch_weight: 99, queue_weight: 99, batches_at_once: 4, ..BOUNDS }, {
+            move |jobs: Vec<u64>| {
+                started.send(Arc::strong_count(&running)).unwrap();
+                let running = running.clone();
+                tokio::time::sleep(Duration::from_millis(jobs[0])).map(|()| drop(running))
+            }
+        });
+        for job_ms in [200].into_iter().chain([20; 100]) {
+            batcher.push(job_ms, 1).unwrap();
+            tokio::time::sleep(Duration::from_millis(7)).await;
+        }
+        let at_once = Vec::from_iter(std::iter::from_fn(|| batches.try_recv().ok()));
+        assert_eq!((&at_once[..3], &at_once[15..20]), (&[1, 2, 2][..], &[1; 5][..]));
+    }
+
     /// Holds jobs numbered from 0, the overdue ones first.
     fn waiting(overdue: u8, fresh: u8) -> Arc<Batcher<u8>> {
         let batcher = Batcher::new(Bounds { queue_weight: 100, ..BOUNDS }, |_: Vec<u8>| async {});
@@ -196,7 +226,7 @@ mod tests {
         };
         let jobs: VecDeque<_> = (0..overdue + fresh).map(|job| Waiting { job, weight: 1, since: since(job) }).collect();
         let mut queue = batcher.queue.lock();
-        (queue.weight, queue.runners) = (jobs.len(), 1);
+        queue.weight = jobs.len();
         queue.jobs = jobs;
         drop(queue);
         batcher
@@ -204,9 +234,9 @@ mod tests {
 
     #[test]
     fn overdue_jobs_make_way_only_while_a_full_batch_is_left() {
-        assert_eq!(waiting(4, 5).next_batch().unwrap().0, [4, 5, 6]);
-        assert_eq!(waiting(4, 1).next_batch().unwrap().0, [2, 3, 4]);
-        assert_eq!(waiting(2, 0).next_batch().unwrap().0, [0, 1]);
+        assert_eq!(waiting(4, 5).next_batch().0, [4, 5, 6]);
+        assert_eq!(waiting(4, 1).next_batch().0, [2, 3, 4]);
+        assert_eq!(waiting(2, 0).next_batch().0, [0, 1]);
     }
 
     #[test]

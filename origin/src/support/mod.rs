@@ -44,6 +44,17 @@ pub fn grouped<K: Ord, V>(pairs: impl IntoIterator<Item = (K, V)>) -> std::colle
     groups
 }
 
+/// One answer for each question. Those that have none yet are asked together, unless there are none.
+pub async fn fill_gaps<Q, A, F: Future<Output = Vec<A>>>(
+    questions: impl IntoIterator<Item = Q>,
+    known: Vec<Option<A>>,
+    ask: impl FnOnce(Vec<Q>) -> F,
+) -> Vec<A> {
+    let open = Vec::from_iter(questions.into_iter().zip(&known).filter(|(_, known)| known.is_none()).map(|(it, _)| it));
+    let mut found = if open.is_empty() { Vec::new() } else { ask(open).await }.into_iter();
+    known.into_iter().filter_map(|known| known.or_else(|| found.next())).collect()
+}
+
 /// The result of a batch of one.
 pub fn only<T>(mut results: Vec<Result<T, Problem>>) -> Result<T, Problem> {
     results.pop().unwrap_or_else(|| Err(Problem::unavailable("the request got no result")))

@@ -9,9 +9,9 @@ use tokio::sync::watch;
 
 use crate::cache::TieredCache;
 use crate::counts::Publisher;
-use crate::ledger::{Ledger, Purpose, Queue, read_rows};
+use crate::ledger::{Ledger, Queue, filter_by_stored, read_rows};
 use crate::live::{LiveUpkeep, Replication};
-use crate::model::{Repair, SliceChanges, fold};
+use crate::model::{Repair, fold};
 use crate::support::{Reported, StoreResult, grouped};
 
 const LANES_PER_ROUND: usize = 16;
@@ -112,7 +112,8 @@ impl Replayer {
         self.publisher.publish(&Vec::from_iter(groups.iter().map(|group| (&group.subject, group.lane)))).await;
         groups.iter().zip(merged).for_each(|(group, result)| note(group.lane, result));
         removals.iter().zip(self.live.forget(&removals).await).for_each(|(group, result)| note(group.lane, result));
-        match self.stored_again(&removals).await {
+        // A circle of merges can bring removed likes back. A removal is no merge, so it must not be the last word on them.
+        match filter_by_stored(&*self.ledger, &removals, |change, stored| stored == Some(change.register)).await {
             Ok(back) => {
                 back.iter().zip(self.live.merge(&back).await).for_each(|(group, result)| note(group.lane, result))
             }
@@ -131,21 +132,5 @@ impl Replayer {
             note(*lane, result);
         }
         progress
-    }
-
-    /// Those of some removed registers that the Ledger has again, as when a circle of merges brings likes back. A removal
-    /// is no merge, so it must not be the last word on them.
-    async fn stored_again(&self, removals: &[SliceChanges]) -> StoreResult<Vec<SliceChanges>> {
-        if removals.is_empty() {
-            return Ok(Vec::new());
-        }
-        let pairs = removals.iter().flat_map(SliceChanges::pairs);
-        let mut stored = self.ledger.registers(Purpose::Background, &Vec::from_iter(pairs)).await?.into_iter();
-        let mut back = removals.to_vec();
-        back.retain_mut(|SliceChanges { changes, .. }| {
-            changes.retain(|change| stored.next().flatten() == Some(change.register));
-            !changes.is_empty()
-        });
-        Ok(back)
     }
 }

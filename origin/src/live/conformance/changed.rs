@@ -33,7 +33,9 @@ pub async fn whatever_may_change_a_count_is_named(tier: Tier<'_>) {
         names(&round),
         held(tier, vec!["accepted", "forced", "forgotten with no head", "merged", "merged with no head"])
     );
-    assert_eq!(all(tier.unpublished(&[0, LANE], 100).await)[0], Unpublished::default());
+    mark(tier, &Unpublished { subjects: Vec::new(), lists: Vec::new(), ..round }).await;
+    let lanes = all(tier.unpublished(&[0, LANE], 100).await);
+    assert_eq!((&lanes[0], names(&lanes[1])), (&Unpublished::default(), names(&round)));
     assert_eq!(mark(tier, &round).await, Duration::ZERO);
     assert_eq!(one(tier.unpublished(&[LANE], 100).await), Unpublished::default());
 }

@@ -9,7 +9,7 @@ use seawall_shared::keys::SubjectKey::Item;
 use super::filter_hashes;
 use crate::live::{Claim, Claiming};
 use crate::stores::redis::client::{Call, Redis, Scatter, parse, script};
-use crate::support::StoreResult;
+use crate::support::{StoreResult, fill_gaps};
 
 script!(CLAIM, "allow-oom", "generation.lua", "filter.lua", "claim.lua");
 
@@ -29,10 +29,7 @@ impl Redis {
         let mut replies = self.run::<Value>(calls).await.into_iter();
         let read = std::iter::from_fn(|| Some(lasting(replies.next()?, replies.next()?, how).transpose()));
         let known = Vec::from_iter(read);
-
-        let open = Vec::from_iter(subjects.iter().zip(&known).filter(|(_, known)| known.is_none()).map(|(it, _)| *it));
-        let mut claimed = if open.is_empty() { Vec::new() } else { self.claim_by_script(&open, how).await }.into_iter();
-        known.into_iter().filter_map(|known| known.or_else(|| claimed.next())).collect()
+        fill_gaps(subjects.to_vec(), known, |open| async move { self.claim_by_script(&open, how).await }).await
     }
 
     async fn claim_by_script(&self, subjects: &[&Subject], how: &Claiming<'_>) -> Vec<StoreResult<Claim>> {
