@@ -54,60 +54,79 @@ async fn merge_into(
     let mut sql = queues::insert_repairs(&how.repairs(&merged));
     for are_new in [true, false] {
         let changed = merged.iter().zip(&is_new).filter(|(merged, is_new)| **is_new == are_new && merged.has_winners());
-        write_rows(&mut sql, dialect, changed.map(|(merged, _)| merged), are_new);
+        write_tallies(&mut sql, dialect, changed.map(|(merged, _)| merged), are_new);
     }
+    write_registers(&mut sql, dialect, &merged);
     sql.push(&queues::insert_roll_ups(&how.roll_ups(&merged))).push(&log::append(dialect, &how.log_rows(&merged)));
     transaction.commit(sql).await?;
     Ok(merged)
 }
 
-/// The rows of new slices replace nothing, and fail if they meet any.
-fn write_rows<'a>(sql: &mut Sql, dialect: Dialect, changed: impl Iterator<Item = &'a Merged>, are_new: bool) {
-    let or_update = |update: &'static str| if are_new { Sql::default() } else { dialect.or_update(update) };
-    let changed: Vec<_> =
-        changed.map(|merged| (sql!(&merged.applied.subject, ",", merged.applied.lane, ","), merged)).collect();
+/// Those of new slices replace nothing, and fail if they meet any.
+fn write_tallies<'a>(sql: &mut Sql, dialect: Dialect, changed: impl Iterator<Item = &'a Merged>, are_new: bool) {
+    let update = "likes=new.likes, reactions=new.reactions, buckets=new.buckets, \
+        members=lane_counts.members+new.members, revision=lane_counts.revision+1";
     sql.insert_in_parts(
         "INSERT INTO lane_counts (ns,id,lane,likes,reactions,buckets,members,revision)",
-        &changed,
-        |sql, (slice, merged)| {
-            sql.push(slice).push(merged.tally.likes).push(",").push(merged.tally.encoded_reactions().as_deref());
+        &Vec::from_iter(changed),
+        |sql, merged| {
+            sql.push(&merged.applied.subject).push(",").push(merged.applied.lane).push(",");
+            sql.push(merged.tally.likes).push(",").push(merged.tally.encoded_reactions().as_deref());
             sql.push(",").push(merged.buckets.encoded().as_deref()).push(",").push(merged.new_members()).push(",1")
         },
-        &or_update(
-            "likes=new.likes, reactions=new.reactions, buckets=new.buckets, \
-             members=lane_counts.members+new.members, revision=lane_counts.revision+1",
-        ),
+        &if are_new { Sql::default() } else { dialect.or_update(update) },
     );
-    let mut winners = Vec::new();
-    for (slice, merged) in &changed {
-        let first = winners.len();
-        winners.extend(merged.winners().map(|(change, _)| (slice, change)));
+}
+
+/// One that met no row fails if there is one after all.
+fn write_registers(sql: &mut Sql, dialect: Dialect, merged: &[Merged]) {
+    let slices = Vec::from_iter(merged.iter().map(|it| sql!(&it.applied.subject, ",", it.applied.lane, ",")));
+    // Most rows are new and plain. With fewer columns and nothing to update, MySQL takes a tenth less time for them.
+    let (mut simple, mut valued, mut replacing) = (Vec::new(), Vec::new(), Vec::new());
+    for (slice, merged) in slices.iter().zip(merged) {
+        let mut winners = Vec::from_iter(merged.winners());
         // In key order, and stable: one user's changes must stay in theirs.
-        winners[first..].sort_by_key(|(_, change)| (change.user.is_visitor(), &change.user));
+        winners.sort_by_key(|(change, _)| (change.user.is_visitor(), &change.user));
+        for (change, previous) in winners {
+            match (previous, change.register.value()) {
+                (None, Value::PLAIN) => simple.push((slice, change)),
+                (None, _) => valued.push((slice, change)),
+                (Some(_), _) => replacing.push((slice, change)),
+            }
+        }
     }
     sql.insert_in_parts(
-        "INSERT INTO likes (ns,id,lane,visitor,user,version,liked,liked_at,reaction,amount)",
-        &winners,
-        |sql, (slice, change)| {
-            sql.push(*slice).push(&change.user).push(",").push(change.register.version());
-            sql.push(",").push(change.register.liked()).push(",").push(change.at_us);
-            match change.register.value() {
-                Value::PLAIN => sql.push(",NULL,NULL"),
-                value => sql.push(",").push(value.reaction()).push(",").push(value.amount()),
-            }
-        },
-        // Liking again what is liked keeps the time of the first like.
-        &or_update(
-            "liked_at=IF(likes.liked AND new.liked, likes.liked_at, new.liked_at), \
-         version=new.version, liked=new.liked, reaction=new.reaction, amount=new.amount",
-        ),
+        "INSERT INTO likes (ns,id,lane,visitor,user,version,liked,liked_at)",
+        &simple,
+        |sql, (slice, change)| push_stamp(sql, slice, change),
+        "",
     );
+    // Liking again what is liked keeps the time of the first like.
+    let update = "liked_at=IF(likes.liked AND new.liked, likes.liked_at, new.liked_at), \
+        version=new.version, liked=new.liked, reaction=new.reaction, amount=new.amount";
+    for (rows, after) in [(&valued, Sql::default()), (&replacing, dialect.or_update(update))] {
+        sql.insert_in_parts(
+            "INSERT INTO likes (ns,id,lane,visitor,user,version,liked,liked_at,reaction,amount)",
+            rows,
+            |sql, (slice, change)| match change.register.value() {
+                Value::PLAIN => push_stamp(sql, slice, change).push(",NULL,NULL"),
+                value => push_stamp(sql, slice, change).push(",").push(value.reaction()).push(",").push(value.amount()),
+            },
+            &after,
+        );
+    }
     sql.insert(
         "INSERT IGNORE INTO tombstones (ns,id,lane,visitor,user,version)",
-        winners.iter().filter(|(_, change)| !change.register.liked()),
+        simple.iter().chain(&replacing).filter(|(_, change)| !change.register.liked()),
         |sql, (slice, change)| sql.push(*slice).push(&change.user).push(",").push(change.register.version()),
         "",
     );
+}
+
+/// The columns from `ns` to `liked_at`.
+fn push_stamp<'a>(sql: &'a mut Sql, slice: &Sql, change: &Change) -> &'a mut Sql {
+    sql.push(slice).push(&change.user).push(",").push(change.register.version());
+    sql.push(",").push(change.register.liked()).push(",").push(change.at_us)
 }
 
 /// A transaction that holds the tallies of some slices, and with them the right to change those slices' likes.
