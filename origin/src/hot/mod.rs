@@ -8,6 +8,7 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 use seawall_shared::ids::Subject;
 use seawall_shared::problem::Problem;
+use tokio::sync::Notify;
 use tokio::time::Instant;
 
 pub use self::sketch::{Sketch, largest};
@@ -57,6 +58,8 @@ pub struct HotKeys {
     own_reads: Sketch,
     edge_reads: Sketch,
     promoted: ArcSwap<HashMap<Subject, Hot>>,
+    /// Ends a tick early, once a key has had enough reads in it to count as rising.
+    rising: Notify,
 }
 
 impl HotKeys {
@@ -67,11 +70,17 @@ impl HotKeys {
             own_reads: Sketch::new(WINDOW),
             edge_reads: Sketch::new(EDGE_WINDOW),
             promoted: ArcSwap::default(),
+            rising: Notify::new(),
         })
     }
 
     pub fn record(&self, subjects: &[Subject]) {
-        self.own_reads.add(subjects.iter().map(|subject| (subject, 1)));
+        let rising_reads = u64::from(self.config.threshold.get()) * WINDOW.as_millis() as u64 / (1_000 * RISING_SHARE);
+        self.own_reads.add_and_tell(subjects.iter().map(|subject| (subject, 1)), |subject, reads| {
+            if reads == rising_reads + 1 && !self.promoted.load().contains_key(subject) {
+                self.rising.notify_one();
+            }
+        });
     }
 
     pub fn record_edge_hits(&self, subject: &Subject, hits: u32) {
@@ -131,7 +140,10 @@ impl HotKeys {
         let mut kept = HashMap::<Subject, Instant>::default();
         let (mut to_extend, mut last_rates, mut hurry_until) = (Vec::new(), HashMap::default(), last_tick);
         loop {
-            tokio::time::sleep(if last_tick < hurry_until { QUICK_TICK } else { TICK }).await;
+            tokio::time::sleep(QUICK_TICK).await;
+            if last_tick >= hurry_until {
+                _ = tokio::time::timeout(TICK - QUICK_TICK, self.rising.notified()).await;
+            }
             let own = self.own_rates(std::mem::replace(&mut last_tick, Instant::now()).elapsed(), threshold);
             exchange = match self.board.exchange(&origin, &own, &to_extend, self.config.cool_down, MOST_KEYS).await {
                 Ok(exchange) => exchange,
@@ -200,7 +212,21 @@ impl HotKeys {
 
 #[cfg(test)]
 mod tests {
+    use seawall_shared::lanes::Lanes;
+
     use super::*;
+    use crate::live::NoLiveTier;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_key_that_turns_hot_does_not_wait_for_the_next_tick() {
+        let hot = HotKeys::new(Arc::new(NoLiveTier::new(Lanes::default())), HotConfig::default());
+        let post = Subject::parse("posts", "a").unwrap();
+        tokio::spawn(hot.clone().run());
+        tokio::time::sleep(TICK + QUICK_TICK + QUICK_TICK / 2).await;
+        hot.record(&vec![post.clone(); 300]);
+        tokio::time::sleep(QUICK_TICK).await;
+        assert!(hot.promoted().contains_key(&post));
+    }
 
     #[test]
     fn copies_follow_the_rate() {

@@ -19,10 +19,11 @@ const STRIPES: usize = 8;
 struct Summary(HashMap<Subject, u64>);
 
 impl Summary {
-    fn add(&mut self, subject: &Subject, mut reads: u64) {
+    /// Returns the subject's count.
+    fn add(&mut self, subject: &Subject, mut reads: u64) -> u64 {
         if let Some(count) = self.0.get_mut(subject) {
             *count += reads;
-            return;
+            return *count;
         }
         if self.0.len() >= COUNTERS {
             let least = self.0.values().copied().fold(reads, u64::min);
@@ -35,6 +36,7 @@ impl Summary {
         if reads > 0 {
             self.0.insert(subject.clone(), reads);
         }
+        reads
     }
 }
 
@@ -55,10 +57,15 @@ impl Sketch {
     }
 
     pub fn add<'a>(&self, reads: impl Iterator<Item = (&'a Subject, u64)>) {
+        self.add_and_tell(reads, |_, _| {});
+    }
+
+    /// Tells how often this thread has counted each of them in this period.
+    pub fn add_and_tell<'a>(&self, reads: impl Iterator<Item = (&'a Subject, u64)>, tell: impl Fn(&Subject, u64)) {
         static THREADS: AtomicUsize = AtomicUsize::new(0);
         thread_local!(static STRIPE: usize = THREADS.fetch_add(1, Relaxed) % STRIPES);
         let mut summary = self.stripes[STRIPE.with(|stripe| *stripe)].lock();
-        reads.for_each(|(subject, reads)| summary.add(subject, reads));
+        reads.for_each(|(subject, reads)| tell(subject, summary.add(subject, reads)));
     }
 
     /// Closes a period that lasted `length`, and adds the window's reads a second to `rates`.
