@@ -17,7 +17,7 @@ use self::layout::{Layout, Stored};
 use super::client::{Call, Redis, Scatter, Script, parse, script};
 use crate::live::{Accepted, Fence, Head, LiveLikes, Member, Offered, Page, Replication, Unloaded};
 use crate::model::{Slice, SliceChanges, Tally, format};
-use crate::support::{StoreResult, jittered_ms, unique_token};
+use crate::support::{StoreResult, fill_gaps, jittered_ms};
 
 script!(ACCEPT, "", "../lists.lua", "head.lua", "registers.lua", "accept.lua");
 script!(MERGE, "", "../time.lua", "../lists.lua", "head.lua", "registers.lua", "merge.lua");
@@ -37,7 +37,7 @@ impl LiveLikes for Redis {
         unloaded: &Unloaded,
         outbox_limit: u64,
     ) -> Vec<StoreResult<Offered>> {
-        let (layouts, token): (Vec<_>, _) = (groups.iter().map(Layout::of).collect(), unique_token());
+        let (layouts, token): (Vec<_>, _) = (groups.iter().map(Layout::of).collect(), head_token());
         let scatter = Scatter::new(&layouts, Layout::lane, |lane, layouts| {
             let fixed = [LaneKey::Outbox, LaneKey::OutboxState, LaneKey::Resident, LaneKey::Changed];
             let settings = (&token, jittered_ms(EMPTY_HEAD_LIFE), unloaded.force, outbox_limit);
@@ -60,7 +60,7 @@ impl LiveLikes for Redis {
     async fn open(&self, slices: &[Slice]) -> Vec<StoreResult<Option<Fence>>> {
         let call = |lane, slices: &[&Slice]| {
             let heads: Vec<_> = slices.iter().map(|(subject, _)| self.head_key(subject, lane)).collect();
-            OPEN.call(lane, &heads).arg(unique_token()).arg(jittered_ms(EMPTY_HEAD_LIFE))
+            OPEN.call(lane, &heads).arg(head_token()).arg(jittered_ms(EMPTY_HEAD_LIFE))
         };
         let replies = Scatter::new(slices, |(_, lane)| *lane, call).gather::<Option<String>>(self).await;
         replies.into_iter().map(|reply| Ok(reply?.map(read_fence))).collect()
@@ -103,11 +103,11 @@ impl LiveLikes for Redis {
             head.map(|head: Option<StoredHead>| head.map_or(Some(Member::default()), |head| head.member(user)))
                 .transpose()
         });
-        let known = Vec::from_iter(known);
-        let open = pairs.iter().zip(&known).filter(|(_, known)| known.is_none()).map(|(pair, _)| pair.clone());
-        let open = Vec::from_iter(open);
-        let mut found = if open.is_empty() { Vec::new() } else { self.look_up(&open).await }.into_iter();
-        known.into_iter().filter_map(|known| known.or_else(|| found.next())).collect()
+        let look_up = |open: Vec<&(Subject, User)>| {
+            let open = Vec::from_iter(open.into_iter().cloned());
+            async move { self.look_up(&open).await }
+        };
+        fill_gaps(pairs, known.collect(), look_up).await
     }
 }
 
@@ -164,6 +164,11 @@ impl Redis {
         }
         script.call(lane, &names).arg(settings).arg(layouts.len())
     }
+}
+
+/// Every head keeps one, and it only has to differ from those of its slice's earlier heads. So it is short.
+fn head_token() -> String {
+    std::iter::repeat_with(fastrand::alphanumeric).take(8).collect()
 }
 
 fn read_offered(layout: &Layout<'_>, (reply, ticket, replication): (Value, u64, Replication)) -> StoreResult<Offered> {
