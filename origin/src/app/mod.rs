@@ -73,7 +73,7 @@ impl App {
             doubts: doubts.clone(),
             facts: facts.clone(),
             loader,
-            pages: Pages::new(live.clone()),
+            pages: Pages::new(live.clone(), ledger.clone()),
         };
         let writer = Arc::new(Writer::new(steps));
         let items = Arc::new(Items::new(ledger.clone(), stores::sources(&config, |_, _| None).await?, cache));

@@ -22,10 +22,17 @@ use crate::support::tasks::spawn;
 use crate::support::{Reported, StoreResult, clock};
 
 /// The memory tier bounds the fetches that can exist, and so this queue.
-const FROM_LIVE: Bounds =
-    Bounds { batch_weight: 1_024, queue_weight: usize::MAX, batches_at_once: 32, most_stall: MOST_STALL, overdue_after: OVERDUE_AFTER };
+const FROM_LIVE: Bounds = Bounds {
+    batch_weight: 1_024,
+    queue_weight: usize::MAX,
+    batches_at_once: 32,
+    most_stall: MOST_STALL,
+    overdue_after: OVERDUE_AFTER,
+};
 /// Well under the memory tier's bound, so that a flood of unknown ids leaves room for the counts that Redis holds.
 const FROM_LEDGER: Bounds = Bounds { queue_weight: 8_192, batches_at_once: 3, ..FROM_LIVE };
+/// With no LiveTier every miss comes here. In one large batch, all readers would wait for one core of the Ledger.
+const FROM_LEDGER_ALONE: Bounds = Bounds { batch_weight: 256, ..FROM_LEDGER };
 /// How long the Ledger is waited for, with and without an earlier answer to fall back on.
 const SHORT_WAIT: Duration = Duration::from_millis(400);
 const LONG_WAIT: Duration = Duration::from_millis(1_400);
@@ -53,7 +60,7 @@ pub struct Tiers {
 impl Fetcher {
     pub fn new(tiers: Tiers) -> Self {
         let tiers = Arc::new(tiers);
-        let from_ledger = Batcher::new(FROM_LEDGER, {
+        let from_ledger = Batcher::new(if tiers.live.is_shared() { FROM_LEDGER } else { FROM_LEDGER_ALONE }, {
             let tiers = tiers.clone();
             move |jobs: Vec<Fetches>| tiers.clone().complete(jobs.into_iter().flatten().collect())
         });

@@ -13,7 +13,7 @@ use crate::support::{StoreResult, clock};
 
 #[async_trait]
 pub trait CountTables: Database {
-    /// A subject of which nothing is stored is left out. Its slices are read no earlier than its sum.
+    /// A subject that has neither a slice nor a base is left out.
     async fn counts(&self, purpose: Purpose, subjects: &[&Subject]) -> StoreResult<HashMap<Subject, StoredCounts>>;
 
     /// In order, each with its base.
@@ -58,7 +58,6 @@ pub struct StoredCounts {
     pub slices: Vec<(Lane, Tally)>,
     /// What they add up to.
     pub sum: Sum,
-    pub rolled_up: Option<RolledUp>,
 }
 
 impl StoredCounts {
@@ -67,12 +66,6 @@ impl StoredCounts {
         self.sum.revision += revision;
         self.slices.push((lane, tally));
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct RolledUp {
-    pub sum: Sum,
-    pub at_us: u64,
 }
 
 /// For each slice, what its rows add up to less what is stored: its tally, its members, and its likes in the longest window.

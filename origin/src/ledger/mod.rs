@@ -23,10 +23,10 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use seawall_shared::ids::{Id, Namespace, Subject};
 
-pub use self::counts::{Census, Chosen, CountTables, Recount, RolledUp, StoredCounts};
+pub use self::counts::{Census, Chosen, CountTables, Recount, StoredCounts};
 pub use self::facts::{Fact, FactKind, FactTable};
 pub use self::jobs::{JobState, JobTable, Lease, Run, StoredJob, exclusively, in_turn};
-pub use self::likes::{filter_by_stored, LikeRow, LikeTable, SliceRows};
+pub use self::likes::{LikeRow, LikeTable, SliceRows, filter_by_stored};
 pub use self::log::{Heads, Journal, LogRow, LogTables, StoredLogRow, WRITES_PER_ROW};
 pub use self::merge::{Merged, Merging, Removed, StoredSlice, roll_ups};
 pub use self::queues::{
@@ -34,7 +34,7 @@ pub use self::queues::{
 };
 pub use self::records::{Kind, Record, RecordKey, RecordTables, fact_records};
 pub use self::settings::{SCHEMA_VERSION, Settings};
-pub use self::sums::{AddedUp, Candidate, Order, Scored, Stretch, Sum, SumTables, Summary, rank_column};
+pub use self::sums::{AddedUp, Candidate, Order, RolledUp, Scored, Stretch, Sum, SumTables, Summary, rank_column};
 use crate::support::StoreResult;
 use crate::support::breaker::Breaker;
 use crate::support::roster::Roster;

@@ -15,6 +15,9 @@ pub trait SumTables: Database {
     /// What the slices of each add up to. One that has none is left out.
     async fn sums(&self, subjects: &[&Subject]) -> StoreResult<HashMap<Subject, AddedUp>>;
 
+    /// What the roll-up last stored for each. One that has no row there is left out.
+    async fn rolled_up(&self, subjects: &[&Subject]) -> StoreResult<HashMap<Subject, RolledUp>>;
+
     /// Stores each summary, unless one of a higher revision is there. With `force`, that is replaced too.
     async fn store_sums(&self, sums: &[(&Subject, Summary)], force: bool) -> StoreResult<()>;
 
@@ -30,6 +33,12 @@ pub trait SumTables: Database {
         stretches: &[Stretch],
         limit_each: usize,
     ) -> StoreResult<Vec<Candidate>>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct RolledUp {
+    pub sum: Sum,
+    pub at_us: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -54,7 +54,8 @@ impl Loader {
             batch_weight: SLICES_PER_QUERY,
             queue_weight: 8_192,
             batches_at_once: 1,
-            most_stall: MOST_STALL, overdue_after: OVERDUE_AFTER,
+            most_stall: MOST_STALL,
+            overdue_after: OVERDUE_AFTER,
         };
         let warming = Batcher::new(bounds, {
             let inner = inner.clone();

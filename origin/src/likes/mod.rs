@@ -8,6 +8,7 @@ pub mod lists;
 mod loader;
 mod operation;
 mod own;
+mod pages;
 mod relay;
 mod replies;
 mod users;
@@ -18,7 +19,8 @@ pub use self::drain::Drain;
 pub use self::feed::read_feed;
 pub use self::folding::{Answer, Click, Said};
 pub use self::loader::Loader;
-pub use self::own::{OwnLikes, Pages};
+pub use self::own::OwnLikes;
+pub use self::pages::Pages;
 pub use self::relay::Relay;
 #[cfg(test)]
 pub use self::users::Adopted;

@@ -6,19 +6,14 @@ use std::time::Duration;
 use seawall_shared::ids::{Subject, User};
 use seawall_shared::problem::Problem;
 use seawall_shared::register::Register;
-use tokio::sync::oneshot;
 
-use super::{Loader, Said};
+use super::{Loader, Pages, Said};
 use crate::facts::Facts;
 use crate::ledger::{LikeTable, Purpose};
 use crate::live::{Doubts, LiveLikes, Member};
-use crate::support::batcher::{Batcher, Bounds, MOST_STALL};
 use crate::support::{Reported, StoreResult};
 
 const LEDGER_WAIT: Duration = Duration::from_millis(1_200);
-/// No page is dropped, since the Ledger would then get it.
-const PAGES: Bounds =
-    Bounds { batch_weight: 1_024, queue_weight: 32_768, batches_at_once: 32, most_stall: MOST_STALL, overdue_after: Duration::MAX };
 
 pub struct OwnLikes {
     pub live: Arc<dyn LiveLikes>,
@@ -37,25 +32,28 @@ impl OwnLikes {
                 *subject = target.clone();
             }
         }
-        let registers = self.complete(&pairs, self.live.members(&pairs).await).await;
+        let stored = |sought: Vec<_>| async move { self.ledger.registers(Purpose::Counts, &sought).await };
+        let registers = self.complete(&pairs, self.live.members(&pairs).await, stored).await;
         registers.into_iter().map(|register| Ok(register?.and_then(Register::said))).collect()
     }
 
     /// For a feed page, whose subjects are no aliases.
     pub async fn of_page(&self, subjects: &[Subject], viewer: &User) -> Vec<Result<Option<Register>, Problem>> {
         let pairs = Vec::from_iter(subjects.iter().map(|subject| (subject.clone(), viewer.clone())));
-        let members = match self.live.is_shared().then(|| self.pages.join(pairs.clone())).flatten() {
-            Some(members) => members.await.unwrap_or_else(|_| vec![Ok(Member::default()); pairs.len()]),
+        let members = if self.live.is_shared() { self.pages.members.read(pairs.clone()).await.ok() } else { None };
+        let members = match members {
+            Some(members) => members,
             None => self.live.members(&pairs).await,
         };
-        self.complete(&pairs, members).await
+        self.complete(&pairs, members, |sought| self.pages.registers.read(sought)).await
     }
 
     /// Asks the Ledger where the LiveTier's word is not enough.
-    async fn complete(
+    async fn complete<F: Future<Output = StoreResult<Vec<Option<Register>>>>>(
         &self,
         pairs: &[(Subject, User)],
         members: Vec<StoreResult<Member>>,
+        ask_ledger: impl FnOnce(Vec<(Subject, User)>) -> F,
     ) -> Vec<Result<Option<Register>, Problem>> {
         let (mut answers, mut open) = (Vec::with_capacity(pairs.len()), Vec::new());
         for ((subject, user), member) in pairs.iter().zip(members) {
@@ -74,8 +72,7 @@ impl OwnLikes {
         }
 
         // The LiveTier was read first: what it lacked then, the Ledger had by then.
-        let sought: Vec<_> = open.iter().map(|(index, _)| pairs[*index].clone()).collect();
-        let stored = self.ledger.registers(Purpose::Counts, &sought);
+        let stored = ask_ledger(open.iter().map(|(index, _)| pairs[*index].clone()).collect());
         let stored = self.ledger.breaker().within(LEDGER_WAIT, stored).await.reported("reading own likes");
         for (position, (index, member)) in open.into_iter().enumerate() {
             match &stored {
@@ -85,33 +82,5 @@ impl OwnLikes {
             }
         }
         answers
-    }
-}
-
-type Page = (Vec<(Subject, User)>, oneshot::Sender<Vec<StoreResult<Member>>>);
-
-/// Feed pages that wait together share their trips to the LiveTier, as they do for their counts.
-pub struct Pages(Arc<Batcher<Page>>);
-
-impl Pages {
-    pub fn new(live: Arc<dyn LiveLikes>) -> Self {
-        Self(Batcher::new(PAGES, move |mut pages: Vec<Page>| {
-            let live = live.clone();
-            async move {
-                let sizes = Vec::from_iter(pages.iter().map(|(pairs, _)| pairs.len()));
-                let mut pairs = Vec::with_capacity(sizes.iter().sum());
-                pages.iter_mut().for_each(|(its_pairs, _)| pairs.append(its_pairs));
-                let mut members = live.members(&pairs).await.into_iter();
-                for ((_, reply), size) in pages.into_iter().zip(sizes) {
-                    _ = reply.send(members.by_ref().take(size).collect());
-                }
-            }
-        }))
-    }
-
-    /// `None` if too many are waiting.
-    fn join(&self, pairs: Vec<(Subject, User)>) -> Option<oneshot::Receiver<Vec<StoreResult<Member>>>> {
-        let ((reply, members), weight) = (oneshot::channel(), pairs.len());
-        self.0.push((pairs, reply), weight).ok().map(|()| members)
     }
 }

@@ -30,11 +30,21 @@ use crate::support::{Reported, clock};
 
 /// How long a caller waits, at most.
 const PATIENCE: Duration = Duration::from_millis(2_500);
-const REDIS_QUEUE: Bounds =
-    Bounds { batch_weight: 8_192, queue_weight: 32_768, batches_at_once: 4, most_stall: MOST_STALL, overdue_after: OVERDUE_AFTER };
+const REDIS_QUEUE: Bounds = Bounds {
+    batch_weight: 8_192,
+    queue_weight: 32_768,
+    batches_at_once: 4,
+    most_stall: MOST_STALL,
+    overdue_after: OVERDUE_AFTER,
+};
 /// Dropping a job here saves little, since the relay commits what Redis has taken. So these wait longer.
 /// A slow batch is also passed later, since those behind it would only queue for its locks on the busiest slices.
-const LEDGER_QUEUE: Bounds = Bounds { batch_weight: 2_048, most_stall: Duration::from_millis(500), overdue_after: Duration::from_millis(1_500), ..REDIS_QUEUE };
+const LEDGER_QUEUE: Bounds = Bounds {
+    batch_weight: 2_048,
+    most_stall: Duration::from_millis(500),
+    overdue_after: Duration::from_millis(1_500),
+    ..REDIS_QUEUE
+};
 /// Each round is lost only to another origin that restamps the same pair at the same moment.
 const RESTAMP_ROUNDS: usize = 8;
 /// After this, likes on a subject that is not loaded are taken without knowing what they change.

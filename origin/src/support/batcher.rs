@@ -54,7 +54,8 @@ impl<Job> Queue<Job> {
     fn start_batch(&mut self, bounds: &Bounds) -> Option<Instant> {
         let is_worth_it = self.weight >= bounds.batch_weight
             || self.starts.last().is_none_or(|youngest| youngest.elapsed() > self.stalled_after);
-        let now = (is_worth_it && !self.jobs.is_empty() && self.starts.len() < bounds.batches_at_once).then(Instant::now);
+        let now =
+            (is_worth_it && !self.jobs.is_empty() && self.starts.len() < bounds.batches_at_once).then(Instant::now);
         self.starts.extend(now);
         now
     }
@@ -160,8 +161,13 @@ mod tests {
 
     use super::*;
 
-    const BOUNDS: Bounds =
-        Bounds { batch_weight: 3, queue_weight: 4, batches_at_once: 1, most_stall: MOST_STALL, overdue_after: Duration::from_secs(5) };
+    const BOUNDS: Bounds = Bounds {
+        batch_weight: 3,
+        queue_weight: 4,
+        batches_at_once: 1,
+        most_stall: MOST_STALL,
+        overdue_after: Duration::from_secs(5),
+    };
 
     #[tokio::test]
     async fn jobs_that_wait_go_together_and_a_full_queue_refuses() {

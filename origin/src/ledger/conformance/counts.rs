@@ -26,8 +26,9 @@ pub async fn tallies_are_vectors(ledger: &dyn Tested) {
         let told = ledger.apply(&writes).await.remove(0).tally;
         assert_eq!((told.likes, told.reactions()), (likes, reactions));
         let mut counts = ledger.counts(Purpose::Counts, &[&post("a"), &post("none"), &post("a")]).await.unwrap();
-        let StoredCounts { slices, sum, rolled_up, .. } = counts.remove(&post("a")).unwrap();
-        assert_eq!((slices, sum.likes, rolled_up, counts.len()), (vec![(lane_of(&fans[0]), told)], likes, None, 0));
+        let StoredCounts { slices, sum, .. } = counts.remove(&post("a")).unwrap();
+        assert_eq!((slices, sum.likes, counts.len()), (vec![(lane_of(&fans[0]), told)], likes, 0));
+        assert!(ledger.rolled_up(&[&post("a")]).await.unwrap().is_empty());
         let sums = ledger.sums(&[&post("a"), &post("none")]).await.unwrap();
         let added = &sums[&post("a")];
         assert_eq!(
@@ -104,8 +105,8 @@ pub async fn a_base_is_a_register(ledger: &dyn Tested) {
     // Each step is a version, a value, and the value that must stand afterwards.
     for (version, value, stands) in [(5, 1, 1), (4, 2, 1), (5, 0, 1), (5, 2, 2), (7, 0, 0), (6, 2, 0), (7, 1, 1)] {
         ledger.merge_base(&post("a"), value, version).await;
-        let stored = ledger.stored("a").await;
-        assert_eq!((stored.base, stored.rolled_up.unwrap().sum.likes), (stands, 3));
+        let rolled_up = ledger.rolled_up(&[&post("a")]).await.unwrap()[&post("a")];
+        assert_eq!((ledger.stored("a").await.base, rolled_up.sum.likes), (stands, 3));
     }
 }
 

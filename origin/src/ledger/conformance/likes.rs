@@ -32,6 +32,10 @@ pub async fn a_page_is_found_however_much_its_viewer_has_clicked(ledger: &dyn Te
         ledger.apply(&Vec::from_iter((0..others).map(|id| by(&id.to_string(), "ann", like(1))))).await;
         assert_eq!(ledger.registers(Purpose::Counts, &page).await.unwrap(), [Some(like(1)), Some(unlike(2)), None]);
     }
+    // Pages are read together, and two may be of one viewer.
+    let pages = [page.clone(), ["x", "y", "z"].map(|id| (post(id), visitor("ann"))), page].concat();
+    let (hers, theirs) = ([Some(like(1)), Some(unlike(2)), None], [None, None, Some(like(3))]);
+    assert_eq!(ledger.registers(Purpose::Counts, &pages).await.unwrap(), [hers, theirs, hers].concat());
 }
 
 pub async fn a_merge_tells_what_each_change_met(ledger: &dyn Tested) {

@@ -68,6 +68,7 @@ macro_rules! suite {
             others: items_are_kept_byte_for_byte,
             others: every_record_is_read_once,
             others: a_lease_has_one_holder_until_it_ends,
+            others: work_that_is_done_in_turns_starts_only_while_nobody_does_it,
             others: a_job_runs_alone_and_its_last_run_is_kept,
             others: a_queued_job_changes_only_while_it_runs,
             others: origins_check_in,

@@ -7,7 +7,7 @@ use seawall_shared::ids::Id;
 
 use super::facts::fact;
 use super::*;
-use crate::ledger::{FactKind, JobState, Kind, Record, Run, SCHEMA_VERSION, Settings, StoredJob, exclusively};
+use crate::ledger::{FactKind, JobState, Kind, Record, Run, SCHEMA_VERSION, Settings, StoredJob, exclusively, in_turn};
 use crate::support::clock;
 
 const LONG: Duration = Duration::from_secs(600);
@@ -62,6 +62,12 @@ pub async fn every_record_is_read_once(ledger: &dyn Tested) {
         assert_eq!(found.len(), expected.len(), "{kind:?}");
         expected.iter().for_each(|(_, record)| assert!(found.contains(record), "{record:?}"));
     }
+}
+
+pub async fn work_that_is_done_in_turns_starts_only_while_nobody_does_it(ledger: &dyn Tested) {
+    let try_once = || in_turn(ledger, "job", async { 7 });
+    assert_eq!(in_turn(ledger, "job", try_once()).await, Some(None));
+    assert_eq!(try_once().await, Some(7));
 }
 
 pub async fn a_lease_has_one_holder_until_it_ends(ledger: &dyn Tested) {
@@ -136,6 +142,7 @@ pub async fn an_empty_batch_is_no_error(ledger: &dyn Tested) {
     assert_eq!(ledger.registers(Purpose::Likes, &[]).await.unwrap(), []);
     assert!(ledger.small_slices(Purpose::Likes, &[], 1).await.unwrap().is_empty());
     assert!(ledger.counts(Purpose::Counts, &[]).await.unwrap().is_empty());
+    assert!(ledger.rolled_up(&[]).await.unwrap().is_empty());
     assert_eq!(ledger.miscounted(&[]).await, []);
     assert_eq!(ledger.items(&post("a").ns, &[]).await.unwrap(), []);
     assert!(ledger.due(Queue::Repairs, &[], 1).await.unwrap().is_empty());

@@ -17,7 +17,7 @@ pub async fn the_sum_of_the_higher_revision_stays(ledger: &dyn Tested) {
     for (likes, revision, force, expected) in steps {
         let scored = Some(Scored { count: likes as u64, score: Some(-likes), ranks: [0; 4] });
         ledger.store_sums(&[(&post("a"), Summary { scored, ..summary(likes, revision) })], force).await.unwrap();
-        let rolled_up = ledger.stored("a").await.rolled_up.unwrap();
+        let rolled_up = ledger.rolled_up(&[&post("a")]).await.unwrap()[&post("a")];
         assert_eq!((rolled_up.sum.likes, rolled_up.sum.revision), expected);
         assert!((start_us..=ledger.now_us().await.unwrap()).contains(&rolled_up.at_us));
         let top = ledger.top(&post("a").ns, Order::Score, 9).await.unwrap();

@@ -9,8 +9,8 @@ use seawall_shared::lanes::Lane;
 use super::client::{Lookup, Sql, sql};
 use super::likes::keys::{after_subject, read_buckets, read_tally, read_value};
 use super::likes::merge::Locked;
-use super::{Mysql, datetime, micros_of, queues};
-use crate::ledger::{Census, Chosen, CountTables, Purpose, Recount, Repairs, RolledUp, StoredCounts, Sum};
+use super::{Mysql, datetime, queues};
+use crate::ledger::{Census, Chosen, CountTables, Purpose, Recount, Repairs, StoredCounts};
 use crate::model::SliceChanges;
 use crate::model::windows::{TICK_US, Window};
 use crate::support::StoreResult;
@@ -29,20 +29,17 @@ impl Mysql {
 impl CountTables for Mysql {
     async fn counts(&self, purpose: Purpose, subjects: &[&Subject]) -> StoreResult<HashMap<Subject, StoredCounts>> {
         let keys: Vec<_> = BTreeSet::from_iter(subjects).into_iter().map(|subject| sql!(*subject)).collect();
-        let of_subject = sql!("ns,id,NULL,likes,revision,", &micros_of("changed_at"), ",base");
         let sql = sql! {
-            &self.pool.dialect().select_by_key(&of_subject, Lookup::new("subjects", "ns,id"), &keys, ""),
+            &self.pool.dialect().select_by_key("ns,id,NULL,base", Lookup::new("subjects", "ns,id"), &keys, ""),
             &self.pool.dialect().select_by_key("ns,id,lane,likes,reactions,revision", self.slices(), &keys, ""),
         };
         let mut counts = HashMap::<Subject, StoredCounts>::default();
         let read = self.pool.query(purpose, &sql, |mut row| {
-            let stored = counts.entry(row.subject()?).or_default();
+            let subject = row.subject()?;
             if let Some(lane) = row.take()? {
-                stored.add_slice(lane, read_tally(&mut row)?, row.take()?);
-            } else {
-                let sum = Sum { likes: row.take()?, revision: row.take()? };
-                stored.rolled_up = Some(RolledUp { sum, at_us: row.take()? });
-                stored.base = row.count()?;
+                counts.entry(subject).or_default().add_slice(lane, read_tally(&mut row)?, row.take()?);
+            } else if let base @ 1.. = row.count()? {
+                counts.entry(subject).or_default().base = base;
             }
             Ok(())
         });

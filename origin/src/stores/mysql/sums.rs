@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use async_trait::async_trait;
 use seawall_shared::ids::{Id, Namespace, Subject};
 
-use super::Mysql;
-use super::client::{Row, Sql, sql};
+use super::client::{Lookup, Row, Sql, sql};
 use super::likes::keys::{read_buckets, read_tally};
-use crate::ledger::{AddedUp, Candidate, Order, Purpose, Stretch, SumTables, Summary, rank_column};
+use super::{Mysql, micros_of};
+use crate::ledger::{AddedUp, Candidate, Order, Purpose, RolledUp, Stretch, Sum, SumTables, Summary, rank_column};
 use crate::model::Window;
 use crate::support::StoreResult;
 use crate::support::hash::HashMap;
@@ -36,6 +36,17 @@ impl SumTables for Mysql {
         });
         read.await?;
         Ok(sums)
+    }
+
+    async fn rolled_up(&self, subjects: &[&Subject]) -> StoreResult<HashMap<Subject, RolledUp>> {
+        let keys: Vec<_> = BTreeSet::from_iter(subjects).into_iter().map(|subject| sql!(*subject)).collect();
+        let columns = sql!("ns,id,likes,revision,", &micros_of("changed_at"));
+        let select = self.pool.dialect().select_by_key(&columns, Lookup::new("subjects", "ns,id"), &keys, "");
+        let rows = self.pool.query(Purpose::Scan, &select, |mut row| {
+            let (subject, sum) = (row.subject()?, Sum { likes: row.take()?, revision: row.take()? });
+            Ok((subject, RolledUp { sum, at_us: row.take()? }))
+        });
+        Ok(rows.await?.into_iter().collect())
     }
 
     async fn store_sums(&self, sums: &[(&Subject, Summary)], force: bool) -> StoreResult<()> {

@@ -9,13 +9,14 @@ use seawall_shared::lanes::Lane;
 
 use super::client::{Now, sql};
 use super::{Sqlite, queues, run_all};
-use crate::ledger::{Census, Chosen, CountTables, Purpose, Recount, Repairs, RolledUp, StoredCounts, Sum};
+use crate::ledger::{Census, Chosen, CountTables, Purpose, Recount, Repairs, StoredCounts};
 use crate::support::StoreResult;
 use crate::support::hash::HashMap;
 
 /// Fewer changed subjects than this are found by their times, and sorted anew for each page. For more, one pass
 /// through the table is cheaper.
 const FEW_CHANGED: u64 = 5_000;
+const USUAL_SLICES: usize = 16;
 
 #[async_trait]
 impl CountTables for Sqlite {
@@ -141,16 +142,10 @@ impl CountTables for Sqlite {
 }
 
 fn stored_counts(connection: &Connection, subject: &Subject) -> StoreResult<StoredCounts> {
-    let mut stored = StoredCounts::default();
-    sql!("SELECT likes,revision,changed_at,base FROM subjects WHERE ns=? AND id=?", subject).row(
-        connection,
-        |row| {
-            stored.rolled_up =
-                Some(RolledUp { sum: Sum { likes: row.take()?, revision: row.take()? }, at_us: row.take()? });
-            stored.base = row.count()?;
-            Ok(())
-        },
-    )?;
+    // Few subjects have a base, so this index stays in the cache, where the table would cost each of them a page.
+    let base = sql!("SELECT base FROM subjects INDEXED BY with_base WHERE ns=? AND id=? AND base>0", subject);
+    let base = base.row(connection, |row| row.count())?.unwrap_or(0);
+    let mut stored = StoredCounts { base, slices: Vec::with_capacity(USUAL_SLICES), ..StoredCounts::default() };
     sql!("SELECT lane,likes,reactions,revision FROM lane_counts WHERE ns=? AND id=?", subject).rows(
         connection,
         |row| {

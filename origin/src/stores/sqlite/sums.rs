@@ -7,7 +7,7 @@ use seawall_shared::ids::{Id, Namespace, Subject};
 
 use super::Sqlite;
 use super::client::{Now, Row, Sql, sql};
-use crate::ledger::{AddedUp, Candidate, Order, Purpose, Stretch, SumTables, Summary, rank_column};
+use crate::ledger::{AddedUp, Candidate, Order, Purpose, RolledUp, Stretch, Sum, SumTables, Summary, rank_column};
 use crate::model::Window;
 use crate::support::StoreResult;
 use crate::support::hash::HashMap;
@@ -27,6 +27,16 @@ impl SumTables for Sqlite {
             sums.entry(subject).or_default().add(&slice);
         }
         Ok(sums)
+    }
+
+    async fn rolled_up(&self, subjects: &[&Subject]) -> StoreResult<HashMap<Subject, RolledUp>> {
+        let select =
+            |subject| sql!("SELECT ns,id,likes,revision,changed_at FROM subjects WHERE ns=? AND id=?", subject);
+        let rows = self.query(Purpose::Scan, subjects.iter().copied().map(select).collect(), |row| {
+            let (subject, sum) = (row.subject()?, Sum { likes: row.take()?, revision: row.take()? });
+            Ok((subject, RolledUp { sum, at_us: row.take()? }))
+        });
+        Ok(rows.await?.into_iter().collect())
     }
 
     async fn store_sums(&self, sums: &[(&Subject, Summary)], force: bool) -> StoreResult<()> {

@@ -16,7 +16,7 @@ use self::large::Scans;
 use self::residents::Residents;
 use crate::commit::Committer;
 use crate::counts::{Publisher, RollUp};
-use crate::ledger::{Chosen, Ledger, Purpose, Queue, Run, StoredCounts, exclusively, worked_off};
+use crate::ledger::{Chosen, Ledger, Queue, RolledUp, Run, exclusively, worked_off};
 use crate::likes::Drain;
 use crate::live::LiveUpkeep;
 use crate::support::{Reported, StoreResult, clock};
@@ -116,8 +116,8 @@ impl Reconciler {
         // A like that never reached the Ledger leaves no mark there, so its list misses the drift that matters most.
         let mut residents = Residents::new(&*self.live, since_us.unwrap_or(0) / 1_000);
         while let Some(mut subjects) = residents.next_page().await? {
-            let stored = self.ledger.counts(Purpose::Scan, &subjects.iter().collect::<Vec<_>>()).await?;
-            let was_checked = |counts: &StoredCounts| counts.rolled_up.map(|sum| sum.at_us) >= since_us;
+            let stored = self.ledger.rolled_up(&Vec::from_iter(&subjects)).await?;
+            let was_checked = |sum: &RolledUp| Some(sum.at_us) >= since_us;
             subjects.retain(|subject| !stored.get(subject).is_some_and(was_checked));
             for subjects in subjects.chunks(SUBJECTS_PER_PAGE) {
                 self.check(subjects, scope.dry_run, &mut record).await?;

@@ -3,7 +3,7 @@
 use seawall_shared::ids::Subject;
 
 use crate::counts::RollUp;
-use crate::ledger::{Ledger, Purpose, Sum};
+use crate::ledger::{Ledger, Sum};
 use crate::support::StoreResult;
 
 /// Only those of the subjects that are `scanned` have their rows counted. Returns how many rows were wrong.
@@ -24,8 +24,8 @@ pub async fn check(
 
     let subjects: Vec<_> = subjects.iter().collect();
     let rolled_up = async || {
-        let counts = ledger.counts(Purpose::Scan, &subjects).await?;
-        StoreResult::Ok(move |subject: &Subject| Some(counts.get(subject)?.rolled_up?.sum))
+        let sums = ledger.rolled_up(&subjects).await?;
+        StoreResult::Ok(move |subject: &Subject| Some(sums.get(subject)?.sum))
     };
     let (before, mut wrong) = (rolled_up().await?, roll_up.summarise(&subjects).await?.each);
     wrong.retain(|(subject, summary)| before(subject).unwrap_or_default() != summary.sum);

@@ -31,12 +31,17 @@ impl LikeTable for Sqlite {
     async fn registers(&self, purpose: Purpose, pairs: &[(Subject, User)]) -> StoreResult<Vec<Option<Register>>> {
         let (pairs, lanes) = (pairs.to_vec(), self.lanes);
         let read = move |connection: &Connection| {
-            let clicked = clicked_by_viewer(connection, &pairs)?;
-            let members = pairs.iter().map(|(subject, user)| match &clicked {
-                Some(clicked) if !clicked.contains(subject) => Ok(None),
-                _ => member(connection, subject, lanes.of_user(user), user),
-            });
-            members.map(|member| Ok(member?.map(|(register, _)| register))).collect()
+            let mut registers = Vec::with_capacity(pairs.len());
+            for page in pairs.chunk_by(|a, b| a.1 == b.1) {
+                let clicked = clicked_by_viewer(connection, page)?;
+                for (subject, user) in page {
+                    registers.push(match &clicked {
+                        Some(clicked) if !clicked.contains(subject) => None,
+                        _ => member(connection, subject, lanes.of_user(user), user)?.map(|(register, _)| register),
+                    });
+                }
+            }
+            Ok(registers)
         };
         self.read(purpose, read).await
     }
@@ -187,10 +192,9 @@ impl LikeTable for Sqlite {
     }
 }
 
-/// Where the pairs are one viewer's page, all the subjects that the viewer has a register for. `None` if those are too many.
+/// For pairs of one viewer, all the subjects that the viewer has a register for. `None` if it is cheaper to look each pair up.
 fn clicked_by_viewer(connection: &Connection, pairs: &[(Subject, User)]) -> StoreResult<Option<HashSet<Subject>>> {
-    let is_page = |(_, viewer): &&(Subject, User)| pairs.len() > 2 && pairs.iter().all(|(_, user)| user == viewer);
-    let Some((_, viewer)) = pairs.first().filter(is_page) else { return Ok(None) };
+    let [(_, viewer), _, _, ..] = pairs else { return Ok(None) };
     let most = pairs.len() * ROWS_PER_LOOK_UP;
     let select = sql! {
         "SELECT ns,id FROM likes INDEXED BY by_user WHERE visitor=?1 AND user=?2 AND liked=1
