@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use seawall_shared::freshness::COUNT;
 use seawall_shared::ids::Subject;
 use seawall_shared::lanes::Lane;
@@ -16,6 +16,7 @@ use crate::support::hash::{HashMap, HashSet};
 /// A slice is remembered for at least this long. By then, a count that lacks it is marked stale.
 const PERIOD: Duration = Duration::from_millis(COUNT.bound_ms);
 const MOST_SUBJECTS: usize = 1 << 17;
+const MOST_SWAPPED: usize = 256;
 /// A write's ticket has only whole milliseconds of its lane's clock.
 const TICKET_BLUR: u64 = 1_000;
 
@@ -28,11 +29,47 @@ struct Periods {
     last_write: Instant,
     /// This one, and the one before.
     written: [Written; 2],
+    /// Totals before and after a swap, since the last write. Without these, each request on a busy post would pay for all its lanes.
+    swapped: Mutex<HashMap<Subject, (Total, Total)>>,
+}
+
+impl Periods {
+    /// The total with the slices that were written after `since`, if it lacks any.
+    fn swap_into(&self, subject: &Subject, total: &Total, since: Option<Instant>) -> Option<Total> {
+        let written = self.written.each_ref().map(|written| written.get(subject).map_or(&[][..], Vec::as_slice));
+        let is_busy = written.iter().any(|slices| slices.len() > 1);
+        if is_busy
+            && let Some((before, after)) = self.swapped.lock().get(subject)
+            && before.is_clone_of(total)
+        {
+            return Some(after.clone());
+        }
+        let is_newer = |(slice, at): &&(Counted, Instant)| {
+            Some(*at) > since && total.slice(slice.lane).map_or(0, |known| known.ticket) < slice.ticket + TICKET_BLUR
+        };
+        let mut newer: Vec<_> =
+            written.into_iter().flatten().filter(is_newer).map(|(slice, _)| slice.clone()).collect();
+        if newer.is_empty() {
+            return None;
+        }
+        newer.sort_by_key(|slice| std::cmp::Reverse(slice.ticket));
+        let after = total.with(newer);
+        if let Some(mut swapped) = is_busy.then(|| self.swapped.lock()).filter(|swapped| swapped.len() < MOST_SWAPPED) {
+            swapped.insert(subject.clone(), (total.clone(), after.clone()));
+        }
+        Some(after)
+    }
 }
 
 impl RecentWrites {
     pub fn new() -> Self {
-        Self(RwLock::new(Periods { began_at: Instant::now(), last_write: Instant::now(), written: Default::default() }))
+        let now = Instant::now();
+        Self(RwLock::new(Periods {
+            began_at: now,
+            last_write: now,
+            written: Default::default(),
+            swapped: Mutex::default(),
+        }))
     }
 
     pub fn note<'a>(&self, slices: impl IntoIterator<Item = (&'a Subject, Counted)>) {
@@ -52,8 +89,9 @@ impl RecentWrites {
                 Err(index) => known.insert(index, (slice, now)),
             }
         }
+        let outdated = std::mem::take(periods.swapped.get_mut());
         // Freeing takes long, and readers must not wait for it.
-        drop((periods, forgotten));
+        drop((periods, forgotten, outdated));
     }
 
     /// Those of some slices that are not remembered, each once.
@@ -71,18 +109,10 @@ impl RecentWrites {
         let (now, periods) = (Instant::now(), self.0.read());
         for (subject, total, age_ms) in totals {
             let since = now.checked_sub(Duration::from_millis(age_ms + 1));
-            let is_since = |at: Instant| Some(at) > since;
-            if !is_since(periods.last_write) {
-                continue;
-            }
-            let is_newer = |(slice, at): &&(Counted, Instant)| {
-                is_since(*at) && total.slice(slice.lane).map_or(0, |known| known.ticket) < slice.ticket + TICKET_BLUR
-            };
-            let written = periods.written.iter().filter_map(|written| written.get(subject)).flatten();
-            let mut newer: Vec<_> = written.filter(is_newer).map(|(slice, _)| slice.clone()).collect();
-            if !newer.is_empty() {
-                newer.sort_by_key(|slice| std::cmp::Reverse(slice.ticket));
-                *total = total.with(newer);
+            if Some(periods.last_write) > since
+                && let Some(newer) = periods.swap_into(subject, total, since)
+            {
+                *total = newer;
             }
         }
     }
@@ -109,5 +139,24 @@ mod tests {
         );
         assert_eq!([4_000, 5_900, 6_100].map(count_when_published_at), [6, 6, 10]);
         assert_eq!(recent.lacking([2, 3, 3].map(|lane| (&post, lane)).into_iter()), [(post.clone(), 3)]);
+    }
+
+    #[test]
+    fn readers_share_a_swap_until_the_next_write_or_total() {
+        let (recent, post) = (RecentWrites::new(), Subject::parse("posts", "a").unwrap());
+        let write = |lane, likes| recent.note([(&post, Counted { lane, tally: Tally::of(likes), ticket: likes })]);
+        let cached = |base| Total::combine(&TotalParts::default(), &LedgerCount { base, slices: Vec::new() }, |_| true);
+        let read = |cached: &Total| {
+            let mut total = cached.clone();
+            recent.apply([(&post, &mut total, 60_000)]);
+            total
+        };
+        let (old, new) = (cached(100), cached(200));
+        write(0, 1);
+        write(1, 2);
+        assert!(read(&old).is_clone_of(&read(&old)));
+        assert_eq!([&old, &new, &old].map(|cached| read(cached).count()), [103, 203, 103]);
+        write(1, 3);
+        assert_eq!(read(&old).count(), 104);
     }
 }

@@ -57,6 +57,11 @@ impl Total {
         Self { tally, slices: slices.into() }
     }
 
+    /// Unlike `==`, this takes no longer with more lanes.
+    pub fn is_clone_of(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.slices, &other.slices)
+    }
+
     pub fn count(&self) -> u64 {
         self.tally.count()
     }
