@@ -1,7 +1,8 @@
-//! Group commit: work that arrives while a batch is under way becomes the next batch. There is no timer, so a lone
-//! job starts at once and batches grow with the load.
+//! Group commit: work that arrives while a batch is under way becomes the next batch. Nothing waits to be joined, so
+//! a lone job starts at once and batches grow with the load.
 
 use std::collections::VecDeque;
+use std::convert::Infallible;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
@@ -53,7 +54,7 @@ impl<Job> Queue<Job> {
     /// Notes the start of another batch, if there should be one now. Otherwise the jobs wait for one that is under way.
     fn start_batch(&mut self, bounds: &Bounds) -> Option<Instant> {
         let is_worth_it = self.weight >= bounds.batch_weight
-            || self.starts.last().is_none_or(|youngest| youngest.elapsed() > self.stalled_after);
+            || self.starts.last().is_none_or(|youngest| youngest.elapsed() >= self.stalled_after);
         let now =
             (is_worth_it && !self.jobs.is_empty() && self.starts.len() < bounds.batches_at_once).then(Instant::now);
         self.starts.extend(now);
@@ -108,10 +109,23 @@ impl<Job: Send + 'static> Batcher<Job> {
         }
         queue.jobs.push_back(Waiting { job, weight, since: Instant::now() });
         queue.weight += weight;
+        self.add_runner(&mut queue);
+        Ok(())
+    }
+
+    fn add_runner(self: &Arc<Self>, queue: &mut Queue<Job>) {
         if let Some(start) = queue.start_batch(&self.bounds) {
             super::tasks::spawn(self.clone().drain(start));
         }
-        Ok(())
+    }
+
+    /// Lets the jobs behind a stalled batch pass it, also when no further job comes.
+    async fn watch_for_stall(self: &Arc<Self>) -> Infallible {
+        loop {
+            let patience = self.queue.lock().stalled_after;
+            tokio::time::sleep(patience).await;
+            self.add_runner(&mut self.queue.lock());
+        }
     }
 
     async fn drain(self: Arc<Self>, first_start: Instant) {
@@ -123,7 +137,11 @@ impl<Job: Send + 'static> Batcher<Job> {
             let is_empty = batch.is_empty();
             if !is_empty {
                 // A panic drops the batch, which fails its callers; the queue must outlive it.
-                _ = AssertUnwindSafe((self.run)(batch)).catch_unwind().await;
+                tokio::select! {
+                    biased;
+                    _ = AssertUnwindSafe((self.run)(batch)).catch_unwind() => {}
+                    never = self.watch_for_stall() => match never {},
+                }
             }
             let mut queue = self.queue.lock();
             if weight >= self.bounds.batch_weight {
@@ -190,16 +208,17 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_batch_is_passed_only_once_it_is_slower_than_the_last() {
         let (started, mut batches) = mpsc::unbounded_channel();
+        let began = Instant::now();
         let batcher = Batcher::new(Bounds { batches_at_once: 2, ..BOUNDS }, move |jobs: Vec<u64>| {
             let work = tokio::time::sleep(Duration::from_millis(jobs[0]));
-            started.send(jobs).unwrap();
+            started.send((began.elapsed().as_millis(), jobs)).unwrap();
             work
         });
-        for (job_ms, pause_ms) in [(50, 60), (1_000, 60), (1, 60), (2, 0)] {
+        for (job_ms, pause_ms) in [(50, 60), (1_000, 60), (1, 20), (2, 0)] {
             batcher.push(job_ms, 1).unwrap();
             tokio::time::sleep(Duration::from_millis(pause_ms)).await;
         }
-        for batch in [&[50][..], &[1_000], &[1, 2]] {
+        for batch in [(0, vec![50]), (60, vec![1_000]), (160, vec![1, 2])] {
             assert_eq!(batches.recv().await.unwrap(), batch);
         }
     }
