@@ -32,7 +32,7 @@ impl Committer {
             return Ok(groups.into());
         }
         self.facts.ensure_fresh().await?;
-        let (mut left, started_at) = (groups.to_vec(), Instant::now());
+        let (mut left, started_at) = (Cow::Borrowed(groups), Instant::now());
         loop {
             let (young_us, mut is_any_awaited) =
                 (clock::now_us().saturating_sub(clock::millis(HEAD_START) * 1_000), false);
@@ -43,10 +43,10 @@ impl Committer {
             });
             // A Ledger that is too slow for this still takes the commit, which goes in parts.
             let unstored = unstored.await.reported("looking for committed likes");
-            left = unstored.unwrap_or(left);
+            left = unstored.map_or(left, Cow::Owned);
             // The second bound is for a like from a clock that is ahead.
             if !is_any_awaited || started_at.elapsed() >= HEAD_START {
-                return Ok(left.into());
+                return Ok(left);
             }
             sleep(LOOK_EVERY).await;
         }

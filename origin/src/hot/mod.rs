@@ -58,7 +58,9 @@ pub struct HotKeys {
     own_reads: Sketch,
     edge_reads: Sketch,
     promoted: ArcSwap<HashMap<Subject, Hot>>,
-    /// Ends a tick early, once a key has had enough reads in it to count as rising.
+    /// A key with more reads than this in one tick is rising.
+    rising_reads: u64,
+    /// Ends a tick early, once a key is rising.
     rising: Notify,
 }
 
@@ -66,6 +68,7 @@ impl HotKeys {
     pub fn new(board: Arc<dyn HotBoard>, config: HotConfig) -> Arc<Self> {
         Arc::new(Self {
             board,
+            rising_reads: u64::from(config.threshold.get()) * WINDOW.as_millis() as u64 / (1_000 * RISING_SHARE),
             config,
             own_reads: Sketch::new(WINDOW),
             edge_reads: Sketch::new(EDGE_WINDOW),
@@ -75,9 +78,8 @@ impl HotKeys {
     }
 
     pub fn record(&self, subjects: &[Subject]) {
-        let rising_reads = u64::from(self.config.threshold.get()) * WINDOW.as_millis() as u64 / (1_000 * RISING_SHARE);
         self.own_reads.add_and_tell(subjects.iter().map(|subject| (subject, 1)), |subject, reads| {
-            if reads == rising_reads + 1 && !self.promoted.load().contains_key(subject) {
+            if reads == self.rising_reads + 1 && !self.promoted.load().contains_key(subject) {
                 self.rising.notify_one();
             }
         });

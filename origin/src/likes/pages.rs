@@ -59,8 +59,9 @@ impl<T: Send + 'static> Reads<T> {
             let sizes = Vec::from_iter(pages.iter().map(|(pairs, _)| pairs.len()));
             let mut pairs = Vec::with_capacity(sizes.iter().sum());
             pages.iter_mut().for_each(|(its_pairs, _)| pairs.append(its_pairs));
-            let answers = read(pairs);
+            let answers = (!pages.is_empty()).then(|| read(pairs));
             async move {
+                let Some(answers) = answers else { return };
                 let mut answers = answers.await.map(Vec::into_iter);
                 for ((_, reply), size) in pages.into_iter().zip(sizes) {
                     _ = reply.send(answers.as_mut().map(|all| all.take(size).collect()).map_err(|error| error.clone()));

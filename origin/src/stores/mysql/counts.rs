@@ -1,13 +1,13 @@
 //! The tables `lane_counts` and `subjects`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 use seawall_shared::ids::Subject;
 use seawall_shared::lanes::Lane;
 
 use super::client::{Lookup, Sql, sql};
-use super::likes::keys::{after_subject, read_buckets, read_tally, read_value};
+use super::likes::keys::{after_subject, read_buckets, read_tally, read_value, subject_keys};
 use super::likes::merge::Locked;
 use super::{Mysql, datetime, queues};
 use crate::ledger::{Census, Chosen, CountTables, Purpose, Recount, Repairs, StoredCounts};
@@ -28,7 +28,7 @@ impl Mysql {
 #[async_trait]
 impl CountTables for Mysql {
     async fn counts(&self, purpose: Purpose, subjects: &[&Subject]) -> StoreResult<HashMap<Subject, StoredCounts>> {
-        let keys: Vec<_> = BTreeSet::from_iter(subjects).into_iter().map(|subject| sql!(*subject)).collect();
+        let keys = subject_keys(subjects);
         let sql = sql! {
             &self.pool.dialect().select_by_key("ns,id,NULL,base", Lookup::new("subjects", "ns,id"), &keys, ""),
             &self.pool.dialect().select_by_key("ns,id,lane,likes,reactions,revision", self.slices(), &keys, ""),

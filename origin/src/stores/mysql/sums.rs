@@ -1,12 +1,12 @@
 //! The roll-up in the tables `subjects` and `scores`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 use seawall_shared::ids::{Id, Namespace, Subject};
 
 use super::client::{Lookup, Row, Sql, sql};
-use super::likes::keys::{read_buckets, read_tally};
+use super::likes::keys::{read_buckets, read_tally, subject_keys};
 use super::{Mysql, micros_of};
 use crate::ledger::{AddedUp, Candidate, Order, Purpose, RolledUp, Stretch, Sum, SumTables, Summary, rank_column};
 use crate::model::Window;
@@ -16,7 +16,7 @@ use crate::support::hash::HashMap;
 #[async_trait]
 impl SumTables for Mysql {
     async fn sums(&self, subjects: &[&Subject]) -> StoreResult<HashMap<Subject, AddedUp>> {
-        let keys: Vec<_> = BTreeSet::from_iter(subjects).into_iter().map(|subject| sql!(*subject)).collect();
+        let keys = subject_keys(subjects);
         let sql = self.pool.dialect().select_by_key(
             "ns,id,likes,reactions,buckets,members,revision",
             self.slices(),
@@ -39,7 +39,7 @@ impl SumTables for Mysql {
     }
 
     async fn rolled_up(&self, subjects: &[&Subject]) -> StoreResult<HashMap<Subject, RolledUp>> {
-        let keys: Vec<_> = BTreeSet::from_iter(subjects).into_iter().map(|subject| sql!(*subject)).collect();
+        let keys = subject_keys(subjects);
         let columns = sql!("ns,id,likes,revision,", &micros_of("changed_at"));
         let select = self.pool.dialect().select_by_key(&columns, Lookup::new("subjects", "ns,id"), &keys, "");
         let rows = self.pool.query(Purpose::Scan, &select, |mut row| {

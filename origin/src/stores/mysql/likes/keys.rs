@@ -1,5 +1,7 @@
 //! Finding the rows of `likes`, and reading them.
 
+use std::collections::BTreeSet;
+
 use seawall_shared::ids::{Subject, User};
 use seawall_shared::lanes::Lane;
 use seawall_shared::register::{Register, Value};
@@ -15,6 +17,11 @@ const LONG_LIST: usize = 8;
 /// A statement has up to 32 lists, and Vitess fails one that finds more than 10,000 rows.
 const USERS_PER_LIST: usize = 300;
 const LIKES: Lookup = Lookup::new("likes", "ns,id,lane,visitor,user");
+
+/// The key `ns,id` of each subject, once and in order.
+pub fn subject_keys(subjects: &[&Subject]) -> Vec<Sql> {
+    BTreeSet::from_iter(subjects).into_iter().map(|subject| sql!(*subject)).collect()
+}
 
 /// `ns=… AND id=… AND lane=…`
 pub fn is_slice(subject: &Subject, lane: Lane) -> Sql {
