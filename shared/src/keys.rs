@@ -83,6 +83,7 @@ impl Keyspace {
         let kind = match kind {
             LaneKey::Outbox => "outbox",
             LaneKey::OutboxState => "outbox-state",
+            LaneKey::OutboxUsers => "outbox-users",
             LaneKey::Resident => "resident",
             LaneKey::Changed => "changed",
             LaneKey::Publishing => "publishing",
@@ -144,6 +145,8 @@ pub enum LaneKey {
     Outbox,
     /// The outbox's backlog, its relay's lease, what Kafka holds of it, and the note that shows a restart or a failover.
     OutboxState,
+    /// A stream that names, under the id of an outbox entry, those of its users who may have a row in the database already.
+    OutboxUsers,
     /// Lists of the lane's heads and totals that do not expire, by when they were last known to be in use.
     Resident,
     /// Lists of the subjects whose slices have changed since they were published into their totals.
@@ -200,11 +203,11 @@ mod tests {
         let all = [
             &[TotalCopy, Item, ItemCopy, ItemLease].map(|kind| keys.of_subject(kind, 0, &subject))[..],
             &[FilterState, FilterBits].map(|kind| keys.of_namespace(kind, 0, &subject.ns)),
-            &[Resident, HotReports, HotKeys, HotPins].map(|kind| keys.of_lane(kind, 0)),
+            &[OutboxUsers, Resident, HotReports, HotKeys, HotPins].map(|kind| keys.of_lane(kind, 0)),
         ];
         assert_eq!(
             all.concat().join(" ").replace("s:2:{1768}:", ""),
-            "tr:n:a i:n:a ir:n:a il:n:a filter-state:n filter-bits:n resident hot-reports hot-keys hot-pins"
+            "tr:n:a i:n:a ir:n:a il:n:a filter-state:n filter-bits:n outbox-users resident hot-reports hot-keys hot-pins"
         );
     }
 

@@ -32,10 +32,9 @@ use crate::config::Ack;
 use crate::counts::{Counts, RollUp};
 use crate::events::EventTopic;
 use crate::facts::Facts;
-use crate::ledger::{Journal, Ledger, Merged, Merging, Purpose, Queue, Repairs, stuck_rows};
+use crate::ledger::{Hints, Journal, Ledger, Merged, Merging, Purpose, Queue, Repairs, stuck_rows};
 use crate::live::LiveLikes;
-use crate::model::{Change, Made, Slice, SliceChanges, Via, group_by_slice};
-use crate::support::hash::HashSet;
+use crate::model::{Change, Made, SliceChanges, Via, group_by_slice};
 use crate::support::pace::{Failing, Pace};
 use crate::support::{Defence, Reported, StoreResult, clock};
 
@@ -63,7 +62,7 @@ pub enum Cause {
     /// What no replica has, a failover could take from Redis after the Ledger has committed it.
     Outbox {
         is_replicated: bool,
-        new_slices: Arc<HashSet<Slice>>,
+        hints: Arc<Hints>,
     },
     /// From the topic, or from being set aside. Since these left their outboxes, Redis may have been wiped or swept,
     /// and have loaded their subjects without them.
@@ -219,8 +218,8 @@ impl Committer {
             // A click's version is its age, however long it has lain in an outbox.
             Cause::Region(Made { via: Via::Click | Via::Topic, .. }, _) => Merging { is_replay: true, ..how },
             Cause::Region(_, committed_us) => Merging { is_replay: true, dated_us: *committed_us, ..how },
-            Cause::Outbox { new_slices, .. } => {
-                Merging { expects_rivals: self.races_callers(cause), likely_new: new_slices.clone(), ..how }
+            Cause::Outbox { hints, .. } => {
+                Merging { expects_rivals: self.races_callers(cause), hints: Some(hints.clone()), ..how }
             }
             _ => how,
         }

@@ -29,11 +29,20 @@ pub struct Merging {
     pub dated_us: u64,
     /// Whether another transaction is likely to write these slices meanwhile. It bears only on the cost.
     pub expects_rivals: bool,
-    /// The slices that are unlikely to have any row yet, which also bears only on the cost.
-    pub likely_new: Arc<HashSet<Slice>>,
+    /// Where no rival is expected, these spare it the search for rows that are not there.
+    pub hints: Option<Arc<Hints>>,
     /// For each group and change, until when its caller waits for it. Until then it is restamped to win over a
     /// stored version from a clock that is ahead. Empty where all versions stand.
     pub restamp_until: Vec<Vec<Option<Instant>>>,
+}
+
+/// What the LiveTier knew of some changes when it took them. It may be wrong, and bears only on the cost of a merge.
+#[derive(Default)]
+pub struct Hints {
+    /// The slices that are unlikely to have any row yet.
+    pub new_slices: HashSet<Slice>,
+    /// The only users whose changes are likely to meet a row.
+    pub known_users: HashSet<User>,
 }
 
 /// A slice as a merge finds it, under its lock.
@@ -150,7 +159,7 @@ impl Merging {
             is_replay: false,
             dated_us: 0,
             expects_rivals: true,
-            likely_new: Arc::default(),
+            hints: None,
             restamp_until: Vec::new(),
         }
     }
@@ -158,7 +167,7 @@ impl Merging {
     /// The same for some of the groups.
     pub fn part(&self, places: &[usize]) -> Self {
         let restamp_until = places.iter().filter_map(|place| self.restamp_until.get(*place).cloned()).collect();
-        Self { restamp_until, log: self.log.clone(), likely_new: self.likely_new.clone(), ..*self }
+        Self { restamp_until, log: self.log.clone(), hints: self.hints.clone(), ..*self }
     }
 
     /// `forgotten` is the highest version of any tombstone that has been removed, which only a replay needs.

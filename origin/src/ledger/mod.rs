@@ -28,7 +28,7 @@ pub use self::facts::{Fact, FactKind, FactTable};
 pub use self::jobs::{JobState, JobTable, Lease, Run, StoredJob, exclusively, in_turn};
 pub use self::likes::{LikeRow, LikeTable, SliceRows, filter_by_stored};
 pub use self::log::{Heads, Journal, LogRow, LogTables, StoredLogRow, WRITES_PER_ROW};
-pub use self::merge::{Merged, Merging, Removed, StoredSlice, roll_ups};
+pub use self::merge::{Hints, Merged, Merging, Removed, StoredSlice, roll_ups};
 pub use self::queues::{
     Entry, Queue, QueueTables, Queued, Repairs, emptied, next_number, read_rows, stuck_rows, worked_off,
 };

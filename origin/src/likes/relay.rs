@@ -9,7 +9,7 @@ use seawall_shared::lanes::Lane;
 
 use crate::commit::{Cause, Committer};
 use crate::events::EventTopic;
-use crate::ledger::{Queue, QueueTables};
+use crate::ledger::{Hints, Queue, QueueTables};
 use crate::live::{Keeper, Lease, Outboxes, Replication};
 use crate::model::{SliceChanges, fold};
 use crate::support::{Reported, StoreResult};
@@ -137,7 +137,8 @@ impl Relay {
 
     async fn commit(&self, leases: &[&Lease], groups: &[SliceChanges], is_replicated: bool) -> StoreResult<()> {
         let new_slices = leases.iter().flat_map(|lease| lease.new_subjects.iter().map(|it| (it.clone(), lease.lane)));
-        let cause = Cause::Outbox { is_replicated, new_slices: Arc::new(new_slices.collect()) };
-        self.committer.commit_or_set_aside(groups, cause).await
+        let known_users = leases.iter().flat_map(|lease| lease.known_users.iter().cloned());
+        let hints = Arc::new(Hints { new_slices: new_slices.collect(), known_users: known_users.collect() });
+        self.committer.commit_or_set_aside(groups, Cause::Outbox { is_replicated, hints }).await
     }
 }

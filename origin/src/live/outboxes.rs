@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use seawall_shared::ids::Subject;
+use seawall_shared::ids::{Subject, User};
 use seawall_shared::lanes::Lane;
 
 use super::{Replication, Tier};
@@ -41,6 +41,8 @@ pub struct Lease {
     pub replication: Replication,
     /// Those whose slices the Ledger did not know before these entries. It is only a hint, and may name none.
     pub new_subjects: Vec<Subject>,
+    /// The users of those changes that may meet a row in the Ledger. It too is only a hint.
+    pub known_users: Vec<User>,
     /// The entries that this release cannot read. They too are trimmed.
     pub unreadable: Vec<Vec<u8>>,
 }

@@ -8,7 +8,7 @@ use seawall_shared::ids::Namespace;
 use tokio::time::Instant;
 
 use super::*;
-use crate::ledger::{LikeRow, SliceRows};
+use crate::ledger::{Hints, LikeRow, SliceRows};
 use crate::model::{Repair, Selection};
 use crate::support::clock;
 
@@ -108,15 +108,34 @@ pub async fn concurrent_merges_stay_exact(ledger: &dyn Tested) {
     assert_eq!(ledger.miscounted(&[post("a"), post("b")]).await, []);
 }
 
+fn hinted(hints: Hints) -> Merging {
+    Merging { expects_rivals: false, hints: Some(Arc::new(hints)), ..Merging::in_background() }
+}
+
 pub async fn a_slice_that_was_wrongly_taken_for_new_keeps_its_likes(ledger: &dyn Tested) {
     let fans = neighbours(2);
     ledger.apply(&[write("old", &fans[0], like(5))]).await;
     let writes = [write("old", &fans[0], unlike(4)), write("old", &fans[1], like(4)), write("new", &fans[0], like(4))];
     let groups = groups(&writes);
-    let likely_new = Arc::new(groups.iter().map(SliceChanges::slice).collect());
-    ledger.merge(&groups, Merging { expects_rivals: false, likely_new, ..Merging::in_background() }).await.unwrap();
+    let hints = Hints { new_slices: groups.iter().map(SliceChanges::slice).collect(), ..Hints::default() };
+    ledger.merge(&groups, hinted(hints)).await.unwrap();
     assert_eq!([ledger.stored("old").await.sum.likes, ledger.stored("new").await.sum.likes], [2, 1]);
     assert_eq!(ledger.miscounted(&[post("old"), post("new")]).await, []);
+}
+
+pub async fn a_user_counts_once_whether_or_not_a_hint_names_them(ledger: &dyn Tested) {
+    let fans = neighbours(2);
+    let seconds = [like(4), like(5), like(6), unlike(4), unlike(6), reaction(1, 2, 6)];
+    for (case, (second, known)) in seconds.into_iter().flat_map(|it| [(it, &fans[..0]), (it, &fans[..1])]).enumerate() {
+        let id = &format!("case {case}");
+        ledger.apply(&[write(id, &fans[0], like(5))]).await;
+        let hints = Hints { known_users: known.iter().cloned().collect(), ..Hints::default() };
+        let writes = [write(id, &fans[0], second), write(id, &fans[1], like(1))];
+        let merged = ledger.merge(&groups(&writes), hinted(hints)).await.unwrap();
+        assert_eq!(merged[0].previous, [Some(like(5)), None], "{id}");
+        assert_eq!(merged[0].tally.likes, if second == unlike(6) { 1 } else { 2 }, "{id}");
+        assert_eq!(ledger.miscounted(&[post(id)]).await, [], "{id}");
+    }
 }
 
 pub async fn only_small_slices_come_with_their_rows(ledger: &dyn Tested) {

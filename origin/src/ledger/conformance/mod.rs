@@ -37,6 +37,7 @@ macro_rules! suite {
             likes: repeating_a_merge_changes_nothing,
             likes: concurrent_merges_stay_exact,
             likes: a_slice_that_was_wrongly_taken_for_new_keeps_its_likes,
+            likes: a_user_counts_once_whether_or_not_a_hint_names_them,
             likes: only_small_slices_come_with_their_rows,
             likes: pages_are_in_byte_order_with_users_before_visitors,
             likes: a_user_s_likes_come_newest_first,

@@ -62,6 +62,7 @@ impl Redis {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
     use std::sync::Arc;
     use std::time::Duration;
 
@@ -101,7 +102,7 @@ mod tests {
         }
         let (cleared, gone) = (&tiers[0], std::cell::Cell::new(0));
         cleared.clear(&|keys| gone.set(gone.get() + keys)).await.unwrap();
-        assert_eq!(gone.get(), 3, "the head, and the resident and changed sets");
+        assert_eq!(gone.get(), 4, "the head, the outbox's users, and the resident and changed sets");
         for (tier, is_kept) in tiers.iter().zip([false, true, true]) {
             assert_eq!(tier.members(&pair).await.remove(0).unwrap().register.is_some(), is_kept);
         }
@@ -145,6 +146,40 @@ mod tests {
             assert_eq!((&leases[0].new_subjects, &taken[..]), (&new_subjects, &groups[..]));
             tier.release(&leases, Some(Keeper::Ledger)).await;
         }
+    }
+
+    #[tokio::test]
+    async fn a_lease_names_the_users_who_may_have_rows_and_no_others() {
+        let (tier, lanes) = (connect(&unique_token(), FORMAT).await, Lanes::default());
+        let users = (0..).map(|number| User::parse(&format!("fan {number}"), number % 2 == 0).unwrap());
+        let fans = Vec::from_iter(users.filter(|user| lanes.of_user(user) == 0).take(20));
+        let likes = |id, fans: &[User]| {
+            let like = |user: &User| Change { user: user.clone(), register: Register::new(true, 1), at_us: 1 };
+            [SliceChanges {
+                subject: Subject::parse("n", id).unwrap(),
+                lane: 0,
+                changes: fans.iter().map(like).collect(),
+            }]
+        };
+        let loaded = likes("loaded", &[])[0].slice();
+        let fence = tier.open(std::slice::from_ref(&loaded)).await.remove(0).unwrap().unwrap();
+        let unloaded = Unloaded { empty: [(loaded, fence)].into_iter().collect(), force: true };
+        let batches = [
+            (likes("loaded", &fans[..12]), &fans[..0]),
+            (likes("loaded", &fans[4..16]), &fans[4..12]),
+            (likes("loaded", &fans[16..]), &fans[..0]),
+            (likes("unloaded", &fans), &fans[..]),
+        ];
+        for (groups, _) in &batches {
+            tier.accept(groups, &unloaded, 99).await.remove(0).unwrap();
+        }
+        for (_, known) in batches {
+            let (leases, _) = tier.take(&[0], 1, Duration::from_secs(60)).await;
+            assert_eq!(BTreeSet::from_iter(&leases[0].known_users), BTreeSet::from_iter(known));
+            tier.release(&leases, Some(Keeper::Ledger)).await;
+        }
+        let left = Call::new(0, "XLEN").arg(tier.keys.of_lane(LaneKey::OutboxUsers, 0));
+        assert_eq!(tier.run_one::<u8>(left).await.unwrap(), 0);
     }
 
     #[tokio::test]

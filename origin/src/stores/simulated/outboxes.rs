@@ -109,6 +109,7 @@ impl Outboxes for SimulatedRedis {
                 operations,
                 replication,
                 new_subjects: Vec::new(),
+                known_users: Vec::new(),
                 unreadable: Vec::new(),
             });
             all.extend(groups);

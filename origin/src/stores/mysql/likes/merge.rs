@@ -1,7 +1,8 @@
 //! The transaction that writes likes: lock and read, then write and commit.
 //!
 //! A row that is missing cannot be locked, so a new slice's tally is first inserted empty. Where no rival is expected, it
-//! is inserted once, with its values. If a rival came after all, that fails, and the merge is repeated the first way.
+//! is inserted once, with its values. So is the like of a user who is likely to be new. If there is a row after all, that
+//! fails, and the merge is repeated the first way.
 
 use seawall_shared::register::Value;
 
@@ -145,14 +146,19 @@ impl<'a> Locked<'a> {
         Self { transaction, slices: HashMap::default() }.with(rows)
     }
 
-    /// Leaves out those that have no tally, and so no likes, and does not look for those that are likely to be new.
+    /// Leaves out those that have no tally, and so no likes, and does not look for slices or users that are likely to be new.
     async fn existing_slices(pool: &'a Pool, how: &Merging, groups: &[SliceChanges]) -> StoreResult<Self> {
-        let keys = keys_of(groups.iter().filter(|group| !how.likely_new.contains(&group.slice())));
+        let hints = how.hints.as_deref();
+        let keys =
+            keys_of(groups.iter().filter(|group| hints.is_none_or(|it| !it.new_slices.contains(&group.slice()))));
         let tallies = pool.dialect().select_by_key(TALLY, TALLIES, &keys, " FOR UPDATE");
         let (transaction, rows) = pool.begin(how.purpose, &tallies).await?;
         let mut locked = Self { transaction, slices: HashMap::default() }.with(rows)?;
         let existing = groups.iter().filter(|group| locked.slices.contains_key(&group.slice()));
-        let members = select_members(pool.dialect(), &sql!("ns,id,lane,FALSE,", CHANGE), existing);
+        let may_meet_row = |change: &&Change| hints.is_none_or(|it| it.known_users.contains(&change.user));
+        let sought =
+            Vec::from_iter(existing.map(|it| it.with(it.changes.iter().filter(may_meet_row).cloned().collect())));
+        let members = select_members(pool.dialect(), &sql!("ns,id,lane,FALSE,", CHANGE), &sought);
         let rows = locked.transaction.query(&members).await?;
         locked.with(rows)
     }

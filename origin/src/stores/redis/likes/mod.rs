@@ -39,7 +39,8 @@ impl LiveLikes for Redis {
     ) -> Vec<StoreResult<Offered>> {
         let (layouts, token): (Vec<_>, _) = (groups.iter().map(Layout::of).collect(), head_token());
         let scatter = Scatter::new(&layouts, Layout::lane, |lane, layouts| {
-            let fixed = [LaneKey::Outbox, LaneKey::OutboxState, LaneKey::Resident, LaneKey::Changed];
+            let fixed =
+                [LaneKey::Outbox, LaneKey::OutboxState, LaneKey::Resident, LaneKey::Changed, LaneKey::OutboxUsers];
             let settings = (&token, jittered_ms(EMPTY_HEAD_LIFE), unloaded.force, outbox_limit);
             layouts.iter().fold(self.call_with_groups(&ACCEPT, lane, &fixed, settings, layouts), |call, layout| {
                 let empty_under = unloaded.empty.get(&layout.group.slice()).map_or("", |fence| &fence.token);

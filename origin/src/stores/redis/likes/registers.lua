@@ -72,11 +72,15 @@ local function count_reaction(head, register, sign)
 end
 
 -- Merges by the one rule: the higher register wins. It never raises a version itself, so a delayed call cannot undo a
--- newer one. Returns the position and old register of each member that was there, or nil if none was.
-local function merge_group(group, head, used_ms)
+-- newer one. Returns the position and old register of each member that was there, or nil if none was. Those members are
+-- added to the list `known`, if there is one, and so is every user of a slice that is not loaded.
+local function merge_group(group, head, used_ms, known)
   local likes, arg, position, met = head.likes, group.first_arg, 0, nil
   for key = group.first_key, group.first_key + group.runs - 1 do
     local size, spilled = tonumber(ARGV[arg]), head.room == SPILLED
+    if known and not head.loaded then
+      for i = 1, size do known[#known + 1] = ARGV[arg + i] end
+    end
     -- In a small batch most runs are one new member, which then costs one command.
     if size == 1 and spilled and not in_head(head, ARGV[arg + 1]) and call('HSETNX', KEYS[key], ARGV[arg + 1], ARGV[arg + 2]) == 1 then
       likes = likes + 1 - byte(ARGV[arg + 2], -1) % 2
@@ -92,6 +96,7 @@ local function merge_group(group, head, used_ms)
           met = met or {}
           local length = #met
           met[length + 1], met[length + 2] = position + i - 1, old
+          if known and head.loaded then known[#known + 1] = user end
         end
         if not old or beats(new, old) then
           if held or head.room > 0 then

@@ -1,9 +1,11 @@
-//! An outbox is a stream, with a hash beside it for its size, its lease and its mark of what waits in Kafka.
+//! An outbox is a stream, with a hash beside it for its size, its lease and its mark of what waits in Kafka. A second
+//! stream names the users of each entry who may have a row in the Ledger already.
 
 use std::time::Duration;
 
 use async_trait::async_trait;
-use seawall_shared::keys::LaneKey::{Outbox, OutboxState};
+use seawall_shared::ids::User;
+use seawall_shared::keys::LaneKey::{Outbox, OutboxState, OutboxUsers};
 use seawall_shared::lanes::Lane;
 
 use super::client::{Call, Redis, Script, script};
@@ -18,8 +20,9 @@ script!(RENEW, "allow-oom", "../time.lua", "renew.lua");
 script!(ADVANCE_MARK, "allow-oom", "advance_mark.lua");
 script!(RESTORE_MARK, "allow-oom", "restore_mark.lua");
 
-/// The last id, the operations, and for each entry its changes: those of known slices, and the first of new ones.
-type Taken = (String, usize, Vec<(Vec<u8>, Vec<u8>)>);
+/// The last id, the operations, and for each entry its changes: those of known slices, and the first of new ones. Then
+/// lists of users, one to a line.
+type Taken = (String, usize, Vec<(Vec<u8>, Vec<u8>)>, Vec<String>);
 
 #[async_trait]
 impl Outboxes for Redis {
@@ -48,7 +51,8 @@ impl Outboxes for Redis {
         let replies = self.run_replicated::<Option<Taken>>(lanes.iter().map(call).collect()).await;
         let (mut leases, mut groups) = (Vec::new(), Vec::new());
         for (&lane, reply) in lanes.iter().zip(replies) {
-            let Ok((Some((last_id, operations, entries)), replication)) = reply.reported("reading an outbox") else {
+            let Ok((Some((last_id, operations, entries, users)), replication)) = reply.reported("reading an outbox")
+            else {
                 continue;
             };
             let (mut new_subjects, mut unreadable) = (Vec::new(), Vec::new());
@@ -62,6 +66,7 @@ impl Outboxes for Redis {
                     Err(_) => unreadable.push(list),
                 }
             }
+            let users = users.iter().flat_map(|list| list.split('\n'));
             leases.push(Lease {
                 lane,
                 token: token.clone(),
@@ -69,6 +74,7 @@ impl Outboxes for Redis {
                 operations,
                 replication,
                 new_subjects,
+                known_users: users.filter_map(|key| User::from_key(key).ok()).collect(),
                 unreadable,
             });
         }
@@ -101,6 +107,6 @@ impl Outboxes for Redis {
 
 impl Redis {
     pub(super) fn call_on_outbox(&self, script: &'static Script, lane: Lane) -> Call {
-        script.call(lane, &self.lane_keys(lane, &[Outbox, OutboxState]))
+        script.call(lane, &self.lane_keys(lane, &[Outbox, OutboxState, OutboxUsers]))
     }
 }

@@ -1,5 +1,6 @@
--- Leases the oldest entries of an outbox. KEYS: outbox, its state. ARGV: a token, the lease's length, how many
--- operations are wanted. Returns {last id, operations, each entry's two lists of changes}, or nil if it is empty or leased.
+-- Leases the oldest entries of an outbox. KEYS: outbox, its state, its users. ARGV: a token, the lease's length, how many
+-- operations are wanted. Returns {last id, operations, each entry's two lists of changes, lists of the users who may have
+-- rows}, or nil if it is empty or leased.
 
 local now = now_ms()
 if tonumber(redis.call('HGET', KEYS[2], 'leased_until') or 0) > now then return nil end
@@ -17,4 +18,6 @@ end
 if not last then return nil end
 
 redis.call('HSET', KEYS[2], 'lease', ARGV[1], 'leased_until', now + ARGV[2])
-return { last, size, bodies }
+local users = redis.call('XRANGE', KEYS[3], '-', last)
+for index, entry in ipairs(users) do users[index] = entry[2][2] end
+return { last, size, bodies, users }
