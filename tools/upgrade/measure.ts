@@ -6,6 +6,7 @@ import { readFileSync } from "node:fs";
 import { loadavg } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
+import { setTimeout as sleep } from "node:timers/promises";
 import { spawnGroup } from "../stack/child.ts";
 import {
   eventually,
@@ -18,13 +19,15 @@ import {
   together,
   whileFrozen,
 } from "../stack/index.ts";
-import { drain } from "./checks.ts";
 import { LARGE_DATABASE, LIKES_PER_SUBJECT } from "./large-database.ts";
 import { goBack } from "./way-back.ts";
 
 const BATCH = 1_000;
 /** The outboxes hold one operation for each hundred likes, on one subject in a hundred. */
 const BACKLOG_SHARE = 100;
+/** The backlog includes the job that fills the lists' windows, which visits every subject and rests between its steps. */
+const PATIENCE_MS_PER_SUBJECT = 10;
+const STATUS_EVERY_MS = 1_000;
 
 /** Each figure by its name, in the order in which they were taken. */
 export type Figures = Map<string, string>;
@@ -72,6 +75,13 @@ async function migrate({ seawall }: Origin, figures: Figures, onceOpen: () => Pr
   figures.set("Peak memory of `migrate`", `${(peakKb / 1024).toFixed(1)} MiB`);
 }
 
+/** Asks seldom, so that the asking does not slow the job that it waits for. */
+async function drain({ client }: Origin, subjects: number): Promise<void> {
+  const isEmpty = async () => (await client.status()).backlog === 0 || sleep(STATUS_EVERY_MS, false);
+  await eventually(isEmpty, subjects * PATIENCE_MS_PER_SUBJECT);
+  await client.drain();
+}
+
 async function countRows(site: Site): Promise<{ likes: number; tombstones: number; totals: number }> {
   const [row] = await site.sql<{ likes: number; tombstones: number; totals: number }>(`SELECT
     (SELECT SUM(liked) FROM likes) AS likes,
@@ -108,7 +118,8 @@ export async function measure(released: string, data: string, likes: number): Pr
     await eventually(async () => (await origin.client.like("post-00000000", "first")).ok());
     figures.set("The whole stop, from SIGTERM to the first like", secondsSince(stopped));
   });
-  await timed(figures, "From then to a backlog of 0", () => drain(origin));
+  console.error("The new origin is up. Waiting for it to fill the lists' windows.");
+  await timed(figures, "From then to a backlog of 0", () => drain(origin, likes / LIKES_PER_SUBJECT));
 
   const wanted = { ...before, likes: before.likes + backlog + 1, totals: before.totals + backlog + 1 };
   assert.deepEqual(await countRows(site), wanted);
