@@ -1,8 +1,10 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { call, type CallOptions, type Reply } from "./http.ts";
 import { type Secrets, userToken } from "./secrets.ts";
-import { eventuallyEqual } from "./wait.ts";
+import { eventually, eventuallyEqual } from "./wait.ts";
 
 const escape = encodeURIComponent;
+const STATUS_EVERY_MS = 500;
 
 /** What a like says in a namespace with reactions. */
 export interface Reaction {
@@ -187,6 +189,11 @@ export class OriginClient extends Client {
 
   async backlog(): Promise<number | null> {
     return (await this.status()).backlog;
+  }
+
+  /** For measurements. A status asks every lane, so asking for it as often as a test does would show in the figures. */
+  async untilStatus(check: (status: Status) => boolean, timeoutMs: number): Promise<void> {
+    await eventually(async () => check(await this.status()) || sleep(STATUS_EVERY_MS, false), timeoutMs);
   }
 
   /** Waits until MySQL holds every accepted operation, and only so many rows are left set aside. */

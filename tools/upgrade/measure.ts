@@ -6,7 +6,6 @@ import { readFileSync } from "node:fs";
 import { loadavg } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
-import { setTimeout as sleep } from "node:timers/promises";
 import { spawnGroup } from "../stack/child.ts";
 import {
   eventually,
@@ -27,7 +26,6 @@ const BATCH = 1_000;
 const BACKLOG_SHARE = 100;
 /** The backlog includes the job that fills the lists' windows, which visits every subject and rests between its steps. */
 const PATIENCE_MS_PER_SUBJECT = 10;
-const STATUS_EVERY_MS = 1_000;
 
 /** Each figure by its name, in the order in which they were taken. */
 export type Figures = Map<string, string>;
@@ -75,10 +73,8 @@ async function migrate({ seawall }: Origin, figures: Figures, onceOpen: () => Pr
   figures.set("Peak memory of `migrate`", `${(peakKb / 1024).toFixed(1)} MiB`);
 }
 
-/** Asks seldom, so that the asking does not slow the job that it waits for. */
 async function drain({ client }: Origin, subjects: number): Promise<void> {
-  const isEmpty = async () => (await client.status()).backlog === 0 || sleep(STATUS_EVERY_MS, false);
-  await eventually(isEmpty, subjects * PATIENCE_MS_PER_SUBJECT);
+  await client.untilStatus(({ backlog }) => backlog === 0, subjects * PATIENCE_MS_PER_SUBJECT);
   await client.drain();
 }
 

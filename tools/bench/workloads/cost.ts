@@ -1,13 +1,10 @@
 import { deepStrictEqual } from "node:assert";
-import { setTimeout as sleep } from "node:timers/promises";
 import {
   buildWorker,
-  eventually,
   fresh,
   type Process,
   startRegions,
   startServers,
-  type Status,
   stopRegions,
   together,
   type VitessServer,
@@ -27,7 +24,6 @@ const MOST_SIGNED_RATE = 40_000;
 const TAIL_SUBJECTS = 100_000;
 /** As many in a round as B9 sends, since the share that finds its slice loaded grows with them. */
 const TAIL_LIKES_FOR_EACH_SECOND = 66_560;
-const STATUS_EVERY_MS = 500;
 const CATCH_UP_MS = 5 * 60_000;
 /** As many as a site of the size that docs/capacity.md plans for would have. */
 const MANY_LANES = { likes: { lanes: 256 } };
@@ -40,12 +36,8 @@ interface Work {
   run(seconds: number): Promise<number>;
 }
 
-/** A status asks every lane, so asking for it as often as a test does would show in the costs. */
-async function untilStatus({ site }: Rig, check: (status: Status) => boolean): Promise<void> {
-  await eventually(async () => check(await site.client.status()) || sleep(STATUS_EVERY_MS, false), CATCH_UP_MS);
-}
-
-const untilDrained = (rig: Rig): Promise<void> => untilStatus(rig, ({ backlog }) => backlog === 0);
+const untilDrained = ({ site }: Rig): Promise<void> =>
+  site.client.untilStatus(({ backlog }) => backlog === 0, CATCH_UP_MS);
 
 function batchedLikes(rig: Rig, tiers: Work["tiers"]): Work[] {
   const burst = async (seconds: number): Promise<number> => {
@@ -79,7 +71,10 @@ async function measureAbroad(plan: Plan, rig: Rig): Promise<Figure[]> {
       const likes = await run(seconds);
       await untilDrained(near);
       const drainedMs = performance.now();
-      await untilStatus(far, ({ changes }) => changes!.followers[0].lag_ms! < performance.now() - drainedMs);
+      await far.site.client.untilStatus(
+        ({ changes }) => changes!.followers[0].lag_ms! < performance.now() - drainedMs,
+        CATCH_UP_MS,
+      );
       return likes;
     },
   });
